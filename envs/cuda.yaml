@@ -1,0 +1,11 @@
+# For training jobs with `device: cuda`. The versions follow requirements.txt.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - numba=0.68.0
+  - numpy=2.4.6
+  - scipy=1.17.1
+  - pip
+  - pip:
+      - torch==2.13.0  # the Linux wheel carries its own CUDA libraries

@@ -1,0 +1,1 @@
+"""Cells on disk: their names, their format and the code that made them."""

@@ -1,0 +1,102 @@
+"""The `attnphase` command: start a project, and look into a running one. Snakemake runs it."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from attnphase import __version__
+from attnphase.cells.paths import expand
+from attnphase.config.schema import Config, validate
+from attnphase.config.sources import read_file
+from attnphase.errors import InputError
+from attnphase.files import WORKFLOW
+from attnphase.study import grids, outputs
+from attnphase.study.rules import table_plan
+
+SNAKEFILE = """\
+from pathlib import Path
+
+import attnphase
+
+
+configfile: Path(workflow.basedir) / "config.yaml"
+
+
+include: attnphase.snakefile()
+"""
+
+
+def init(folder: Path) -> None:
+    """Write a Snakefile, a commented config.yaml, profiles and example studies. Overwrites nothing."""
+    sources = [
+        WORKFLOW / "config.yaml",
+        *WORKFLOW.glob("profiles/*/*"),
+        *WORKFLOW.glob("studies/*"),
+    ]
+    files = {Path("Snakefile"): SNAKEFILE.encode()}
+    files |= {path.relative_to(WORKFLOW): path.read_bytes() for path in sorted(sources)}
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with (folder / name).open("xb") as file:
+                file.write(content)
+            print(f"wrote {folder / name}")
+        except FileExistsError:
+            print(f"kept  {folder / name}, which exists")
+    print(f"Edit config.yaml in {folder}, then run there: snakemake --cores 2")
+
+
+def status(folder: Path) -> None:
+    """Count the finished cells of a running or interrupted study."""
+    config = _saved_config(folder)
+    for kind in grids.kinds(config):
+        paths = [path for path, _ in expand(kind, grids.grid(config, kind))]
+        done = sum((folder.parent / "cells" / path).exists() for path in paths)
+        print(f"{kind:<10} {done:>9,} of {len(paths):,} cells ({100 * done // len(paths)}%)")
+
+
+def partial(folder: Path) -> None:
+    """Write tables from the cells done so far into the study's folder partial/."""
+    from attnphase.tables.build import build
+
+    config = _saved_config(folder)
+    for name in outputs.tables(config):
+        build(name, table_plan(config, name), folder.parent / "cells", folder / "partial", True)
+    status(folder)
+    print(f"Partial tables are in {folder / 'partial'}/. Missing cells have the status `pending`.")
+
+
+def _saved_config(folder: Path) -> Config:
+    if not (folder / "config.yaml").is_file():
+        raise InputError(
+            f"{folder} has no config.yaml. Give the folder of a study that has been started, "
+            "such as results/default."
+        )
+    return validate(read_file(folder / "config.yaml"))
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="attnphase", description=__doc__)
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for action in (init, status, partial):
+        command = commands.add_parser(
+            action.__name__, help=action.__doc__, description=action.__doc__
+        )
+        command.set_defaults(action=action)
+        if action is init:
+            command.add_argument("folder", type=Path, metavar="DIR")
+        else:
+            command.add_argument(
+                "folder",
+                type=lambda text: Path(text) if "/" in text else Path("results", text),
+                nargs="?",
+                default="default",
+                metavar="STUDY",
+                help="its name, or the path of its folder",
+            )
+    arguments = parser.parse_args(argv)
+    try:
+        arguments.action(arguments.folder)
+    except (InputError, OSError) as error:
+        sys.exit(f"attnphase: {error}")

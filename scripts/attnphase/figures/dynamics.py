@@ -1,0 +1,142 @@
+"""Where descent goes from a random start, and by which way."""
+
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+
+from attnphase.figures.curves import Tables, threshold_line
+from attnphase.figures.maps import tiles
+from attnphase.figures.style import ALPHA, COLOURS, OMEGA, flag, legend, panels, shades
+from attnphase.tables.random_starts import MECHANISMS
+
+MOST_PANELS = 6
+
+
+def random_starts(tables: Tables) -> Figure:
+    """The share of runs from a random start that end in each mechanism, with the theory's α_c.
+    With one ω, the shares are drawn against α with their 95% intervals; random_starts.csv has the
+    intervals for every point.
+    """
+    outcomes, thresholds = tables["random_starts"], tables["thresholds"]
+    if outcomes.omega.nunique() == 1:
+        figure, (ax,) = panels(1, size=(4.8, 3.2))
+        for name in MECHANISMS:
+            rows = outcomes[outcomes.mechanism == name]
+            ax.fill_between(rows.alpha, rows.low, rows.high, color=COLOURS[name], alpha=0.15, lw=0)
+            ax.plot(rows.alpha, rows.probability, "o-", ms=4, color=COLOURS[name], label=name)
+            open_rows = rows[rows.not_converged > 0]
+            if len(open_rows):
+                ax.plot(
+                    open_rows.alpha,
+                    open_rows.probability,
+                    "o",
+                    ms=4,
+                    mfc="white",
+                    mec="0.2",
+                    label="a run did not converge",
+                )
+        for alpha_c in thresholds.alpha_c.dropna():
+            ax.axvline(alpha_c, color="black", lw=0.8, label=r"$\alpha_c$")
+        ax.set(xlabel=ALPHA, ylabel="share of runs")
+    else:
+        figure, axes = panels(2, 2, size=(3.6, 2.6), sharex=True, sharey=True)
+        for ax, name in zip(axes, MECHANISMS, strict=True):
+            rows = outcomes[outcomes.mechanism == name].set_index(["alpha", "omega"])
+            colours = LinearSegmentedColormap.from_list("", ["white", COLOURS[name]])
+            mesh = tiles(
+                ax, rows.probability, rows.not_converged == 0, cmap=colours, vmin=0, vmax=1
+            )
+            figure.colorbar(mesh, ax=ax, label=f"share that ends {name}")
+            threshold_line(ax, thresholds, "alpha_c")
+    legend(figure, 3)
+    return figure
+
+
+def random_gap(tables: Tables) -> Figure:
+    """The α at which half the runs from a random start end semantic, with 95% bootstrap intervals,
+    beside the theory's α_c. Between the two the best solution is semantic and training misses it.
+    An arrow stands at the end of the grid where the share never crossed one half. Hollow points
+    rest on some runs that had not converged. Each panel is one optimizer.
+    """
+    table, outcomes = tables["random_thresholds"], tables["random_starts"]
+    figure, axes = panels(table.optimizer.nunique(), size=(4.4, 3.4), sharey=True, sharex=True)
+    step = 0.012 * max(np.ptp(table.omega), 0.1)
+    for ax, (optimizer, rows) in zip(axes, table.groupby("optimizer"), strict=True):
+        threshold_line(ax, tables["thresholds"], "alpha_c")
+        series = rows.groupby(["dim", "time"], dropna=False)
+        for k, (((d, time), runs), colour) in enumerate(
+            zip(series, shades(series.ngroups), strict=True)
+        ):
+            omega = runs.omega + step * (k - (series.ngroups - 1) / 2)
+            label = f"$d$ = {d}" + (f", $t$ = {time:g}" if time == time else "")
+            ax.plot(runs.alpha_half, omega, "o-", ms=4, lw=0.8, color=colour, label=label)
+            ax.hlines(omega, runs.alpha_half_low, runs.alpha_half_high, color=colour, lw=0.8)
+            unsettled = (runs.not_converged > 0) & runs.alpha_half.notna()
+            ax.plot(
+                runs.alpha_half[unsettled], omega[unsettled], "o", ms=4, mfc="white", mec=colour
+            )
+            for index, run in runs[runs.alpha_half.isna()].iterrows():
+                same = (
+                    outcomes[["omega", "dim", "method"]] == run[["omega", "dim", "method"]]
+                ).all(axis=1)
+                last = outcomes[same & (outcomes.alpha == run.alpha_max)]
+                past = last.probability[last.mechanism.isin(["semantic", "mixed"])].sum() > 0.5
+                ax.plot(
+                    run.alpha_min if past else run.alpha_max,
+                    omega[index],
+                    "<" if past else ">",
+                    color=colour,
+                )
+        ax.set(title=str(optimizer), xlabel=ALPHA, ylabel=OMEGA)
+        ax.legend(fontsize="small")
+    return figure
+
+
+def trajectories(tables: Tables) -> Figure:
+    """Each line is one run in the plane of the positional overlap m and the semantic overlap θ,
+    coloured by the mechanism that it ends in. A dot marks its end, hollow if it had not converged.
+    Stars are the theory's fixed points. At most six α of the grid are shown.
+    """
+    paths, theory = tables["trajectories"], tables["theory"]
+    alphas = spread(paths.alpha.unique())
+    columns = len(alphas) if len(alphas) <= 4 else 3
+    figure, axes = panels(
+        columns, -(-len(alphas) // columns), size=(2.7, 2.7), sharex=True, sharey=True
+    )
+    for ax, alpha in zip(axes, alphas, strict=False):
+        for _, run in paths[paths.alpha == alpha].groupby(["seed", "init"]):
+            end = run.iloc[-1]
+            if end.status == "diverged":
+                flag(ax, [0], [0], "diverged")
+                continue
+            colour = COLOURS[end.mechanism]
+            ax.plot(
+                run.m, run.theta, color=colour, lw=0.7, alpha=0.7, label=f"ends {end.mechanism}"
+            )
+            ax.plot(
+                end.m,
+                end.theta,
+                "o",
+                ms=3,
+                color=colour,
+                mfc=colour if end.status == "converged" else "white",
+            )
+        for point in theory[(theory.alpha == alpha) & (theory.status == "converged")].itertuples():
+            ax.plot(
+                point.m, point.theta, "*", ms=11, color=COLOURS[point.branch], mec="black", mew=0.4
+            )
+        ax.set(title=rf"$\alpha$ = {alpha:.3g}", xlabel="$m$", ylabel=r"$\theta$")
+    for ax in axes[len(alphas) :]:
+        ax.set_visible(False)
+    legend(figure, 4)
+    return figure
+
+
+def spread(values: np.ndarray) -> list[float]:
+    """At most `MOST_PANELS` of the values, evenly from the first to the last."""
+    return [
+        float(x)
+        for x in np.sort(values)[
+            np.unique(np.linspace(0, len(values) - 1, MOST_PANELS).round().astype(int))
+        ]
+    ]

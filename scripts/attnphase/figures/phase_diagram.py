@@ -1,0 +1,69 @@
+"""All regions and lines of the theory over (α, ω)."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from scipy.interpolate import PchipInterpolator
+
+from attnphase.figures.curves import Tables, threshold_line
+from attnphase.figures.style import ALPHA, COLOURS, LINES, OMEGA, flag, legend, panels
+from attnphase.model.task import Array
+
+
+def phase_diagram(tables: Tables) -> Figure:
+    """The theory's regions. Left of α_c the global minimum has no semantic overlap; the darker
+    band there holds a semantic minimum that is only local. Right of α_c the global minimum is
+    semantic, and right of α_l it beats the linear baseline. A stable positional minimum survives
+    up to its end. Above the ω limit attention never beats the baseline. A line stops where its
+    threshold does not exist or lies beyond the search; shading between the ω of the grid is
+    interpolated.
+    """
+    figure, (ax,) = panels(1, size=(6.2, 3.9))
+    rows, theory = tables["thresholds"].sort_values("omega"), tables["theory"]
+    found = rows[list(LINES)].to_numpy(float)
+    low = 0.5 * np.nanmin([*found.ravel(), 0.5])
+    high = min(rows.alpha_max.max(), 1.6 * np.nanmax([*found.ravel(), theory.alpha.max()]))
+    half = 0.02 * (len(rows) == 1)
+    omega = np.linspace(rows.omega.min() - half, rows.omega.max() + half, 300)
+    alpha_c, alpha_l, onset = (_edge(rows, name, omega, high) for name in list(LINES)[:3])
+    blind = theory[theory.is_global & theory.branch.isin(["positional", "neither"])].branch
+    names = " or ".join(sorted(set(blind), reverse=True)) or "no semantic overlap"
+    left = COLOURS["neither" if names == "neither" else "positional"]
+    right = "mixed" if (theory.is_global & (theory.branch == "mixed")).any() else "semantic"
+    onset = np.fmin(onset, alpha_c)
+    regions = [
+        (low, onset, left, 0.15, names),
+        (onset, alpha_c, left, 0.35, "the same, with a semantic local minimum"),
+        (alpha_c, alpha_l, COLOURS[right], 0.2, f"{right}, loses to the baseline"),
+        (alpha_l, high, COLOURS[right], 0.45, f"{right}, beats the baseline"),
+    ]
+    for start, end, colour, opacity, label in regions:
+        if np.any(np.subtract(end, start) > 0):
+            ax.fill_betweenx(omega, start, end, color=colour, alpha=opacity, lw=0, label=label)
+    for name in LINES:
+        threshold_line(ax, rows, name)
+    if pd.notna(limit := rows.omega_limit.iloc[0]):
+        ax.axhline(limit, color=COLOURS["baseline"], lw=1.2, label=rf"$\omega$ limit, {limit:.4f}")
+    failed = theory[theory.status == "not_converged"]
+    flag(ax, failed.alpha, failed.omega, "theory did not converge")
+    ax.set(xscale="log", xlim=(low, high), xlabel=ALPHA, ylabel=OMEGA)
+    ax.xaxis.set(
+        major_locator=LogLocator(subs=(1, 2, 5)),
+        major_formatter=FuncFormatter(lambda x, _: f"{x:g}"),
+        minor_formatter=NullFormatter(),
+    )
+    legend(figure, 3)
+    return figure
+
+
+def _edge(rows: pd.DataFrame, name: str, omega: Array, high: float) -> Array:
+    """A threshold at every ω; the right edge of the figure where there is none."""
+    beyond = rows[f"{name}_status"].isin(["never", "beyond_range"])
+    alpha = rows[name].mask(beyond, high).to_numpy(float)
+    known = np.isfinite(alpha)
+    if known.sum() < 2:
+        return np.full_like(omega, alpha[known][0] if known.any() else np.nan)
+    return np.exp(
+        PchipInterpolator(rows.omega[known], np.log(alpha[known]), extrapolate=False)(omega)
+    )

@@ -1,0 +1,72 @@
+"""Pictures of the mechanism, for one trained pair of students."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+
+from attnphase.figures.curves import Tables
+from attnphase.figures.dynamics import spread
+from attnphase.figures.style import COLOURS, MARKERS, legend, note, panels
+
+
+def risk_plane(tables: Tables) -> Figure:
+    """The exact risk R(Q)/d of one data set, on the plane through the origin and the students
+    trained from the positional and the semantic start. Darker is lower, and the legend of each
+    panel gives the two losses: below α_c the positional one is the lower, and above it the semantic one.
+    """
+    pictures = tables["pictures"]
+    alphas = spread(pictures.alpha.unique())
+    figure, axes = panels(len(alphas), size=(3.9, 3.4))
+    for ax, row in zip(axes, pictures[pictures.alpha.isin(alphas)].itertuples(), strict=True):
+        ax.set(
+            title=rf"$\alpha$ = {row.alpha:.3g}",
+            xlabel=r"along $Q_\mathrm{positional}$",
+            ylabel=r"along $Q_\mathrm{semantic}$",
+        )
+        if row.status == "diverged":
+            note(ax, "diverged")
+            continue
+        plane = np.array(row.plane)
+        levels = np.linspace(plane.min(), np.quantile(plane, 0.8), 21)
+        filled = ax.contourf(row.axis, row.axis, plane, levels, cmap="bone", extend="max")
+        figure.colorbar(filled, ax=ax, label="$R(Q)/d$", ticks=levels[::5], format="%.4f")
+        for init, place in (("positional", (1, 0)), ("semantic", (0, 1))):
+            student = row.students[init]
+            label = f"{_name(init, student)}: {student['train_loss']:.5f}"
+            ax.plot(*place, MARKERS[init], color=COLOURS[init], mec="white", ms=7, label=label)
+        ax.plot(0, 0, "+", color="black")
+        ax.legend(loc="upper right", frameon=True, fontsize="small")
+    return figure
+
+
+def attention(tables: Tables) -> Figure:
+    """Attention matrices on five fresh sentences, chosen to span the teacher's range. A positional
+    student's matrix changes little and takes no notice of the teacher's; a semantic student's
+    follows it from sentence to sentence.
+    """
+    row = tables["pictures"].iloc[0]
+    if row.status == "diverged":
+        figure, (ax,) = panels(1)
+        note(ax, "diverged")
+        return figure
+    count = len(row.attention["teacher"])
+    figure, axes = panels(count, 3, size=(1.0 + 0.2 * row.tokens,) * 2)
+    for line, (name, matrices) in zip(axes.reshape(3, count), row.attention.items(), strict=True):
+        colours = LinearSegmentedColormap.from_list("", ["white", COLOURS.get(name, "0.35")])
+        for k, (ax, S) in enumerate(zip(line, np.array(matrices), strict=True)):
+            ax.imshow(S, cmap=colours, vmin=0, vmax=1)
+            for (i, j), value in np.ndenumerate(S):
+                ax.text(j, i, f"{value:.2f}", ha="center", va="center", size=8 if len(S) < 4 else 5)
+            ax.set(xticks=[], yticks=[], title=f"sentence {k + 1}" if name == "teacher" else "")
+        line[0].set_ylabel(
+            name if name == "teacher" else _name(name, row.students[name]).replace(", ", ",\n")
+        )
+    legend(figure)
+    return figure
+
+
+def _name(init: str, student: dict[str, Any]) -> str:
+    parts = [f"{init} start"] + [f"ends {student['mechanism']}"] * (student["mechanism"] != init)
+    return ", ".join(parts + ["not converged"] * (student["status"] != "converged"))

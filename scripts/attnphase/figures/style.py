@@ -1,0 +1,88 @@
+"""The look of every figure: one colour for each mechanism, and one mark for what did not converge."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+# Okabe and Ito's colour-blind safe palette.
+COLOURS = {
+    "positional": "#0072B2",
+    "semantic": "#D55E00",
+    "mixed": "#009E73",
+    "neither": "#8C8C8C",
+    "baseline": "#CC79A7",
+    "random": "#222222",
+}
+MARKERS = {"positional": "s", "semantic": "o", "mixed": "D", "random": "^"}
+ALPHA, OMEGA = r"$\alpha = n/d$", r"$\omega$"
+LINES: dict[str, dict[str, Any]] = {
+    "alpha_c": {"label": r"$\alpha_c$", "color": "black", "ls": "-"},
+    "alpha_l": {"label": r"$\alpha_l$", "color": "black", "ls": "--"},
+    "alpha_semantic_onset": {"label": "semantic onset", "color": COLOURS["semantic"], "ls": ":"},
+    "alpha_positional_end": {"label": "positional end", "color": COLOURS["positional"], "ls": "-."},
+}
+
+
+def use_theme() -> None:
+    rc = {"pdf.fonttype": 42, "legend.frameon": False, "axes.formatter.limits": (-2, 4)}
+    sns.set_theme("paper", "ticks", rc=rc | {"axes.formatter.use_mathtext": True})
+
+
+def panels(
+    columns: int, rows: int = 1, size: tuple[float, float] = (3.3, 3.0), **options: Any
+) -> tuple[Figure, Any]:
+    """A figure and its axes, as a flat array."""
+    figure = Figure(figsize=(columns * size[0], rows * size[1] + 0.5), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
+
+
+def shades(count: int) -> list[Any]:
+    """Colours for the values of an axis, apart from those of the mechanisms."""
+    return list(sns.color_palette("rocket_r", count + 1)[1:])
+
+
+def points(
+    ax: Axes,
+    x: pd.Series,
+    y: pd.Series,
+    converged: pd.Series,
+    colour: Any,
+    marker: str,
+    label: str | None = None,
+) -> None:
+    """Means over seeds with standard errors. A mean with an unconverged run in it is hollow."""
+    groups = pd.DataFrame({"y": y.astype(float), "ok": converged}).groupby(x)
+    mean, error, ok = groups.y.mean(), groups.y.sem().fillna(0), groups.ok.all()
+    style: dict[str, Any] = {"color": colour, "marker": marker, "ls": "", "ms": 4, "zorder": 3}
+    for rows, face in ((ok, colour), (~ok, "white")):
+        ax.errorbar(mean.index[rows], mean[rows], error[rows], mfc=face, elinewidth=0.8, **style)
+    ax.plot([], [], label=label, **style)
+    if not ok.all():
+        ax.plot([], [], "o", ms=4, color="black", mfc="white", label="a run did not converge")
+    for position in mean.index[mean.isna() & ~ok]:
+        flag(ax, [position], [0.03], "diverged", transform=ax.get_xaxis_transform())
+
+
+def flag(ax: Axes, x: Any, y: Any, label: str, **options: Any) -> None:
+    """Crosses on what failed."""
+    if len(x):
+        ax.plot(x, y, "x", color="black", ms=5, label=label, zorder=5, **options)
+
+
+def note(ax: Axes, text: str) -> None:
+    ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", color="0.4")
+
+
+def legend(figure: Figure, columns: int = 5, extra: Sequence[Line2D] = ()) -> None:
+    """One legend for all panels, below them."""
+    entries = {str(handle.get_label()): handle for handle in extra}
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        entries |= {k: h for k, h in zip(labels, handles, strict=True) if k not in entries}  # type: ignore[misc]
+    if entries:
+        figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)

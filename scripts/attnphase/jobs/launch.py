@@ -1,0 +1,28 @@
+"""The script that every rule runs.
+
+It loads the package from beside itself, so that a conda environment needs no copy of it and sees
+none of the host's libraries.
+"""
+
+import sys
+from importlib import import_module, util
+from pathlib import Path
+
+
+def main() -> None:
+    here = Path(__file__).resolve().parent
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != here]
+    spec = util.spec_from_file_location("attnphase", here.parent / "__init__.py")
+    assert spec is not None and spec.loader is not None
+    sys.modules["attnphase"] = package = util.module_from_spec(spec)
+    spec.loader.exec_module(package)
+    from attnphase.errors import InputError
+
+    try:
+        import_module(f"attnphase.jobs.{sys.argv[1]}").main(*sys.argv[2:])
+    except InputError as error:
+        sys.exit(f"attnphase: {error}")
+
+
+if __name__ == "__main__":
+    main()

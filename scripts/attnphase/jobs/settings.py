@@ -1,0 +1,22 @@
+"""From a cell's settings to the objects of the mathematics."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+from attnphase.model.task import Task
+
+Settings = Mapping[str, Any]
+Results = Iterator[tuple[int, Mapping[str, Any]]]  # each with the index of its cell
+
+
+def task_of(cell: Settings) -> Task:
+    return Task(**{f.name: cell[f.name] for f in fields(Task) if f.name in cell})
+
+
+def groups(cells: Sequence[Settings], free: Sequence[str]) -> list[list[int]]:
+    """The indices of the cells that differ only along the `free` axes."""
+    found: dict[tuple[Any, ...], list[int]] = {}
+    for index, cell in enumerate(cells):
+        found.setdefault(tuple(v for k, v in cell.items() if k not in free), []).append(index)
+    return list(found.values())

@@ -1,0 +1,11 @@
+"""Theory cells: one branch at one point."""
+
+from collections.abc import Sequence
+
+from attnphase.jobs.settings import Results, Settings, task_of
+from attnphase.theory.solve import describe, solve
+
+
+def compute(cells: Sequence[Settings]) -> Results:
+    for index, cell in enumerate(cells):
+        yield index, describe(solve(cell["alpha"], task_of(cell), cell["branch"]))

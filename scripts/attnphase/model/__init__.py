@@ -1,0 +1,1 @@
+"""Teacher, student and data: what theory, training and baseline have in common."""

@@ -1,0 +1,50 @@
+"""The training set of one seed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from attnphase.model.attention import positions
+from attnphase.model.task import Array, Task
+
+
+@dataclass(frozen=True)
+class Sentences:
+    """n sentences and their teacher. Labels are never stored: y = T(u) x."""
+
+    tokens: Array  # x + p, (L, n, d), in single precision: the only large array
+    Q_star: Array  # (d, r*)
+    p: Array  # (L, d)
+    u: Array  # x Q*/√d, (L, r*, n)
+    xx: Array  # x xᵀ/d, (L, L, n)
+    xp: Array  # x pᵀ/d, (L, L, n)
+    entropy: tuple[int, ...]
+
+    @property
+    def d(self) -> int:
+        return len(self.Q_star)
+
+    def start_rng(self) -> np.random.Generator:
+        """The stream for a student's start, apart from that of the data."""
+        return np.random.default_rng([*self.entropy, 1])
+
+
+def draw(alpha: float, d: int, seed: int, task: Task) -> Sentences:
+    """n = round(α d) sentences, set by the seed, n, d, L and r* alone; σ only scales them."""
+    n, L = round(alpha * d), task.L
+    entropy = (seed, n, d, L, task.teacher_rank)
+    rng = np.random.default_rng([*entropy, 0])
+    Q_star, p = rng.standard_normal((d, task.teacher_rank)), positions(L, d)
+    probes = np.column_stack([Q_star / np.sqrt(d), p.T / d]).astype(np.float32)
+    tokens = np.empty((L, n, d), np.float32)
+    fields, xx = np.empty((L, n, probes.shape[1])), np.empty((L, L, n))
+    rows = max(1, 2**16 // d)  # a block stays in the cache for all its passes
+    for start in range(0, n, rows):
+        block = slice(start, start + rows)
+        x = rng.standard_normal(tokens[:, block].shape, dtype=np.float32)
+        x *= np.float32(task.sigma)
+        fields[:, block] = x @ probes
+        xx[..., block] = np.vecdot(x[:, None], x[None, :]) / d
+        np.add(x, p.astype(np.float32)[:, None], out=tokens[:, block])
+    u, xp = np.split(np.ascontiguousarray(fields.transpose(0, 2, 1)), [task.teacher_rank], axis=1)
+    return Sentences(tokens, Q_star, p, u, xx, xp, entropy)

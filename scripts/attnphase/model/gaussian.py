@@ -1,0 +1,54 @@
+"""Rules for integrals against a standard Gaussian."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from attnphase.model.task import Array
+
+
+def sobol_rule(
+    dim: int, count: int, scramble: int, folded: tuple[int, ...] = ()
+) -> tuple[Array, Array]:
+    """Nodes (dim, count) and weights from one scrambled Sobol sequence.
+
+    The nodes are drawn from a wider Gaussian and weighted back. The integrand then vanishes at
+    the faces of the unit cube, which is where Sobol points converge worst. `folded` coordinates
+    are kept positive, for integrands that are even under a flip which includes them.
+    """
+    # Imported here: scipy.stats takes longer to load than a training cell takes to run.
+    from scipy.special import ndtri
+    from scipy.stats import qmc
+
+    points = qmc.Sobol(dim, rng=np.random.default_rng([dim, scramble])).random(count).T
+    points += 2.0**-31  # off the faces
+    points[list(folded)] = 0.5 + 0.5 * points[list(folded)]
+    x, width = ndtri(np.ascontiguousarray(points)), 1 + 1 / dim
+    weights = np.exp(-0.5 * (width**2 - 1) * (x * x).sum(0))
+    return width * x, weights / weights.sum()
+
+
+def smooth_rule(dim: int, scale: float) -> tuple[Array, Array]:
+    """Nodes (dim, n) and weights (n,) for attention matrices of fields of size `scale`.
+
+    Larger fields make the softmax steeper, and Gauss–Hermite then needs too many nodes.
+    """
+    if dim <= 2:
+        return _hermite(dim, 96)
+    if dim <= 4 and scale <= 0.6:
+        return _hermite(dim, 12)
+    return _sobol(dim, 2**15 if dim <= 4 else 2**17)
+
+
+@lru_cache(maxsize=4)
+def _hermite(dim: int, order: int) -> tuple[Array, Array]:
+    x, w = np.polynomial.hermite_e.hermegauss(order)
+    index = np.indices((order,) * dim).reshape(dim, -1)
+    weights = (w / w.sum())[index].prod(0)
+    keep = weights > 1e-9
+    return x[index[:, keep]], weights[keep] / weights[keep].sum()
+
+
+@lru_cache(maxsize=4)
+def _sobol(dim: int, count: int) -> tuple[Array, Array]:
+    return sobol_rule(dim, count, 0)

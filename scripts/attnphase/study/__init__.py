@@ -1,0 +1,1 @@
+"""A config turned into jobs and outputs, for the Snakefile."""

@@ -1,0 +1,59 @@
+"""The resolved config that a study saves, with what it ran on."""
+
+import os
+import platform
+import subprocess
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from attnphase import __version__
+from attnphase.cells.fingerprint import fingerprint
+from attnphase.cells.paths import AXES
+from attnphase.files import WORKFLOW
+
+_LIBRARIES = ("numpy", "scipy", "numba", "torch", "pandas", "matplotlib", "seaborn", "snakemake")
+
+
+def resolved(config: dict[str, Any]) -> str:
+    """YAML that reproduces the study when given as its config."""
+    libraries = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            libraries[name] = version(name)
+    provenance = {
+        "attnphase": __version__,
+        "commit": _commit(),
+        "code": {kind: fingerprint(f"jobs.{kind}") for kind in AXES},
+        "libraries": libraries,
+        "hardware": hardware(),
+    }
+    return (
+        "# The resolved config of this study. To reproduce it: snakemake --configfile THIS_FILE\n"
+        + yaml.safe_dump(config, sort_keys=False, default_flow_style=None)
+        + yaml.safe_dump({"provenance": provenance}, sort_keys=False)
+    )
+
+
+def hardware() -> dict[str, Any]:
+    """The machine that Snakemake runs on."""
+    cpu = platform.processor() or platform.machine()
+    with suppress(OSError, StopIteration):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        cpu = next(line.split(":")[1].strip() for line in lines if line.startswith("model name"))
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
+    system = f"{platform.system()} {platform.machine()}"
+    return {"cpu": cpu, "cores": os.cpu_count(), "memory_gb": round(memory, 1), "system": system}
+
+
+def _commit() -> str | None:
+    if not (WORKFLOW / ".git").exists():
+        return None
+    try:
+        command = ["git", "-C", str(WORKFLOW), "describe", "--always", "--dirty"]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

@@ -1,0 +1,1 @@
+"""Cells gathered into tables."""

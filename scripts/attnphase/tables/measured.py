@@ -1,0 +1,52 @@
+"""α_c and α_l as training measures them."""
+
+import pandas as pd
+
+from attnphase.tables.cells import RUN, TASK, group_rows
+from attnphase.tables.crossings import counts, crossing
+
+_CELL = ["alpha", "seed"]
+_MEANING = ["semantic", "mixed"]
+_SAME_DATA = ["alpha", "omega", "sigma", "dim", "seed", "mixing", "teacher_rank"]
+
+
+def lowest(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """The run with the lowest loss for each value of `keys`."""
+    return (
+        runs.sort_values("train_loss", kind="stable")
+        .drop_duplicates(keys)
+        .set_index(keys)
+        .sort_index()
+    )
+
+
+def loss_gap(runs: pd.DataFrame, keys: list[str]) -> pd.Series | None:
+    """The positional start's loss minus the semantic start's; None without both.
+
+    The gap is 0 where the positional start has also ended semantic: there is then one minimum,
+    and the sign of what remains is noise.
+    """
+    positional, semantic = runs[runs.init == "positional"], runs[runs.init.isin(_MEANING)]
+    if positional.empty or semantic.empty:
+        return None
+    a, b = lowest(positional, keys), lowest(semantic, keys)
+    gap = a.train_loss - b.train_loss
+    return gap.mask(a.mechanism.isin(_MEANING) & (a.mechanism == b.mechanism), 0.0)
+
+
+def with_baseline(runs: pd.DataFrame, baseline: pd.DataFrame) -> pd.DataFrame:
+    """Each run beside the test error of the baseline on its own sentences."""
+    errors = baseline[[*_SAME_DATA, "test_error"]].rename(columns={"test_error": "baseline"})
+    return runs.merge(errors, on=_SAME_DATA, how="left")
+
+
+def thresholds_measured(training: pd.DataFrame, baseline: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for keys, runs in group_rows(with_baseline(training, baseline), TASK + RUN):
+        informed = runs[runs.init != "random"]
+        gap, best = loss_gap(informed, _CELL), lowest(informed, _CELL)
+        lead = None if gap is None else best.baseline - best.test_error
+        rows.append(
+            {**keys, **crossing("alpha_c", gap), **crossing("alpha_l", lead), **counts(informed)}
+        )
+    return pd.DataFrame(rows)

@@ -1,0 +1,85 @@
+"""Tables for people: the thresholds as text or LaTeX, and the summary of a run."""
+
+import math
+from collections.abc import Mapping
+
+import pandas as pd
+
+from attnphase.tables.cells import RUN, TASK
+
+SYMBOLS = {
+    "alpha": ("α", r"$\alpha$"),
+    "omega": ("ω", r"$\omega$"),
+    "sigma": ("σ", r"$\sigma$"),
+    "ridge": ("λ", r"$\lambda$"),
+    "mixing": ("A", "$A$"),
+    "student_rank": ("r", "$r$"),
+    "teacher_rank": ("r*", "$r^*$"),
+    "dim": ("d", "$d$"),
+    "method": ("optimizer", "optimizer"),
+    "alpha_c": ("α_c", r"$\alpha_c$"),
+    "alpha_l": ("α_l", r"$\alpha_l$"),
+    "alpha_half": ("α_½", r"$\alpha_{1/2}$"),
+    "alpha_semantic_onset": ("semantic onset", "semantic onset"),
+    "alpha_positional_end": ("positional end", "positional end"),
+    "omega_limit": ("ω limit", r"$\omega$ limit"),
+}
+
+
+def with_error(value: float, error: float, status: str) -> str:
+    """`1.2509 ± 0.0009`, with the error rounded up to one digit; or the reason for no value."""
+    if pd.isna(value):
+        return status.replace("_", " ")
+    text = f"{value:.3f}"
+    if error > 0:
+        digits = max(0, -math.floor(math.log10(error)))
+        text = f"{value:.{digits}f} ± {math.ceil(error * 10**digits) / 10**digits:.{digits}f}"
+    return text if status == "found" else f"{text} ({status})"
+
+
+def readable(frame: pd.DataFrame, latex: bool = False) -> pd.DataFrame:
+    """A table of thresholds with one column for each, and ω with the axes that vary."""
+    shown = {}
+    for name, symbols in SYMBOLS.items():
+        if f"{name}_status" in frame:
+            parts = frame[[name, f"{name}_err", f"{name}_status"]]
+            if (parts.iloc[:, 2] != "not_requested").any():
+                shown[symbols[latex]] = [with_error(*row) for row in parts.itertuples(index=False)]
+        elif (
+            name in TASK + RUN and name in frame and (name == "omega" or frame[name].nunique() > 1)
+        ):
+            shown[symbols[latex]] = [x if isinstance(x, str) else f"{x:g}" for x in frame[name]]
+    if "not_converged" in frame:
+        shown["not converged"] = [
+            f"{a} of {b}" for a, b in zip(frame.not_converged, frame.runs, strict=True)
+        ]
+    return pd.DataFrame(shown)
+
+
+def latex(thresholds: pd.DataFrame) -> str:
+    """A tabular that needs the booktabs package."""
+    table = readable(thresholds, latex=True).map(lambda text: text.replace("±", r"$\pm$"))
+    return str(table.style.hide().to_latex(hrules=True, column_format="l" * table.shape[1]))
+
+
+def failures(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """The rows that did not converge, by table."""
+    theory, training, thresholds = (tables[name] for name in ("theory", "training", "thresholds"))
+    return {
+        "theory": theory[theory.status == "not_converged"],
+        "training": training[training.status.isin(["not_converged", "diverged"])],
+        "thresholds": thresholds[(thresholds.filter(like="_status") == "failed").any(axis=1)],
+    }
+
+
+def summary(tables: Mapping[str, pd.DataFrame], folder: str) -> str:
+    failed = [
+        f"{len(rows):,} of {len(tables[name]):,} in {name}.csv"
+        for name, rows in failures(tables).items()
+    ]
+    return (
+        "\nThresholds in theory, with 95% error bars:\n"
+        f"{readable(tables['thresholds']).to_string(index=False)}\n\n"
+        f"Not converged: {', '.join(failed)}.\n"
+        f"Tables and figures are in {folder}/. Start with {folder}/report.html.\n"
+    )

@@ -1,0 +1,1 @@
+"""State evolution: the model at d → ∞ and fixed α."""

@@ -1,0 +1,173 @@
+"""One branch at one α: find it, refine it until its error is small, and say what was found."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from attnphase.model.task import Array, Task
+from attnphase.theory import equations as eq
+from attnphase.theory.branches import FAINT, OVERLAPS, WEAK, below, starts, without
+from attnphase.theory.nodes import SCRAMBLES, Nodes, make_nodes
+from attnphase.theory.saddle import Saddle, descend
+from attnphase.theory.stability import growth, replicon
+from attnphase.theory.state import State
+
+RESIDUAL = 2e-3  # `converged` needs an undamped residual below this
+# Nodes are added until the relative standard errors are below these.
+TARGETS = {"q": 2.5e-3, "m": 2.5e-3, "theta": 2.5e-3, "train_loss": 8e-4, "test_error": 8e-4}
+
+
+@dataclass(frozen=True)
+class FixedPoint:
+    """A branch at one α. `values` is empty if it is absent; `replicas` has them by scramble."""
+
+    alpha: float
+    task: Task
+    branch: str
+    status: str
+    count: int
+    saddle: Saddle
+    values: dict[str, float] = field(default_factory=dict)
+    replicas: dict[str, Array] = field(default_factory=dict)
+    marginal: bool = False  # so near its onset that more nodes could change `absent`
+
+    @property
+    def nodes(self) -> Nodes:
+        return make_nodes(self.task, self.count, self.branch == "mixed")
+
+    @property
+    def errors(self) -> dict[str, float]:
+        return {name: standard_error(values) for name, values in self.replicas.items()}
+
+
+def standard_error(replicas: Array) -> float:
+    return float(np.std(replicas, ddof=1) / np.sqrt(len(replicas)))
+
+
+def node_counts(task: Task) -> tuple[int, int, int]:
+    """Nodes for the search, for the first answer, and at most: fewer where each costs more."""
+    size = task.L * task.student_rank
+    if size == 2:
+        return 2**11, 2**14, 2**18
+    if size <= 4:
+        return 2**10, 2**13, 2**16
+    return (2**9, 2**12, 2**14) if size <= 9 else (2**8, 2**11, 2**12)
+
+
+def solve(alpha: float, task: Task, branch: str) -> FixedPoint:
+    """The branch, on as many nodes as its error estimate asks for."""
+    _, count, most = node_counts(task)
+    point = find(alpha, task, branch, count)
+    if point.status == "absent" and point.marginal:
+        point = find(alpha, task, branch, most // 2)
+    while point.status != "absent":
+        point = with_errors(point)
+        errors, values = point.errors, point.values
+        excess = max(errors[k] / (TARGETS[k] * values[k]) for k in TARGETS if values[k] > 0)
+        hopeless = point.saddle.residual > 0.1 and point.count > count  # more nodes did not help
+        if point.count >= most or hopeless or (excess <= 1 and point.status == "converged"):
+            if any(values[name] < 2 * errors[name] for name in OVERLAPS[branch]):
+                return replace(point, status="absent", values={}, replicas={})
+            break
+        doublings = np.clip(np.ceil(np.log2(max(excess, 1)) / 0.7), 1, 3)  # error ∝ count^−0.7
+        point = follow(point, alpha, min(most, point.count << int(doublings)))
+    return point
+
+
+def find(alpha: float, task: Task, branch: str, count: int) -> FixedPoint:
+    """The branch on `count` nodes, from informed starts, without an error estimate."""
+    coarse = min(count, node_counts(task)[0])
+    found = [
+        _settle(alpha, task, branch, Saddle(state), coarse, tolerance=3e-3)
+        for state in starts(alpha, task, branch)
+    ]
+    best = min(found, key=lambda point: (point.status == "absent", point.saddle.loss))
+    if best.status != "absent":
+        return follow(best, alpha, count)
+    return _confirm(replace(best, count=count))
+
+
+def follow(point: FixedPoint, alpha: float, count: int) -> FixedPoint:
+    """Continue a fixed point to a nearby α, or to other nodes."""
+    return _confirm(_settle(alpha, point.task, point.branch, point.saddle, count))
+
+
+def _confirm(point: FixedPoint) -> FixedPoint:
+    """Decide on a weak overlap by whether it would grow from zero.
+
+    Near an onset the potential is so flat that descent can stall short of zero, or miss the
+    branch. The growth factor is far less noisy.
+    """
+    alpha, task, state = point.alpha, point.task, point.saddle.state
+    weak = below(WEAK, task, state, point.branch)
+    if not weak or state.rank == 0:
+        return point
+    flat = descend(alpha, task, Saddle(without(weak, state)), point.nodes, tolerance=3e-3).state
+    if flat.rank < state.rank:  # the overlap holds a column up, and there is nothing to grow from
+        return point
+    factors = growth(alpha, task, flat, point.nodes)
+    factor = min(factors[name] for name in weak)
+    if factor < 1:
+        point = replace(point, status="absent", values={})
+    elif point.status == "absent":
+        start = Saddle(starts(alpha, task, point.branch)[0])
+        point = _settle(alpha, task, point.branch, start, point.count)
+    return replace(point, marginal=factor > 0.97)
+
+
+def with_errors(point: FixedPoint) -> FixedPoint:
+    """Solve again on each independent scramble: their scatter is the quadrature error."""
+    rows = []
+    for k in range(SCRAMBLES):
+        nodes = point.nodes.scramble(k)
+        saddle = descend(point.alpha, point.task, point.saddle, nodes, tolerance=2e-3)
+        rows.append(_observe(point.task, saddle, nodes))
+    return replace(point, replicas={k: np.array([row[k] for row in rows]) for k in TARGETS})
+
+
+def describe(point: FixedPoint) -> dict[str, object]:
+    """The columns of theory.csv."""
+    row: dict[str, object] = {"status": point.status, "nodes": point.count}
+    if point.status == "absent":
+        return row
+    alpha, task, state, errors = point.alpha, point.task, point.saddle.state, point.errors
+    few = replace(point, count=min(point.count, node_counts(task)[1])).nodes
+    smooth, two_minima = replicon(alpha, task, state, few)
+    factors = growth(alpha, task, state, point.nodes)
+    return (
+        row
+        | point.values
+        | {f"{name}_err": error for name, error in errors.items()}
+        | {
+            "V": float(np.diag(np.linalg.inv(state.W)).mean()) if state.rank else None,
+            "active_rank": state.rank,
+            "residual": point.saddle.residual,
+            "quadrature_error": max(errors[k] / v for k, v in point.values.items() if v > 0),
+            "replicon": smooth,
+            "two_minima_share": two_minima,
+            "inner_jumps": two_minima > 0,
+            **{f"{k}_growth": v for k, v in factors.items() if k not in OVERLAPS[point.branch]},
+        }
+    )
+
+
+def _settle(
+    alpha: float, task: Task, branch: str, start: Saddle, count: int, tolerance: float = 5e-4
+) -> FixedPoint:
+    def give_up(state: State) -> bool:
+        return bool(below(FAINT, task, state, branch))
+
+    nodes = make_nodes(task, count, branch == "mixed")
+    saddle = descend(alpha, task, start, nodes, tolerance, give_up)
+    if saddle.residual > max(RESIDUAL, 5 * tolerance) and not give_up(saddle.state):
+        # Curvatures learnt elsewhere, or across a kink, can stop the descent early.
+        saddle = descend(alpha, task, Saddle(saddle.state), nodes, tolerance / 5, give_up)
+    if give_up(saddle.state):
+        return FixedPoint(alpha, task, branch, "absent", count, saddle)
+    status = "converged" if saddle.residual <= RESIDUAL else "not_converged"
+    return FixedPoint(alpha, task, branch, status, count, saddle, _observe(task, saddle, nodes))
+
+
+def _observe(task: Task, saddle: Saddle, nodes: Nodes) -> dict[str, float]:
+    error = eq.test_error(task, saddle.state, nodes)
+    return saddle.state.overlaps(task) | {"train_loss": saddle.loss, "test_error": error}

@@ -1,0 +1,1 @@
+"""The lines of the phase diagram, located on the theory."""

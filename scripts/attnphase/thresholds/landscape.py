@@ -1,0 +1,85 @@
+"""The branches of one task as functions of α, solved on demand and remembered."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from attnphase.model.task import Array, Task
+from attnphase.theory.branches import OVERLAPS, default_branches
+from attnphase.theory.nodes import SCRAMBLES
+from attnphase.theory.solve import FixedPoint, find, follow, node_counts, with_errors
+from attnphase.theory.stability import growth
+
+RUNGS = (0.01, 0.03, 0.1, 0.2, 0.3, 0.45, 0.7, 1.0, 1.4, 2.0, 3.0, 4.5, 7.0, 10.0, 14.0, 20.0)
+
+
+class Reading(NamedTuple):
+    """A quantity whose zero is a threshold: its value, its value by scramble, and its source."""
+
+    value: float
+    replicas: Array
+    points: tuple[FixedPoint, ...]
+
+
+class Landscape:
+    """All branches of `task`, up to `alpha_max`."""
+
+    def __init__(self, task: Task, alpha_max: float = 20.0) -> None:
+        self.task = task
+        _, self.count, self.most = node_counts(task)
+        ladder = [*RUNGS, *(RUNGS[-1] * 1.5 ** np.arange(1, 30))]
+        self.rungs = [float(alpha) for alpha in ladder if alpha < alpha_max] + [alpha_max]
+        self.all = default_branches(task)
+        self.with_theta = [b for b in self.all if "theta" in OVERLAPS[b]]
+        self.without_theta = [b for b in self.all if b not in self.with_theta]
+        self.points: dict[tuple[str, float, int], FixedPoint] = {}
+
+    def point(self, branch: str, alpha: float, count: int) -> FixedPoint:
+        if (branch, alpha, count) not in self.points:
+            near = [
+                p
+                for p in self.points.values()
+                if p.branch == branch and p.status == "converged" and abs(p.alpha / alpha - 1) < 0.1
+                # A collapsed column cannot regrow by continuation.
+                if p.alpha == alpha or p.saddle.state.rank == self.task.student_rank
+            ]
+            self.points[branch, alpha, count] = (
+                follow(min(near, key=lambda p: (abs(p.alpha - alpha), -p.count)), alpha, count)
+                if near
+                else find(alpha, self.task, branch, count)
+            )
+        return self.points[branch, alpha, count]
+
+    def best(self, branches: Sequence[str], alpha: float, count: int) -> FixedPoint | None:
+        """The lowest of those branches that exist."""
+        points = [p for b in branches if (p := self.point(b, alpha, count)).status != "absent"]
+        return min(points, key=lambda p: p.values["train_loss"], default=None)
+
+    def scan(self, marks: Sequence[float | None]) -> list[dict[str, object]]:
+        """Every branch at the rungs that were visited, and at the `marks` that exist."""
+        visited = {alpha for _, alpha, _ in self.points if alpha in self.rungs}
+        alphas = sorted(visited | {mark for mark in marks if mark is not None})
+        points = [self.point(branch, alpha, self.count) for alpha in alphas for branch in self.all]
+        return [
+            {"alpha": p.alpha, "branch": p.branch, "status": p.status} | p.values for p in points
+        ]
+
+
+def read(point: FixedPoint, name: str, errors: bool) -> Reading:
+    """One of a fixed point's values; by scramble as well if `errors`."""
+    replicas = with_errors(point).replicas[name] if errors else np.empty(0)
+    return Reading(point.values[name], replicas, (point,))
+
+
+def read_growth(point: FixedPoint | None, name: str, errors: bool) -> Reading | None:
+    """The growth factor of `name` minus 1, where it is defined."""
+    if point is None or point.saddle.state.rank == 0:
+        return None
+    rules = [point.nodes, *(point.nodes.scramble(k) for k in range(SCRAMBLES * errors))]
+    values = [growth(point.alpha, point.task, point.saddle.state, n)[name] - 1 for n in rules]
+    return Reading(values[0], np.array(values[1:]), (point,))
+
+
+def positive(reading: Reading | None) -> bool:
+    return reading is not None and reading.value > 0

@@ -1,0 +1,66 @@
+"""α_c, where the global minimum first has θ > 0, and α_l, where it first beats the baseline."""
+
+from dataclasses import replace
+
+from attnphase.theory.solve import FixedPoint
+from attnphase.thresholds.landscape import Landscape, Reading, positive, read, read_growth
+from attnphase.thresholds.limit import best_student, lead, never_wins
+from attnphase.thresholds.roots import Threshold, locate
+
+
+def transitions(land: Landscape) -> tuple[Threshold, Threshold]:
+    """α_c and α_l."""
+    limit = best_student(land.task, land.count)
+    critical = _alpha_c(land)
+    if critical.status == "beyond_range" and limit.values["theta"] == 0:
+        critical = Threshold("never")
+    return critical, Threshold("never") if never_wins(limit) else _alpha_l(land, critical)
+
+
+def _alpha_c(land: Landscape) -> Threshold:
+    def gap(alpha: float, count: int, errors: bool) -> Reading | None:
+        blind = land.best(land.without_theta, alpha, count)
+        seeing = land.best(land.with_theta, alpha, count)
+        if blind is None or seeing is None:
+            return None
+        a, b = read(blind, "train_loss", errors), read(seeing, "train_loss", errors)
+        return Reading(a.value - b.value, a.replicas - b.replicas, (blind, seeing))
+
+    def instability(alpha: float, count: int, errors: bool) -> Reading | None:
+        return read_growth(land.best(land.without_theta, alpha, count), "theta", errors)
+
+    def holds(alpha: float, count: int) -> bool:
+        # Just past a continuous onset the gap is smaller than its noise; the instability is not.
+        return positive(gap(alpha, count, False)) or positive(instability(alpha, count, False))
+
+    found = locate(holds, {"gap": gap, "growth": instability}, land.rungs, land.count, land.most)
+    if found.by == "bisection" and (above := _just_above(land, found)):
+        gentle = above.values["theta"] < 0.1 * land.task.sigma**2
+        return replace(found, status="continuous") if gentle else found
+    return replace(found, status="continuous") if found.by == "growth" else found
+
+
+def _alpha_l(land: Landscape, critical: Threshold) -> Threshold:
+    """With θ = 0 attention is independent of the teacher's and cannot win, so α_l ≥ α_c."""
+    if critical.status in ("beyond_range", "failed", "never"):
+        return Threshold("failed" if critical.status == "failed" else "beyond_range")
+
+    def advantage(alpha: float, count: int, errors: bool) -> Reading | None:
+        point = land.best(land.with_theta, alpha, count)
+        return lead(point, errors) if point else None
+
+    def holds(alpha: float, count: int) -> bool:
+        return positive(advantage(alpha, count, False))
+
+    rungs = land.rungs
+    if critical.value is not None:
+        above = _just_above(land, critical)
+        if above and positive(lead(above, False)) and holds(critical.value, land.count):
+            return replace(critical, status="found")  # the jump itself takes it past the baseline
+        rungs = [critical.value, *(alpha for alpha in rungs if alpha > critical.value)]
+    return locate(holds, {"test_error": advantage}, rungs, land.count, land.most)
+
+
+def _just_above(land: Landscape, threshold: Threshold) -> FixedPoint | None:
+    assert threshold.value is not None and threshold.error is not None
+    return land.best(land.with_theta, threshold.value + threshold.error, land.count)

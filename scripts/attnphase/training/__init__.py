@@ -1,0 +1,1 @@
+"""Minimising the exact risk at finite d."""

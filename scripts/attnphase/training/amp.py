@@ -1,0 +1,66 @@
+"""Generalised approximate message passing on one data set, with X = (x + p)/√d.
+
+    μ = X Q − f V        f = V⁻¹ (prox(μ) − μ)        V̂ = −Σ ∂f_l/∂μ_l / d
+    D = λ + σ² V̂         Q = (Xᵀ f + σ² Q V̂) D⁻¹      V = σ² D⁻¹
+
+Its fixed points are stationary points of the risk with G and H at their d → ∞ values.
+"""
+
+import numpy as np
+
+from attnphase.model.attention import teacher_attention
+from attnphase.model.data import Sentences
+from attnphase.model.task import Array, Task
+from attnphase.theory.inner import minimise, response
+from attnphase.training.backend import Tensor
+from attnphase.training.method import Watch
+from attnphase.training.risk import Risk
+
+DAMPINGS = (0.5, 0.15, 0.05)  # tried in turn, until one settles
+ROUNDS = 300  # at a damping of 0.5, and more in proportion at the others
+
+
+def message_passing(risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
+    """Each cell in turn, on the host."""
+    ends = []
+    for cell, (task, start) in enumerate(zip(risk.tasks, risk.backend.get(Q), strict=True)):
+        for damping in DAMPINGS:
+            path, settled = _iterate(risk.data, task, start.T.astype(float), damping)
+            if settled:
+                break
+        for k in np.unique(np.geomspace(1, len(path), 50).astype(int)):
+            watch(
+                np.array([cell]), *map(risk.backend.put, (np.array([1.0 * k]), path[k - 1].T[None]))
+            )
+        ends.append(path[-1].T)
+    return risk.backend.put(np.stack(ends))
+
+
+def _iterate(data: Sentences, task: Task, Q: Array, damping: float) -> tuple[list[Array], bool]:
+    """Every iterate, and whether they settled."""
+    L, n, d = data.tokens.shape
+    X, s2, eye = data.tokens.reshape(-1, d), task.sigma**2, np.eye(Q.shape[1])
+    T = np.ascontiguousarray(teacher_attention(data.u, task).transpose(2, 0, 1))
+    # No kicks: each inner solve continues from the last, or the jumps of f never die out.
+    kicks = np.empty((n, 0, L))
+    V = eye / (task.ridge / s2 + 0.17 * s2 * n / d)
+    f, z, path = np.zeros((n, L, len(eye))), None, []
+    for _ in range(int(ROUNDS * 0.5 / damping)):
+        field = (X @ Q.astype(np.float32)).reshape(L, n, -1).swapaxes(0, 1) / np.sqrt(d)
+        W = np.linalg.inv(V)
+        inner = minimise(field - f @ V, T, W, task.sigma, kicks, first=z)
+        z, f = inner.z, f + damping * (inner.f - f)
+        V_hat = -np.einsum("nlalb->ab", response(z, T, W, task.sigma)) / d
+        # A node near a fold makes V̂ spike. Its value does not move the fixed points of Q.
+        values, vectors = np.linalg.eigh(task.ridge * eye + s2 * V_hat)
+        D = (vectors * np.maximum(values, 0.5 * task.ridge)) @ vectors.T
+        message = X.T @ f.swapaxes(0, 1).reshape(L * n, -1).astype(np.float32) / np.sqrt(d)
+        change = (message - task.ridge * Q) @ np.linalg.inv(D)
+        Q, V = Q + damping * change, V + damping * (s2 * np.linalg.inv(D) - V)
+        path.append(Q)
+        size = np.linalg.norm(Q)
+        if not size < 100 * np.sqrt(d):
+            return [*path, Q * np.nan], False
+        if max(np.linalg.norm(change), np.linalg.norm((inner.f - f) @ V)) < 1e-4 * (size + 0.1):
+            return path, True
+    return path, False

@@ -1,0 +1,90 @@
+"""Gradient flow dQ/dt = −∇R, by the second-order Runge–Kutta–Chebyshev method.
+
+A step of s stages is stable for a time that grows as s², so few gradients cover a long time
+(Sommeijer, Shampine and Verwer, 1998). Each cell sets its own step from its own error estimate,
+which also finds the stability limit; its path does not depend on the rest of the batch.
+"""
+
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import Chebyshev
+
+from attnphase.training.backend import Tensor
+from attnphase.training.method import Method, Watch
+from attnphase.training.risk import Risk
+
+TOLERANCE = 5e-3  # on the error of one step, relative to ‖Q‖
+MAX_STEPS = 20_000
+
+
+def flow(risk: Risk, Q: Tensor, method: Method, watch: Watch) -> Tensor:
+    """Q at time `method.time`; NaN for a cell whose steps fail to get there."""
+    xp, backend = risk.xp, risk.backend
+    final, cells = xp.full_like(Q, np.nan), np.arange(len(Q))
+    G = risk.gradient(Q)
+    t = xp.zeros_like(risk.ridge)
+    h = 0.1 * _size(Q) / (_norm(G) + risk.ridge * _size(Q))
+    for step in range(MAX_STEPS):
+        left = method.time - t
+        h = xp.minimum(h, left)
+        new_Q = _step(risk, Q, G, h, stages(step))
+        new_G = risk.gradient(new_Q)
+        error = _norm(0.8 * (Q - new_Q) - 0.4 * h * (G + new_G)) / (TOLERANCE * _size(Q))
+        error = xp.nan_to_num(error, nan=1e9, posinf=1e9)
+        good = error < 2
+        Q, G = xp.where(good, new_Q, Q), xp.where(good, new_G, G)
+        t = xp.where(good, xp.where(h < left, t + h, method.time), t)
+        h = h * xp.clip(0.9 * (error + 1e-9) ** (-1 / 3), 0.2, 2.0)
+        watch(cells, t, Q)
+        # A cell that can no longer move in the time left is at its end already.
+        t = xp.where(_norm(G) * (method.time - t) < 1e-5 * _size(Q), method.time, t)
+        if step % backend.patience == backend.patience - 1:
+            done = backend.get(t >= method.time).ravel()
+            going = ~done & backend.get(h > 1e-12).ravel()
+            if not going.all():
+                final[backend.put(cells[done])] = Q[backend.put(done)]
+                if not going.any():
+                    break
+                cells, risk = cells[going], risk.select(np.flatnonzero(going))
+                Q, G, t, h = (array[backend.put(going)] for array in (Q, G, t, h))
+    return final
+
+
+def stages(step: int) -> int:
+    """Few while accuracy limits the step, more once stability does."""
+    return min(2 + step // 3, 7) if step < 40 else 12
+
+
+def _step(risk: Risk, Q: Tensor, G: Tensor, h: Tensor, s: int) -> Tensor:
+    """The stages, as displacements from Q: these keep their digits in single precision."""
+    first, recurrence = _coefficients(s)
+    pull = h * G
+    before, last = 0.0, -first * pull
+    for mu, nu, mu_h, gamma in recurrence:
+        slope = h * risk.gradient(Q + last)
+        before, last = last, mu * last + nu * before - mu_h * slope - gamma * pull
+    return Q + last
+
+
+@cache
+def _coefficients(s: int) -> tuple[float, list[tuple[float, float, float, float]]]:
+    w0 = 1 + 1.0 / s**2  # the damping
+    T = [[float(Chebyshev.basis(j).deriv(k)(w0)) for k in range(3)] for j in range(s + 1)]
+    w1 = T[s][1] / T[s][2]
+    b = [T[max(j, 2)][2] / T[max(j, 2)][1] ** 2 for j in range(s + 1)]
+    recurrence = []
+    for j in range(2, s + 1):
+        mu_h = 2 * w1 * b[j] / b[j - 1]
+        gamma = -(1 - b[j - 1] * T[j - 1][0]) * mu_h
+        recurrence.append((2 * w0 * b[j] / b[j - 1], -b[j] / b[j - 2], mu_h, gamma))
+    return b[1] * w1, recurrence
+
+
+def _norm(Q: Tensor) -> Tensor:
+    return (Q * Q).sum((1, 2))[:, None, None] ** 0.5
+
+
+def _size(Q: Tensor) -> Tensor:
+    """‖Q‖, with a floor so that a collapse to zero is not followed for ever."""
+    return _norm(Q) + 0.1

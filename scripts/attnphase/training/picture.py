@@ -1,0 +1,43 @@
+"""What the two minima of one data set look like."""
+
+import numpy as np
+
+from attnphase.model.attention import attention, teacher_attention
+from attnphase.model.data import Sentences
+from attnphase.model.task import Task
+from attnphase.training.backend import Backend
+from attnphase.training.method import Method
+from attnphase.training.risk import Risk
+from attnphase.training.train import train
+
+STARTS = ("positional", "semantic")
+AXIS = np.linspace(-0.5, 1.5, 41)
+SENTENCES = 5
+
+
+def picture(data: Sentences, task: Task) -> dict[str, object]:
+    """R(a Q_positional + b Q_semantic)/d for a and b along `axis`, and attention on fresh sentences."""
+    pair = train(data, [(task, init) for init in STARTS], Method(), Backend())
+    statuses = {str(trained.row["status"]) for trained in pair}
+    if "diverged" in statuses:
+        return {"status": "diverged"}
+    first, second = (trained.Q.T for trained in pair)
+    risk = Risk(data, [task] * len(AXIS), Backend())
+    line = AXIS[:, None, None] * first
+    plane = [risk.value(risk.backend.put(line + b * second)) / data.d for b in AXIS]
+
+    # Of 200 fresh sentences, those that span the teacher's range of attention.
+    rng = np.random.default_rng([*data.entropy, 2])
+    x = task.sigma * rng.standard_normal((task.L, data.d, 200))
+    T = teacher_attention(data.Q_star.T @ x / np.sqrt(data.d), task)
+    shown = np.argsort(np.trace(T))[np.linspace(4, 198, SENTENCES).astype(int)]
+    tokens = (x[..., shown] + data.p[..., None]) / np.sqrt(data.d)
+    matrices = {"teacher": T[..., shown]}
+    matrices |= {init: attention(t.Q.T @ tokens) for init, t in zip(STARTS, pair, strict=True)}
+    return {
+        "status": "converged" if statuses == {"converged"} else "not_converged",
+        "axis": AXIS,
+        "plane": np.array(plane),
+        "students": {init: trained.row for init, trained in zip(STARTS, pair, strict=True)},
+        "attention": {name: S.transpose(2, 0, 1) for name, S in matrices.items()},
+    }
