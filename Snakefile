@@ -1,4 +1,4 @@
-"""Cells of theory, training and baseline → tables → figures → report."""
+# Cells of theory, training and baseline are gathered into tables, figures and a report.
 
 import sys
 import time
@@ -22,7 +22,6 @@ BEGAN = time.time()
 
 localrules:
     all,
-    resolved_config,
     table,
     figures,
     report,
@@ -53,43 +52,23 @@ for cells in STUDY.cell_rules():
             STUDY.env(cells.cuda)
         threads: cells.threads
         resources:
+            **({"gpu": 1} if cells.cuda else {}),
             mem_mb=cells.mem_mb,
             runtime=cells.runtime,
-            **({"gpu": 1} if cells.cuda else {}),
         params:
             command=cells.command,
         shell:
             "{params.command:q} > {log:q} 2>&1"
 
 
-rule resolved_config:
-    input:
-        STUDY.config_plan,
-    output:
-        f"{OUT}/config.yaml",
-    log:
-        f"{OUT}/logs/config.log",
-    priority: 100
-    conda:
-        STUDY.env()
-    threads: 1
-    resources:
-        mem_mb=500,
-        runtime=5,
-    params:
-        command=STUDY.command,
-    shell:
-        "{params.command:q} gather config {input:q} {output:q} > {log:q} 2>&1"
-
-
 rule table:
     input:
-        STUDY.table_inputs,
-        ancient(f"{OUT}/config.yaml"),
+        plan=STUDY.table_plan,
+        sources=STUDY.table_sources,
     output:
-        OUT + "/{table}",
+        f"{OUT}/{{table}}",
     log:
-        OUT + "/logs/{table}.log",
+        f"{OUT}/logs/{{table}}.log",
     wildcard_constraints:
         table=STUDY.table_names,
     conda:
@@ -101,16 +80,16 @@ rule table:
     params:
         command=STUDY.command,
     shell:
-        "{params.command:q} gather table {input[0]:q} {output:q} > {log:q} 2>&1"
+        "{params.command:q} gather table {input.plan:q} {output:q} > {log:q} 2>&1"
 
 
 rule figures:
     input:
-        STUDY.figures_plan,
-        STUDY.tables(),
+        plan=STUDY.plans["figures"],
+        tables=STUDY.tables(),
     output:
-        f"{OUT}/figures/captions.json",
-        STUDY.figures(),
+        captions=f"{OUT}/figures/captions.json",
+        figures=STUDY.figures(),
     log:
         f"{OUT}/logs/figures.log",
     conda:
@@ -122,18 +101,19 @@ rule figures:
     params:
         command=STUDY.command,
     shell:
-        "{params.command:q} gather figures {input[0]:q} {output[0]:q} > {log:q} 2>&1"
+        "{params.command:q} gather figures {input.plan:q} {output.captions:q} > {log:q} 2>&1"
 
 
 rule report:
     input:
-        STUDY.config_plan,
-        f"{OUT}/config.yaml",
-        STUDY.tables(),
-        rules.figures.output,
+        plan=STUDY.plans["report"],
+        tables=STUDY.tables(),
+        captions=f"{OUT}/figures/captions.json",
+        figures=STUDY.figures(),
     output:
-        f"{OUT}/report.html",
-        f"{OUT}/summary.txt",
+        page=f"{OUT}/report.html",
+        summary=f"{OUT}/summary.txt",
+        config=f"{OUT}/config.yaml",
     log:
         f"{OUT}/logs/report.log",
     conda:
@@ -145,10 +125,11 @@ rule report:
     params:
         command=STUDY.command,
     shell:
-        "{params.command:q} gather report {input[0]:q} {output[0]:q} > {log:q} 2>&1"
+        "{params.command:q} gather report {input.plan:q} {output.page:q} > {log:q} 2>&1"
 
 
 onstart:
+    STUDY.save_config()
     console.start(STUDY, logger, workflow.output_settings)
 
 

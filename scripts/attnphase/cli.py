@@ -11,7 +11,7 @@ from attnphase.config.sources import read_file
 from attnphase.errors import InputError
 from attnphase.files import WORKFLOW
 from attnphase.study import grids, outputs
-from attnphase.study.rules import table_plan
+from attnphase.study.plans import table_plan
 
 SNAKEFILE = """\
 from pathlib import Path
@@ -27,7 +27,7 @@ include: attnphase.snakefile()
 
 
 def init(folder: Path) -> None:
-    """Write a Snakefile, a commented config.yaml, profiles and example studies. Overwrites nothing."""
+    """Write a Snakefile, a commented config.yaml, profiles and studies. Overwrites nothing."""
     sources = [
         WORKFLOW / "config.yaml",
         *WORKFLOW.glob("profiles/*/*"),

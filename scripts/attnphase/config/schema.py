@@ -83,7 +83,7 @@ class Config(BaseModel):
     mixing: Annotated[tuple[tuple[tuple[float, ...], ...], ...], BeforeValidator(v.matrices)] = (
         _key(
             [[0.6, 0.4], [0.4, 0.6]],
-            f"Axis. The row-stochastic matrix A. Its size is the number of tokens, 2 to {v.MAX_TOKENS}.",
+            f"Axis. The row-stochastic A. Its size is the number of tokens, 2 to {v.MAX_TOKENS}.",
         )
     )
     student_rank: _Ranks = _key(1, f"Axis. r, the columns of Q, at most {MAX_RANK}.")

@@ -133,8 +133,8 @@ def _matrix(value: Any) -> tuple[tuple[float, ...], ...]:
     for k, row in enumerate(A, 1):
         if min(row) < 0 or abs(sum(row) - 1) > 1e-6:
             raise ValueError(
-                f"row {k} sums to {sum(row):.8g} and its least entry is {min(row):g}; make each row "
-                "sum to 1, with no negative entry (fractions such as 7/15 are understood)"
+                f"row {k} sums to {sum(row):.8g} and its least entry is {min(row):g}; make each "
+                "row sum to 1, with no negative entry (fractions such as 7/15 are understood)"
             )
     return A
 

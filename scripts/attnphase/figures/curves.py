@@ -28,7 +28,8 @@ class Curves:
         if low == high:
             marks = self.thresholds[["alpha_c", "alpha_l"]].dropna().tolist()
             low, high = 0.5 * min([low, *marks]), max([high, *marks])
-        self.alpha = np.linspace(low, high, 500)
+        inside = self.known.alpha[self.known.alpha.between(low, high)]
+        self.alpha = np.union1d(np.linspace(low, high, 500), inside)
         self.branches = list(self.cells.branch.unique())
 
     def along(self, branch: str, name: str) -> Array:
@@ -59,7 +60,7 @@ class Curves:
     def draw(
         self, ax: Axes, name: str, branches: list[str] | None = None, colour: Any = None
     ) -> None:
-        """Thick where a branch is the global minimum. In its own colour, it goes on thin elsewhere."""
+        """Thick where a branch is the global minimum; without `colour`, thin elsewhere."""
         lowest = self.lowest()
         for branch in [b for b in self.branches if branches is None or b in branches]:
             y, shade = self.along(branch, name), colour or COLOURS[branch]

@@ -29,7 +29,8 @@ def loss_map(tables: Tables) -> Figure:
 
 def error_map(tables: Tables) -> Figure:
     """The baseline's test error minus attention's, for each seed's run of lowest loss, averaged
-    over seeds. Pink: the linear baseline is better. Orange: attention is. The line is the theory's α_l.
+    over seeds. Pink: the linear baseline is better. Orange: attention is. The line is the
+    theory's α_l.
     """
     best = lowest(with_baseline(tables["training"], tables["baseline"]), CELL)
     lead = best.baseline - best.test_error

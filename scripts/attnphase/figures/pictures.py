@@ -14,7 +14,8 @@ from attnphase.figures.style import COLOURS, MARKERS, legend, note, panels
 def risk_plane(tables: Tables) -> Figure:
     """The exact risk R(Q)/d of one data set, on the plane through the origin and the students
     trained from the positional and the semantic start. Darker is lower, and the legend of each
-    panel gives the two losses: below α_c the positional one is the lower, and above it the semantic one.
+    panel gives the two losses: below α_c the positional one is the lower, and above it the
+    semantic one.
     """
     pictures = tables["pictures"]
     alphas = spread(pictures.alpha.unique())

@@ -1,4 +1,4 @@
-"""The look of every figure: one colour for each mechanism, and one mark for what did not converge."""
+"""The look of every figure: one colour for each mechanism, one mark for what did not converge."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -83,6 +83,6 @@ def legend(figure: Figure, columns: int = 5, extra: Sequence[Line2D] = ()) -> No
     entries = {str(handle.get_label()): handle for handle in extra}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
-        entries |= {k: h for k, h in zip(labels, handles, strict=True) if k not in entries}  # type: ignore[misc]
+        entries |= {k: h for k, h in zip(labels, handles, strict=True) if k not in entries}
     if entries:
         figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)

@@ -16,9 +16,9 @@ def transition(tables: Tables) -> Figure:
     """Lines are theory: thick where a branch is the global minimum, thin where it is not. Points
     are training at finite d, as means over seeds with standard errors, coloured by their start.
     Left: the positional minimum's training loss minus the semantic one's, which turns positive at
-    α_c. Middle: the overlaps with the positions (m) and with the teacher (θ). Right: the test error,
-    which falls below the baseline's at α_l. Points leave the lines where descent rests in a local
-    minimum that the theory does not describe.
+    α_c. Middle: the overlaps with the positions (m) and with the teacher (θ). Right: the test
+    error, which falls below the baseline's at α_l. Points leave the lines where descent rests in a
+    local minimum that the theory does not describe.
     """
     figure, (left, middle, right) = panels(3, sharex=True)
     curves, training, baseline = Curves(tables), tables["training"], tables["baseline"]
@@ -69,4 +69,4 @@ def _loss_difference(ax: Axes, curves: Curves, training: pd.DataFrame) -> None:
         points(ax, rows.alpha, rows.gap, rows.ok, "0.2", "o", "difference of the two starts")
     elif np.isnan(gap).all():
         note(ax, "no second minimum")
-    ax.set(ylabel="training loss: positional − semantic")
+    ax.set(ylabel="loss: positional − semantic")

@@ -15,12 +15,16 @@ def claim(device: str) -> Backend:
     """NumPy for `cpu`; for `cuda`, a card that this process holds until it ends."""
     if device == "cpu":
         return Backend()
-    import torch
+    try:
+        import torch
+    except ModuleNotFoundError:
+        raise InputError("device is cuda, but torch is not installed: pip install torch") from None
 
     if not torch.cuda.is_available():
         raise InputError(
             f"device is cuda, but torch {torch.__version__} finds no CUDA device on "
-            f"{os.uname().nodename}. Run on a GPU node with a CUDA build of torch, or set device: cpu."
+            f"{os.uname().nodename}. Run on a GPU node with a CUDA build of torch, "
+            "or set device: cpu."
         )
     cards = [
         str(torch.cuda.get_device_properties(k).uuid) for k in range(torch.cuda.device_count())

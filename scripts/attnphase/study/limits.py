@@ -40,6 +40,7 @@ def check_data(config: Config, cluster: bool = False) -> None:
     limit = config.memory_gb or (CLUSTER_GB if cluster else here)
     if need > limit:
         raise InputError(
-            f"dim = {d} with alpha = {alpha:g} needs {need:,.1f} GB of memory for one cell, over the "
-            f"limit of {limit:,.1f} GB. Lower dim or alpha, or set memory_gb to what your nodes have."
+            f"dim = {d} with alpha = {alpha:g} needs {need:,.1f} GB of memory for one cell, "
+            f"over the limit of {limit:,.1f} GB. Lower dim or alpha, or set memory_gb to what your "
+            "nodes have."
         )

@@ -1,12 +1,10 @@
 """What the Snakefile's rules ask of a study."""
 
-import json
 import math
 import re
 import shutil
 import sys
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,8 @@ from attnphase.config.sources import layered
 from attnphase.errors import InputError
 from attnphase.files import PACKAGE, WORKFLOW, write_text
 from attnphase.study import costs, grids, limits, outputs
+from attnphase.study.plans import save_plans, table_plan
+from attnphase.study.provenance import resolved
 
 CELLS = "results/cells"
 _BATCHED = ("theory", "training", "baseline")  # the other cells outlast their start-up by far
@@ -23,10 +23,11 @@ _BATCHED = ("theory", "training", "baseline")  # the other cells outlast their s
 
 @dataclass(frozen=True)
 class Study:
-    """A valid config, and the command that starts a job."""
+    """A valid config, the command that starts a job, and the plans of the gathering jobs."""
 
     config: Config
     launch: tuple[str, str]
+    plans: dict[str, str]
 
     @property
     def folder(self) -> str:
@@ -51,25 +52,19 @@ class Study:
         names = [figure["name"] for figure in outputs.figures(self.config)]
         return [f"{self.folder}/figures/{name}.{form}" for name in names for form in ("png", "pdf")]
 
-    def table_inputs(self, wildcards: Any) -> list[str]:
-        """The table's plan first, then its cells and the tables that it is derived from."""
-        plan = table_plan(self.config, wildcards.table)
-        cells = [
-            f"{CELLS}/{path}"
-            for kind, grid in plan["grids"].items()
-            for path, _ in paths.expand(kind, grid)
-        ]
-        parents = [f"{self.folder}/{name}" for name in outputs.TABLES[wildcards.table].tables]
-        return [_saved(plan, "tables"), *cells, *parents]
+    def save_config(self) -> None:
+        """At the start, for `attnphase status` to read. The report's job saves it again."""
+        write_text(Path(self.folder, "config.yaml"), resolved(self.config.model_dump()))
 
-    def figures_plan(self, wildcards: Any) -> str:
-        plan = {"figures": outputs.figures(self.config), "tables": outputs.tables(self.config)}
-        return _saved(plan, "figures")
+    def table_plan(self, wildcards: Any) -> str:
+        return self.plans[wildcards.table]
 
-    def config_plan(self, wildcards: Any) -> str:
-        return _saved(
-            {"config": self.config.model_dump(), "tables": outputs.tables(self.config)}, "."
-        )
+    def table_sources(self, wildcards: Any) -> list[str]:
+        """The table's cells, and the tables that it is derived from."""
+        files = [f"{self.folder}/{name}" for name in outputs.TABLES[wildcards.table].tables]
+        for kind, grid in table_plan(self.config, wildcards.table)["grids"].items():
+            files += [f"{CELLS}/{path}" for path, _ in paths.expand(kind, grid)]
+        return files
 
     def command(self, wildcards: Any, output: Any) -> tuple[str, str]:
         # Snakemake does not track a param that takes `output`, so moving Python reruns nothing.
@@ -155,42 +150,17 @@ def load(config: dict[str, Any], workflow: Any) -> Study:
     cluster = bool(workflow.resource_settings.nodes and shutil.which("sbatch"))
     try:
         given = workflow.config_settings.config
-        resolved = validate(layered(WORKFLOW / "config.yaml", config, _files(workflow), given))
-        limits.check_size(resolved)
-        limits.check_data(resolved, cluster or workflow.remote_exec)
+        valid = validate(layered(WORKFLOW / "config.yaml", config, _files(workflow), given))
+        limits.check_size(valid)
+        limits.check_data(valid, cluster or workflow.remote_exec)
     except InputError as error:
         sys.exit(f"attnphase: {error}")
     conda = any(m.name == "CONDA" for m in workflow.deployment_settings.deployment_method)
     python = "python" if conda else sys.executable
-    return Study(resolved, (python, str(PACKAGE / "jobs" / "launch.py")))
-
-
-def table_plan(config: Config, table: str) -> dict[str, Any]:
-    """All that a table's job needs to know."""
-    sources = outputs.TABLES[table]
-    kinds = [kind for kind in sources.cells if kind in grids.kinds(config)]
-    options = {key: getattr(config, key) for key in sources.keys}
-    return {"grids": {kind: grids.grid(config, kind) for kind in kinds}, **options}
+    return Study(valid, (python, str(PACKAGE / "jobs" / "launch.py")), save_plans(valid))
 
 
 def _files(workflow: Any) -> list[Path]:
     """The config files, lowest precedence first: `configfile:` directives, then --configfile."""
     given = list(workflow.config_settings.configfiles)
     return [Path(path) for path in workflow.configfiles if Path(path) not in given] + given
-
-
-def _saved(plan: dict[str, Any], code: str) -> str:
-    """A job's plan as an input file, named by its content and by the source under `code`.
-
-    The job then never reads a config that may have been edited since. The file lives in
-    .snakemake/, so if Snakemake's records are deleted it is made anew, and what was built from it
-    is rebuilt.
-    """
-    text = json.dumps(plan)
-    digest = sha256(text.encode())
-    for path in sorted(p for p in (PACKAGE / code).rglob("*") if p.suffix in (".py", ".html")):
-        digest.update(path.read_bytes())
-    path = Path(".snakemake", "attnphase", f"{digest.hexdigest()[:16]}.json").absolute()
-    if not path.exists():
-        write_text(path, text)
-    return str(path)

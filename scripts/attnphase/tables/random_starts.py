@@ -30,7 +30,7 @@ def outcomes(training: pd.DataFrame) -> pd.DataFrame:
 
 
 def half_way(training: pd.DataFrame) -> pd.DataFrame:
-    """The α at which half the runs end semantic; `mixed` counts too when it has a column to spare."""
+    """The α at which half the runs end semantic; above rank one, `mixed` counts too."""
     rows = []
     for keys, runs in group_rows(_random(training), TASK + RUN):
         goal = ["semantic", "mixed"] if keys["student_rank"] > 1 else ["semantic"]

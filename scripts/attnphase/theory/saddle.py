@@ -44,13 +44,15 @@ def descend(
 
     state, H_W = start.state, start.H_W
     seen: dict[bytes, Saddle] = {}
+    patience = max(12, 2**19 // len(nodes.weights))  # many nodes are for polishing only
 
     def objective(x: Array) -> tuple[float, Array, bool]:
         nonlocal state, H_W
         state, hats, H_W = _best_W(alpha, task, state.unpack(x), nodes, H_W, tolerance)
         loss = eq.potential(task, state, hats)
         seen[x.tobytes()] = Saddle(state, loss, eq.residual(task, state, hats), None, H_W)
-        return loss, eq.gradient(task, state, hats), give_up(state) or not alive(state).all()
+        stop = give_up(state) or not alive(state).all() or len(seen) > patience
+        return loss, eq.gradient(task, state, hats), stop
 
     V, ones = 1 / np.diag(state.W), np.ones_like(state.c)
     H = np.diag(state.gather(V * ones, V, V / state.s**2)) if start.H is None else start.H

@@ -58,6 +58,8 @@ def solve(alpha: float, task: Task, branch: str) -> FixedPoint:
     """The branch, on as many nodes as its error estimate asks for."""
     _, count, most = node_counts(task)
     point = find(alpha, task, branch, count)
+    if np.trace(point.saddle.state.q(task)) > 2:  # the softmax is a step: nodes cost tenfold
+        most = 2 * count
     if point.status == "absent" and point.marginal:
         point = find(alpha, task, branch, most // 2)
     while point.status != "absent":

@@ -16,7 +16,7 @@ SENTENCES = 5
 
 
 def picture(data: Sentences, task: Task) -> dict[str, object]:
-    """R(a Q_positional + b Q_semantic)/d for a and b along `axis`, and attention on fresh sentences."""
+    """R(a Q_positional + b Q_semantic)/d over a and b, and attention on fresh sentences."""
     pair = train(data, [(task, init) for init in STARTS], Method(), Backend())
     statuses = {str(trained.row["status"]) for trained in pair}
     if "diverged" in statuses:
@@ -30,7 +30,8 @@ def picture(data: Sentences, task: Task) -> dict[str, object]:
     rng = np.random.default_rng([*data.entropy, 2])
     x = task.sigma * rng.standard_normal((task.L, data.d, 200))
     T = teacher_attention(data.Q_star.T @ x / np.sqrt(data.d), task)
-    shown = np.argsort(np.trace(T))[np.linspace(4, 198, SENTENCES).astype(int)]
+    own = np.trace(T)
+    shown = np.abs(own[:, None] - np.linspace(own.min(), own.max(), SENTENCES)).argmin(0)
     tokens = (x[..., shown] + data.p[..., None]) / np.sqrt(data.d)
     matrices = {"teacher": T[..., shown]}
     matrices |= {init: attention(t.Q.T @ tokens) for init, t in zip(STARTS, pair, strict=True)}

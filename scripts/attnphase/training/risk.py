@@ -89,7 +89,7 @@ class Risk:
         return ((dE + dE.swapaxes(1, 2))[:, None] * z[:, :, None]).sum(3)
 
     def _pair(self, z: Tensor) -> Tensor:
-        """Two tokens: S_ll = (1 + t_l)/2, t_l = tanh(z_l·(z_l − z_other)/2); the loss is quadratic in t."""
+        """Two tokens: the loss is quadratic in t_l = 2 S_ll − 1 = tanh(z_l·(z_l − z_other)/2)."""
         delta = z[:, :, 0] - z[:, :, 1]
         scores = z * (delta * (0.5 / self.d))[:, :, None]
         t = self.xp.tanh(scores[:, 0] if z.shape[1] == 1 else scores.sum(1))

@@ -1,14 +1,14 @@
 """Train students that share their sentences, and report on each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from attnphase.model.data import Sentences
 from attnphase.model.generalisation import student_error
 from attnphase.model.task import Array, Task
-from attnphase.training.backend import Backend
+from attnphase.training.backend import Backend, Tensor
 from attnphase.training.method import Method
 from attnphase.training.observe import Observer
 from attnphase.training.optimizers import OPTIMIZERS
@@ -17,9 +17,7 @@ from attnphase.training.starts import starts
 
 WORKSPACE = 2**27  # bytes for one piece of a batch, beside the tokens
 # `converged`: the loss still to be gained at curvature λ, ‖∇R‖²/(2λ), is under this share of R.
-# Message passing rests where G and H have their limits, which is 1/√d off the exact minimum.
 SLACK = 1e-3
-SLACK_AMP = 1e-2
 
 
 @dataclass(frozen=True)
@@ -63,15 +61,18 @@ def _piece(risk: Risk, start: Array, method: Method) -> list[tuple[float, Traine
     ceiling = 10 * np.maximum(risk.value(Q), risk.n * risk.L * risk.tasks[0].sigma ** 2 / 100)
     Q = OPTIMIZERS[method.optimizer](risk, Q, method, watch)
     losses, rows, weights = risk.value(Q), observer.describe(Q), backend.get(Q).astype(float)
-    squares = (backend.get(risk.gradient(Q)).astype(float) ** 2).sum((1, 2))
+    squares = own = _gradient_squared(risk, Q)
+    if method.optimizer == "amp":  # it rests where the risk with G and H at their limits does
+        xx = np.broadcast_to(risk.tasks[0].sigma ** 2 * np.eye(risk.L)[..., None], data.xx.shape)
+        limit = replace(data, xx=xx, xp=0 * data.xp, p=0 * data.p)
+        own = _gradient_squared(Risk(limit, risk.tasks, backend), Q)
     paths = observer.trajectories(len(Q))
-    slack = SLACK_AMP if method.optimizer == "amp" else SLACK
     results = []
     for k, task in enumerate(risk.tasks):
         if not losses[k] < ceiling[k]:
             results.append((np.inf, Trained(weights[k].T, {"status": "diverged"})))
             continue
-        settled = squares[k] / (2 * task.ridge) < slack * losses[k]
+        settled = own[k] / (2 * task.ridge) < SLACK * losses[k]
         row = (
             {"status": "converged" if settled else "not_converged"}
             | rows[k]
@@ -85,3 +86,7 @@ def _piece(risk: Risk, start: Array, method: Method) -> list[tuple[float, Traine
             row["trajectory"] = paths[k]
         results.append((losses[k], Trained(weights[k].T, row)))
     return results
+
+
+def _gradient_squared(risk: Risk, Q: Tensor) -> Array:
+    return (risk.backend.get(risk.gradient(Q)).astype(float) ** 2).sum((1, 2))

@@ -1,0 +1,119 @@
+"""Speed and memory, as ratios to plain torch autograd measured in the same run, on one thread."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from statistics import median
+
+# Before NumPy and torch load; a Snakemake job gets the same.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+
+from attnphase.cells.paths import expand
+from attnphase.config.schema import validate
+from attnphase.files import PACKAGE
+from attnphase.model.data import draw
+from attnphase.model.task import Task
+from attnphase.study.costs import token_bytes
+from attnphase.study.grids import grid
+from attnphase.study.provenance import hardware
+from attnphase.training.backend import Backend
+from attnphase.training.method import Method
+from attnphase.training.train import train
+
+STARTS = ("positional", "semantic")
+PAPER_STEPS = 5000
+
+
+def timed(action: Callable[[], object], repeats: int = 5) -> float:
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - began)
+    return median(times)
+
+
+def job(device: str = "cpu", **settings: object) -> float:
+    """Run one training job as Snakemake would, and give its peak memory in MB."""
+    cells = grid(validate({"alpha": 1, "omega": 0.3, "seeds": 1} | settings), "training")
+    spread = [f"{axis}={','.join(values)}" for axis, values in cells.items() if len(values) > 1]
+    with tempfile.TemporaryDirectory() as folder:
+        first = f"{folder}/{next(expand('training', cells))[0]}"
+        launch = [sys.executable, str(PACKAGE / "jobs" / "launch.py"), "cells", "training"]
+        process = subprocess.Popen([*launch, device, first, *spread], stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit("the job failed")
+    return usage.ru_maxrss * 1024 / 1e6
+
+
+def cell(init: str) -> float:
+    trained = train(draw(1, 1000, 0, Task()), [(Task(), init)], Method(), Backend())
+    return float(str(trained[0].row["train_loss"]))
+
+
+def plain(steps: int) -> float:
+    """The paper's descent from the semantic start, by autograd on the full tensors."""
+    import torch
+
+    from attnphase.model.modules import Student, Teacher
+
+    task, data = Task(), draw(1, 1000, 0, Task())
+    arrays = (data.tokens - data.p[:, None]).swapaxes(0, 1), data.Q_star, task.A, data.p
+    x, Q_star, A, p = (torch.tensor(a, dtype=torch.float32).contiguous() for a in arrays)
+    y, student = Teacher(Q_star, A, task.omega)(x), Student(Q_star, p)
+    optimizer = torch.optim.SGD(student.parameters(), lr=0.15)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        student.risk(x, y, task.ridge).backward()
+        optimizer.step()
+    return student.risk(x, y, task.ridge).item() / data.d
+
+
+def fixed_point(branch: str) -> None:
+    from attnphase.theory.nodes import make_nodes
+    from attnphase.theory.solve import find, with_errors
+
+    make_nodes.cache_clear()
+    with_errors(find(1, Task(), branch, 2**14))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=PAPER_STEPS, help="scale up from fewer steps")
+    parser.add_argument("--cuda", action="store_true", help="also time the batch on a GPU")
+    options = parser.parse_args()
+    print(hardware())
+    # First, while this process is small: a child's peak memory starts from its parent's.
+    for d in (1000, 10_000):
+        peak, tokens = job(dim=d, init="semantic"), token_bytes(1, d, 2) / 1e6
+        print(
+            f"peak memory at d = {d}: {peak:.0f} MB, {peak / (1.5 * tokens + 100):.2f} of the bound"
+        )
+
+    omegas = "linspace(0.02, 0.5, 25)"
+    rows = {f"cell, {init} start": timed(partial(cell, init)) for init in STARTS}
+    rows |= {f"whole job, {init} start": timed(partial(job, init=init)) for init in STARTS}
+    rows["batch of 50, whole job, per cell"] = timed(lambda: job(omega=omegas)) / 50
+    if options.cuda:
+        rows["the same on CUDA"] = timed(lambda: job("cuda", omega=omegas)) / 50
+    for branch in (*STARTS, "neither"):
+        rows[f"fixed point on 2^14 nodes, {branch}"] = timed(partial(fixed_point, branch))
+
+    plain(5)  # imports and warm-up are not counted against it
+    began = time.perf_counter()
+    loss = plain(options.steps)
+    baseline = (time.perf_counter() - began) * PAPER_STEPS / options.steps
+    print(f"plain autograd, {options.steps} steps run: {baseline:.1f} s for {PAPER_STEPS}")
+    print(f"its loss is {loss:.7f}; the kernel's is {cell('semantic'):.7f}")
+    for name, seconds in rows.items():
+        print(f"{name:<42} {seconds:8.4f} s   1/{baseline / seconds:.0f} of plain autograd")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import yaml
+
+ROOT = Path(__file__).resolve().parents[1]
+MINIATURE = {
+    "study": "mini",
+    "alpha": [0.5, 2.0],
+    "omega": 0.3,
+    "dim": 200,
+    "seeds": 2,
+    "init": ["positional", "semantic", "random"],
+    "batch": ["alpha", "init", "branch"],
+    "boundaries": False,
+    "trajectory": True,
+    "pictures": True,
+}
+# Four training cells, with next to nothing to compute.
+TINY = {"study": "s", "alpha": 2, "omega": 0.3, "dim": 30, "seeds": 2}
+TRAINING = "results/s/training.csv"
+
+
+def uniform_plus_identity(L, identity=0.2):
+    return tuple(
+        tuple((1 - identity) / L + identity * (i == j) for j in range(L)) for i in range(L)
+    )
+
+
+class Project:
+    """A working directory in which real Snakemake runs."""
+
+    def __init__(self, folder, source=ROOT):
+        self.folder, self.source, self.env = Path(folder), source, None
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def own_source(self):
+        """Switch to a copy of the workflow that a test may edit."""
+        self.source = self.folder.parent / "source"
+        for name in ("scripts", "profiles", "envs"):
+            shutil.copytree(ROOT / name, self.source / name)
+        for name in ("Snakefile", "config.yaml"):
+            shutil.copy(ROOT / name, self.source)
+        return self.source / "scripts" / "attnphase"
+
+    def command(self, *arguments, config=TINY):
+        (self.folder / "mine.yaml").write_text(yaml.safe_dump(config))
+        where = ["-s", self.source / "Snakefile", "--directory", self.folder]
+        options = ["--configfile", self.folder / "mine.yaml", "--cores", "2"]
+        return [sys.executable, "-m", "snakemake", *map(str, [*where, *options, *arguments])]
+
+    def run(self, *arguments, config=TINY, check=True):
+        command = self.command(*arguments, config=config)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=900, env=self.env)
+        assert (done.returncode == 0) == check, done.stdout + done.stderr
+        return done
+
+    def cells(self, kind=""):
+        """Each cell with its inode, which changes whenever the cell is written."""
+        found = (self.folder / "results" / "cells" / kind).rglob("*.json")
+        return {path: path.stat().st_ino for path in found}
+
+    def computed(self, *arguments, **options):
+        """Run, and give the cells that the run wrote."""
+        keep = self.folder / "inodes"  # a second link stops a new file from reusing an inode
+        keep.mkdir(exist_ok=True)
+        before = self.cells()
+        for path, inode in before.items():
+            if not (keep / str(inode)).exists():
+                (keep / str(inode)).hardlink_to(path)
+        self.last = self.run(*arguments, **options)
+        return sorted(str(p) for p, inode in self.cells().items() if before.get(p) != inode)
+
+    def table(self, path=TRAINING):
+        return pd.read_csv(self.folder / path)

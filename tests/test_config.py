@@ -1,0 +1,168 @@
+import re
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from attnphase.cells import paths
+from attnphase.config import reference
+from attnphase.config.schema import Config, validate
+from attnphase.config.sources import layered, read_file
+from attnphase.errors import InputError
+from attnphase.study import grids, limits
+from helpers import ROOT, uniform_plus_identity
+
+omegas = st.lists(st.integers(0, 1000).map(lambda k: k / 1000), min_size=1, max_size=6)
+
+
+def cells(**settings):
+    return list(paths.expand("training", grids.grid(validate(settings), "training")))
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        [{"ridge": x} for x in (0.01, "1e-2", "0.010", [0.01], ["1e-2", 0.01], "1/100")],
+        [{"ridge": 0.1}, {"lambda": 0.1}, {"LAMBDA": "0.1"}, {"\ufeffRidge": 0.1}],
+        [{"dim": 100}, {"d": 100.0}, {"dim": "1e2"}, {"dim": "1.0e2"}],
+        [{"alpha": 1}, {"alpha": 1.0}, {"alpha": "linspace(1, 1, 3)"}],
+        [
+            {"omega": [0.1, 0.2, 0.1 + 0.2]},
+            {"omega": "linspace(0.3,0.1,3)"},
+            {"omega": ["LinSpace(0.1", "0.2", "2)", "0.3"]},
+        ],
+        [
+            {"alpha": [0.1, 1, 10]},
+            {"alpha": "geomspace(0.1, 10, 3)"},
+            {"alpha": "logspace(-1, 1, 3)"},
+        ],
+        [{"seeds": 3}, {"seeds": "3"}, {"seeds": [2, 0, 1, 1]}, {"seeds": "linspace(0, 2, 3)"}],
+        [
+            {"init": "random", "optimizer": "adam"},
+            {"INIT": ["Random"], "optimizer": "ADAM", "time": 5},
+        ],
+        [{"omega": 0}, {"omega": "-0.0"}],
+        [
+            {},
+            {"mixing": [[["0.60", "0.4"], ["2/5", "6e-1"]]]},
+            {"batch": ["Omega", "seeds"], "device": "CUDA"},
+        ],
+    ],
+)
+def test_forms_give_the_same_cells(forms):
+    assert all(cells(**form) == cells(**forms[0]) for form in forms)
+
+
+@given(omegas, st.randoms(), st.sampled_from(["{}", "{:.6f}", "{:e}", " {} "]))
+def test_order_repeats_and_spelling_do_not_matter(values, random, spelling):
+    typed = [spelling.format(x) for x in values * 2]
+    random.shuffle(typed)
+    assert validate({"omega": typed}).omega == tuple(sorted(set(values)))
+
+
+@given(st.integers(0, 50), st.integers(1, 10), st.integers(2, 6))
+def test_a_range_is_its_values(first, step, count):
+    values = [(first + k * step) / 100 for k in range(count)]
+    assert validate({"omega": f"linspace({values[0]}, {values[-1]}, {count})"}).omega == tuple(
+        values
+    )
+
+
+@given(
+    st.floats(1e-6, 1e6),
+    st.floats(0, 1),
+    st.integers(0, 2**32 - 1),
+    st.integers(2, 6),
+    st.floats(0, 1),
+)
+def test_values_survive_the_round_trip_through_a_path(alpha, omega, seed, L, identity):
+    given = {"alpha": alpha, "omega": omega, "time": alpha, "seeds": [seed], "init": "mixed"}
+    config = validate(given | {"mixing": uniform_plus_identity(L, identity)})
+    ((path, cell),) = paths.expand("training", grids.grid(config, "training"))
+    assert max(map(len, path.split("/"))) < 250
+    assert paths.parse("training", f"a b/{path}") == ("a b", cell)
+    for axis in ("alpha", "omega", "mixing"):
+        assert paths.decode(axis, cell[axis]) == getattr(config, axis)[0]
+    assert paths.decode_method(cell["method"])["time"] == config.time[0]
+    assert validate(yaml.safe_load(yaml.safe_dump(config.model_dump()))) == config
+
+
+@pytest.mark.parametrize(
+    "key, value, mend",
+    [
+        ("omgea", 0.3, "did you mean omega"),
+        ("omega", 1.5, "[0, 1]"),
+        ("omega", float("nan"), "finite"),
+        ("omega", "0,3", "decimal point, 0.3"),
+        ("omega", True, "not a number"),
+        ("alpha", [], "at least one"),
+        ("alpha", None, "at least one"),
+        ("alpha", "1:2:8", "linspace"),
+        ("alpha", {"start": 1}, "linspace"),
+        ("alpha", "linspace(1, 2, 1e12)", "1,000,000"),
+        ("seeds", 10**12, "1,000,000"),
+        ("seeds", [-1], "whole number"),
+        ("dim", 10.5, "whole number"),
+        ("init", "semantics", "did you mean semantic"),
+        ("batch", "colour", "choose from"),
+        ("mixing", [[0.5, 0.5], [1]], "square"),
+        ("mixing", [[0.5, 0.6], [0, 1]], "sum to 1"),
+        ("mixing", [[1.5, -0.5], [0, 1]], "negative"),
+        ("mixing", uniform_plus_identity(7), "2 to 6"),
+        ("student_rank", 4, "1 to 3"),
+        *[
+            ("study", name, "plain folder")
+            for name in ("../up", "a b", "$(id)", "<b>", "cells", "{x}", "a\n", None)
+        ],
+    ],
+)
+def test_a_fault_names_the_key_the_value_and_the_mend(key, value, mend):
+    with pytest.raises(InputError) as caught:
+        validate({key: value})
+    assert f"{key} = {repr(value)[:20]}" in str(caught.value) and mend in str(caught.value)
+
+
+def test_limits():
+    with pytest.raises(InputError, match="over the limit of 1,000,000"):
+        limits.check_size(validate({"alpha": "linspace(1, 2, 10000)", "seeds": 100_000}))
+    with pytest.raises(InputError, match="gives no sentence"):
+        limits.check_data(validate({"alpha": 0.01, "dim": 10}))
+    with pytest.raises(InputError, match="GB of memory"):
+        limits.check_data(validate({"dim": 10**6}), cluster=True)
+    limits.check_data(validate({"dim": 10**5}), cluster=True)
+
+
+def test_files_are_read_as_typed_and_layered_by_meaning(tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_bytes("\ufefflambda: 0.1\r\nalpha: 1:2:8\r\nd: 010\r\n".encode())
+    merged = read_file(path, yaml.SafeLoader)
+    found = layered(ROOT / "config.yaml", merged, [path], {})
+    assert (found["ridge"], found["alpha"], found["dim"]) == ("0.1", "1:2:8", "010")
+    assert layered(ROOT / "config.yaml", merged | {"ridge": 2}, [path], {"ridge": 2})["ridge"] == 2
+    with pytest.raises(InputError, match="same key"):
+        layered(ROOT / "config.yaml", {"ridge": 1, "lambda": 2}, [], {})
+
+
+def test_config_yaml_shows_every_default():
+    shown = read_file(ROOT / "config.yaml")
+    assert shown.keys() == Config.model_fields.keys() and validate(shown) == Config()
+
+
+def test_the_reference_page_is_current():
+    assert reference.table() in (ROOT / "docs" / "config.md").read_text(), "run make docs"
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("studies/*.yaml")), ids=lambda p: p.stem)
+def test_each_study_is_valid_and_documented(path):
+    config = validate(read_file(path))
+    limits.check_data(config)
+    assert config.study == path.stem and path.name in (ROOT / "docs" / "studies.md").read_text()
+
+
+@pytest.mark.parametrize("name", ["cpu", "cuda"])
+def test_conda_versions_follow_the_pip_pins(name):
+    pins = dict(re.findall(r"^(\S+)==(\S+)", (ROOT / "envs/requirements.txt").read_text(), re.M))
+    conda = re.findall(r"- (\w+)(?:-base)?==?(\S+)", (ROOT / f"envs/{name}.yaml").read_text())
+    assert len(conda) >= 5
+    assert all(pins[package] == version for package, version in conda if package != "python")

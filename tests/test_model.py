@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import torch
+
+from attnphase.baseline.fit import fit
+from attnphase.baseline.limit import limit_error
+from attnphase.model.attention import attention, positions, teacher_attention
+from attnphase.model.data import draw
+from attnphase.model.gaussian import smooth_rule, sobol_rule
+from attnphase.model.generalisation import linear_error, student_error
+from attnphase.model.mechanism import mechanism
+from attnphase.model.modules import Student, Teacher
+from attnphase.model.task import Task
+from helpers import uniform_plus_identity
+
+
+@pytest.mark.parametrize("L", [2, 3, 6])
+def test_positions_are_a_regular_simplex(L):
+    p = positions(L, 11)
+    np.testing.assert_allclose(p @ p.T, (L * np.eye(L) - 1) / (L - 1), atol=1e-12)
+
+
+def test_two_positions_are_the_papers():
+    np.testing.assert_allclose(positions(2, 16), [[0.25] * 16, [-0.25] * 16])
+
+
+def test_data_depend_on_the_seed_and_shape_alone():
+    first = draw(1, 40, 3, Task())
+    same = draw(1, 40, 3, Task(omega=0.9, ridge=1, student_rank=2, mixing=((1, 0), (0, 1))))
+    np.testing.assert_array_equal(first.tokens, same.tokens)
+    np.testing.assert_array_equal(first.Q_star, same.Q_star)
+    assert not np.allclose(first.tokens, draw(1, 40, 4, Task()).tokens)
+    np.testing.assert_allclose(draw(1, 40, 3, Task(sigma=1)).u, 2 * first.u, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        Task(),
+        Task(sigma=1, mixing=((0.3, 0.7), (0.8, 0.2))),
+        Task(mixing=uniform_plus_identity(3), student_rank=2, teacher_rank=2),
+    ],
+)
+@pytest.mark.parametrize("d", [3, 12])
+def test_exact_test_errors_match_a_sampled_test_set(task, d):
+    rng = np.random.default_rng(0)
+    Q_star, p = rng.normal(size=(d, task.teacher_rank)), positions(task.L, d)
+    Q = 0.5 * Q_star[:, :1] + 0.4 * rng.normal(size=(d, task.student_rank)) + p[:1].T
+    W = rng.dirichlet(np.ones(task.L), task.L)
+    x = torch.tensor(task.sigma * rng.normal(size=(300_000, task.L, d)))
+    y = Teacher(torch.tensor(Q_star), torch.tensor(task.A), task.omega)(x)
+    student = Student(torch.tensor(Q), torch.tensor(p))
+    cases = [
+        (student(x).detach(), student_error(Q, Q_star, p, task)),
+        (torch.tensor(W) @ x, linear_error(W, Q_star, task)),
+    ]
+    for f, exact in cases:
+        errors = ((y - f) ** 2).mean((1, 2)).numpy()
+        assert exact == pytest.approx(errors.mean(), abs=4 * errors.std() / len(errors) ** 0.5)
+
+
+@pytest.mark.parametrize("scale", [0.3, 0.5, 0.6, 1.0])
+def test_the_small_integral_is_good_to_three_in_a_thousand(scale):
+    def error(nodes, weights):
+        u, xi = scale * nodes.reshape(2, 2, 1, -1)
+        z = 0.7 * u + 0.4 * xi + np.array([0.2, -0.2])[:, None, None]
+        return ((attention(z) - teacher_attention(u, Task())) ** 2).sum((0, 1)) @ weights
+
+    reference = error(*sobol_rule(4, 2**19, scramble=5))
+    assert error(*smooth_rule(4, scale)) == pytest.approx(reference, rel=3e-3)
+
+
+def test_baseline_limit():
+    assert limit_error(Task()) == pytest.approx(0.00197138, rel=1e-5)
+    assert limit_error(Task(mixing=((1, 0), (0, 1)))) == pytest.approx(limit_error(Task()))
+
+
+def test_baseline_is_the_least_squares_fit():
+    task = Task(mixing=((0.3, 0.7), (0.8, 0.2)))
+    data = draw(2, 50, 0, task)
+    x = (data.tokens - data.p[:, None]).swapaxes(0, 1)
+    y = Teacher(torch.tensor(data.Q_star), torch.tensor(task.A), task.omega)(torch.tensor(x))
+    columns = [a.swapaxes(1, 2).reshape(-1, 2) for a in (x, y.numpy())]
+    np.testing.assert_allclose(fit(data, task)["W"], np.linalg.lstsq(*columns)[0].T, atol=1e-5)
+
+
+def test_mechanism_names():
+    names = [mechanism(a, b) for a, b in [(0.5, 0.1), (0.1, 0.5), (0.5, 0.5), (0.1, 0.1)]]
+    assert names == ["semantic", "positional", "mixed", "neither"]
+    assert mechanism(0.1, 0.01, cutoff=0.05) == "semantic"

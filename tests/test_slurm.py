@@ -1,0 +1,138 @@
+"""The SLURM profile on a real one-node cluster, which listens on loopback only."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+from helpers import ROOT, TINY, TRAINING, Project
+
+pytestmark = pytest.mark.xdist_group("slurm")
+QUICK = [
+    "--slurm-init-seconds-before-status-checks",
+    "1",
+    "--seconds-between-status-checks",
+    "1",
+    "--latency-wait",
+    "3",
+]
+PROFILE = ["--profile", ROOT / "profiles" / "slurm", *QUICK]
+ONE = TINY | {"seeds": 1, "init": "semantic"}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """The environment of a shell on the cluster."""
+    required = pytest.fail if os.environ.get("ATTNPHASE_REQUIRE_SLURM") else pytest.skip
+    if not shutil.which("slurmctld", path=os.environ["PATH"] + ":/usr/sbin"):
+        required("SLURM is not installed: Debian's slurmctld, slurmd, slurm-client and munge")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    script = ROOT / "tests" / "slurm-local.sh"
+    with tempfile.TemporaryDirectory() as folder:  # short: it holds Unix sockets
+        Path(folder).chmod(0o711)  # munged insists
+        env = os.environ | {"SLURM_LOCAL_PORT": str(port)}
+        started = subprocess.run([script, "start", folder], env=env, capture_output=True, text=True)
+        if started.returncode:
+            required(f"no local SLURM: {started.stderr}")
+        yield env | {"SLURM_CONF": f"{folder}/slurm.conf", "PATH": f"{folder}/bin:{env['PATH']}"}
+        subprocess.run([script, "stop", folder], env=env, check=True)
+
+
+@pytest.fixture
+def remote(project, cluster):
+    project.env = cluster
+    return project
+
+
+def jobs(project):
+    """What SLURM knows of the project's jobs, oldest first."""
+    lines = subprocess.check_output(["scontrol", "-o", "show", "jobs"], env=project.env, text=True)
+    found = [dict(x.split("=", 1) for x in line.split() if "=" in x) for line in lines.splitlines()]
+    ours = [job for job in found if job.get("WorkDir") == str(project.folder)]
+    return sorted(ours, key=lambda job: int(job["JobId"]))
+
+
+def wait_for_job(project, process):
+    while not jobs(project):
+        assert process.poll() is None
+        time.sleep(0.1)
+    return jobs(project)[0]["JobId"]
+
+
+def test_the_tables_are_those_of_a_local_run(remote, tmp_path):
+    targets = [f"results/s/{name}.csv" for name in ("theory", "training", "baseline")]
+    config = TINY | {"seeds": 1, "batch": ["init", "branch"]}
+    local = Project(tmp_path / "local")
+    local.run(*targets, config=config)
+    remote.run(*targets, *PROFILE, "--config", "omega=[0.3]", config=config)
+    for target in targets:
+        pd.testing.assert_frame_equal(remote.table(target), local.table(target))
+    assert [job["Partition"] for job in jobs(remote)] == ["cpu"] * 3  # tables stay local
+
+
+@pytest.mark.parametrize("form", ["gpu", "gres"])
+def test_cuda_cells_ask_for_a_gpu(remote, tmp_path, form):
+    profile = (ROOT / "profiles/slurm/config.yaml").read_text()
+    if form == "gres":  # the edit that the profile's comment describes
+        profile = (
+            profile.replace("    gpu: 1 ", "    # ")
+            .replace("# gpu: 0", "gpu: 0")
+            .replace("# gres:", "gres:")
+        )
+    (tmp_path / "config.yaml").write_text(profile)
+    options = ["--profile", tmp_path, *QUICK, "--retries", "0", "--keep-going"]
+    command = remote.command(
+        TRAINING, "results/s/baseline.csv", *options, config=ONE | {"device": "cuda"}
+    )
+    subprocess.run(
+        command, env=remote.env, capture_output=True, timeout=300
+    )  # the GPUs are stand-ins
+    by_partition = {job["Partition"]: job for job in jobs(remote)}
+    assert "gpu:1" in by_partition["gpu"][{"gpu": "TresPerJob", "gres": "TresPerNode"}[form]]
+    assert not any(
+        key.startswith("TresPer") and "gpu" in v for key, v in by_partition["cpu"].items()
+    )
+
+
+def test_a_cancelled_job_is_retried_with_more_and_ignores_an_edited_config(remote):
+    def partition(state):
+        subprocess.run(
+            ["scontrol", "update", "PartitionName=cpu", f"State={state}"],
+            env=remote.env,
+            check=True,
+        )
+
+    partition("DOWN")  # jobs wait in the queue
+    command = remote.command(TRAINING, *PROFILE, config=ONE)
+    with subprocess.Popen(command, env=remote.env, stderr=subprocess.DEVNULL) as process:
+        try:
+            first = wait_for_job(remote, process)
+            (remote.folder / "mine.yaml").write_text(
+                yaml.safe_dump(ONE | {"ridge": 0.5, "time": 1})
+            )
+            subprocess.run(["scancel", first], env=remote.env, check=True)
+        finally:
+            partition("UP")
+    assert process.returncode == 0
+    cancelled, retried = jobs(remote)
+    assert (cancelled["JobState"], cancelled["TimeLimit"], retried["TimeLimit"]) == (
+        "CANCELLED",
+        "00:11:00",
+        "00:22:00",
+    )
+    assert int(retried["MinMemoryNode"][:-1]) == 2 * int(cancelled["MinMemoryNode"][:-1])
+    (cell,) = remote.cells()
+    assert json.loads(cell.read_text())["settings"]["ridge"] == 0.01
+    assert remote.table()[["ridge", "time", "status"]].to_numpy().tolist() == [
+        [0.01, 750, "converged"]
+    ]

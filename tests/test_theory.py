@@ -1,0 +1,165 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from attnphase.model.attention import simplex
+from attnphase.model.task import Task
+from attnphase.theory import equations as eq
+from attnphase.theory import inner
+from attnphase.theory import solve as solver
+from attnphase.theory.inner_matrix import minimise_matrix
+from attnphase.theory.nodes import make_nodes
+from attnphase.theory.solve import describe, find, solve
+from attnphase.theory.stability import growth
+from attnphase.theory.state import State
+from helpers import uniform_plus_identity
+
+
+# From a separate solver on 2¹⁸ nodes, good to about 0.2%.
+@pytest.mark.parametrize(
+    "alpha, branch, q, m, theta, loss, error",
+    [
+        (0.5, "positional", 0.030736, 0.21941, 0, 0.001144, 0.003239),
+        (1, "semantic", 0.068086, 0, 0.094568, 0.002329, 0.002856),
+        (1, "neither", 0.067153, 0, 0, 0.002407, 0.003795),
+        (2, "semantic", 0.114821, 0, 0.15816, 0.003591, 0.001404),
+    ],
+)
+def test_reference_fixed_points(alpha, branch, q, m, theta, loss, error):
+    row = describe(solve(alpha, Task(), branch))
+    assert row["status"] == "converged"
+    assert [row["q"], row["m"], row["theta"]] == pytest.approx([q, m, theta], rel=0.01)
+    assert [row["train_loss"], row["test_error"]] == pytest.approx([loss, error], rel=0.003)
+    assert 0 < row["quadrature_error"] < 0.003 and row["residual"] < 2e-3
+    assert 0 < row["replicon"] < 1
+
+
+# From a separate solver on 2¹³ nodes, good to about 1%.
+@pytest.mark.parametrize(
+    "task, alpha, branch, expected",
+    [
+        (Task(student_rank=2), 3, "mixed", [0.00337, 0.00072, 0.161, 0.207]),
+        (Task(mixing=uniform_plus_identity(3, 0.25)), 2, "semantic", [0.00593, 0.00119, 0.197, 0]),
+    ],
+)
+def test_matrix_form(task, alpha, branch, expected):
+    point = find(alpha, task, branch, 2**13)
+    found = [point.values[k] for k in ("train_loss", "test_error", "theta", "m")]
+    assert point.status == "converged" and found == pytest.approx(expected, rel=0.01)
+
+
+def test_matrix_solver_agrees_with_the_two_token_one(monkeypatch):
+    pair = find(1.5, Task(), "semantic", 2**13).values
+    monkeypatch.setattr(inner, "minimise_pair", minimise_matrix(2, 1))
+    assert find(1.5, Task(), "semantic", 2**13).values == pytest.approx(pair, rel=1e-3)
+
+
+def test_gradient_is_the_derivative_of_the_potential():
+    """Away from any fixed point, with coupled columns."""
+    task = Task(student_rank=2, mixing=((0.3, 0.7), (0.8, 0.2)))
+    free = np.array([True, False]), np.array([True, True])
+    W = np.array([[0.3, 0.05], [0.05, 0.2]])
+    state = State(np.array([[0.2, -0.1]]), np.array([0.3, 0]), np.array([0.2, 0.1]), W, *free)
+    nodes, x = make_nodes(task, 2**9, True), state.pack()
+
+    def psi(state):
+        return eq.potential(task, state, eq.conjugates(2, task, state, nodes))
+
+    hats, h = eq.conjugates(2, task, state, nodes), 1e-4
+    slopes = [
+        (psi(state.unpack(x + e)) - psi(state.unpack(x - e))) / (2 * h) for e in h * np.eye(5)
+    ]
+    np.testing.assert_allclose(eq.gradient(task, state, hats), slopes, rtol=1e-3, atol=1e-8)
+    dW = h * np.array([[1, 0.5], [0.5, -1]])
+    change = (psi(replace(state, W=W + dW)) - psi(replace(state, W=W - dW))) / 2
+    assert (eq.gradient_W(state, hats) * dW).sum() == pytest.approx(change, rel=1e-3)
+
+
+@pytest.mark.parametrize("branch", ["positional", "semantic"])
+def test_the_papers_loss_is_stationary_in_all_eight_quantities(branch):
+    alpha, task = 2, Task()
+    point = find(alpha, task, branch, 2**15)
+    state, s2, K = point.saddle.state, task.sigma**2, simplex(2) @ simplex(2).T
+    hats = eq.conjugates(alpha, task, state, point.nodes)
+
+    def loss(q, theta, m, V, q_hat, theta_hat, m_hat, V_hat):
+        a = theta / task.sigma
+        s = np.sqrt(q - a**2 - s2 * m**2)
+        moved = replace(state, c=np.array([[m]]), a=np.array([a]), s=np.array([s]), W=np.eye(1) / V)
+        energy = eq.conjugates(alpha, task, moved, point.nodes).energy
+        N = s2 * q_hat + s2**2 * theta_hat**2 + m_hat**2 * (K * [[1, -1], [-1, 1]]).sum()
+        coupling = -(V_hat * q - q_hat * V) / 2 + 2 * m * m_hat + theta * theta_hat
+        return energy + coupling - N / (task.ridge + s2 * V_hat) / 2
+
+    values = point.values
+    overlaps = [values["q"], values["theta"], state.m[0, 0], 1 / state.W.item()]
+    x = np.array(
+        [*overlaps, hats.q_hat.item(), hats.theta_hat.item(), hats.m_hat[0, 0], hats.V_hat.item()]
+    )
+    assert loss(*x) == pytest.approx(values["train_loss"], rel=1e-5)
+    for step in np.diag(0.002 * x):
+        elasticity = (loss(*x + step) - loss(*x - step)) / 0.004 / values["train_loss"]
+        assert abs(elasticity) < 2e-3
+
+
+@pytest.mark.parametrize(
+    "alpha, task, branch",
+    [
+        (0.5, Task(), "semantic"),
+        (0.68, Task(), "semantic"),
+        (2, Task(omega=0), "positional"),
+        (1, Task(sigma=0.7), "positional"),
+        (5, Task(omega=1), "semantic"),
+        (1, Task(omega=0.1, mixing=((0.3, 0.7), (0.8, 0.2))), "positional"),
+    ],
+)
+def test_an_absent_branch_has_no_numbers(alpha, task, branch):
+    row = describe(solve(alpha, task, branch))
+    assert row["status"] == "absent" and "train_loss" not in row
+
+
+@pytest.mark.parametrize("alpha, task", [(0.1, Task(sigma=0.3)), (0.5, Task(ridge=0.1))])
+def test_weak_signals_give_q_zero(alpha, task):
+    point = solve(alpha, task, "neither")
+    assert (point.status, point.values["q"]) == ("converged", 0)
+    assert point.values["train_loss"] == pytest.approx(alpha * point.values["test_error"])
+    assert solve(alpha, task, "positional").status == "absent"
+
+
+@pytest.mark.parametrize(
+    "alpha, task, branch",
+    [
+        (3, Task(sigma=0.6), "semantic"),
+        (20, Task(), "neither"),
+        (0.01, Task(), "neither"),
+        (1.5, Task(ridge=0.001), "semantic"),
+        (20, Task(omega=1), "positional"),
+        (20, Task(omega=0, sigma=1, ridge=0.1), "semantic"),
+    ],
+)
+def test_corners_converge(alpha, task, branch):
+    point = solve(alpha, task, branch)
+    assert point.status == "converged" and point.values["q"] > 0
+
+
+def test_a_solve_that_stops_early_says_so(monkeypatch):
+    monkeypatch.setattr("attnphase.theory.saddle.bfgs", lambda f, x, H, *a, **k: (f(x) and x, H))
+    row = describe(solver.solve(2, Task(), "semantic"))
+    assert row["status"] == "not_converged" and row["residual"] > 2e-3
+
+
+def test_growth_factor_is_what_one_round_does_to_a_small_theta():
+    task, point = Task(), find(1, Task(), "neither", 2**14)
+    nodes = make_nodes(task, 2**19)
+    state = replace(point.saddle.state, a=np.array([0.016]), semantic=np.array([True]))
+    theta = eq.overlaps(task, eq.conjugates(1, task, state, nodes))[1].item()
+    factor = growth(1, task, point.saddle.state, nodes)["theta"]
+    assert factor == pytest.approx(theta / 0.008, rel=0.015)
+
+
+def test_the_largest_shape_converges():
+    task = Task(mixing=uniform_plus_identity(6), student_rank=3, teacher_rank=3)
+    point = find(3, task, "semantic", 2**8)
+    assert point.status == "converged" and point.saddle.state.rank == 3
+    assert np.ptp(point.saddle.state.a) < 0.1 * point.saddle.state.a.mean()  # columns are alike

@@ -1,0 +1,224 @@
+import numpy as np
+import pytest
+import torch
+
+from attnphase.baseline.fit import fit
+from attnphase.errors import InputError
+from attnphase.jobs import devices
+from attnphase.model.data import draw
+from attnphase.model.modules import Student, Teacher
+from attnphase.model.task import Task
+from attnphase.training import train as trainer
+from attnphase.training.backend import Backend
+from attnphase.training.method import Method
+from attnphase.training.picture import picture
+from attnphase.training.risk import Risk
+from attnphase.training.starts import starts
+from attnphase.training.train import train
+from helpers import uniform_plus_identity
+
+NUMPY = Backend()
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+TORCH = [Backend("cpu"), pytest.param(Backend("cuda"), marks=needs_cuda)]
+SHAPES = [
+    Task(mixing=((0.3, 0.7), (0.8, 0.2))),
+    Task(student_rank=3, teacher_rank=2),
+    Task(mixing=((0.5, 0.3, 0.2), (0, 1, 0), (0.1, 0.2, 0.7)), student_rank=2),
+]
+INFORMED = [(Task(), "positional"), (Task(), "semantic")]
+
+
+def column(results, name):
+    return [trained.row[name] for trained in results]
+
+
+def modules(data, task, Q):
+    x = torch.tensor((data.tokens - data.p[:, None]).swapaxes(0, 1))
+    y = Teacher(torch.tensor(data.Q_star), torch.tensor(task.A), task.omega)(x)
+    return Student(torch.tensor(Q.T), torch.tensor(data.p)), x, y
+
+
+@pytest.mark.parametrize("backend", [NUMPY, *TORCH])
+@pytest.mark.parametrize("task", SHAPES)
+def test_kernel_matches_autograd(task, backend):
+    data = draw(2, 30, 0, task)
+    Q = np.random.default_rng(0).normal(size=(task.student_rank, 30))
+    student, x, y = modules(data, task, Q)
+    value = student.risk(x, y, task.ridge)
+    value.backward()
+    risk, weights = Risk(data, [task], backend), backend.put(Q[None])
+    assert risk.value(weights)[0] == pytest.approx(value.item(), rel=1e-5)
+    np.testing.assert_allclose(backend.get(risk.gradient(weights))[0].T, student.Q.grad, atol=2e-6)
+
+
+@pytest.mark.parametrize("name, optimizer", [("gd", torch.optim.SGD), ("adam", torch.optim.Adam)])
+def test_steps_are_torchs(name, optimizer):
+    task = Task()
+    data = draw(2, 30, 0, task)
+    student, x, y = modules(data, task, starts("random", data, task, name)[0])
+    stepper = optimizer(student.parameters(), lr=0.02)
+    for _ in range(50):
+        stepper.zero_grad()
+        student.risk(x, y, task.ridge).backward()
+        stepper.step()
+    (ours,) = train(data, [(task, "random")], Method(name, step=0.02, steps=50), NUMPY)
+    np.testing.assert_allclose(ours.Q, student.Q.detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("alpha, task", [(0.5, Task()), (2, Task()), (1, Task(ridge=0.1))])
+def test_flow_follows_gd(alpha, task):
+    data, cells = (
+        draw(alpha, 200, 0, task),
+        [(task, i) for i in ("positional", "semantic", "random")],
+    )
+    flow, gd = (train(data, cells, Method(name), NUMPY) for name in ("flow", "gd"))
+    assert column(flow, "train_loss") == pytest.approx(column(gd, "train_loss"), rel=1e-3)
+    assert column(flow, "mechanism") == column(gd, "mechanism")
+
+
+def test_flow_finds_a_safe_step_where_the_papers_is_not():
+    task = Task(sigma=1, ridge=0.001)
+    data, cell = draw(100, 20, 0, task), [(task, "semantic")]
+    flow, best = (train(data, cell, Method(name), NUMPY)[0].row for name in ("flow", "lbfgs"))
+    assert flow["train_loss"] == pytest.approx(best["train_loss"], rel=1e-4)
+
+
+def test_a_divergence_is_reported_and_spares_the_batch():
+    cells = [(Task(ridge=100), "semantic"), (Task(), "semantic")]
+    bad, good = train(draw(1, 50, 0, Task()), cells, Method("gd"), NUMPY)
+    assert bad.row == {"status": "diverged"} and 0 < good.row["train_loss"] < 0.01
+
+
+def test_a_short_run_is_not_converged():
+    (short,) = train(draw(1, 100, 0, Task()), INFORMED[1:], Method(time=5), NUMPY)
+    assert short.row["status"] == "not_converged" and short.row["gradient"] > 1e-3
+
+
+def test_a_collapse_is_neither():
+    task = Task(ridge=0.1)
+    (end,) = train(draw(0.2, 200, 0, task), [(task, "semantic")], Method(), NUMPY)
+    assert (end.row["status"], end.row["mechanism"]) == ("converged", "neither")
+
+
+def test_batches_and_pieces_give_the_numbers_of_single_cells(monkeypatch):
+    data = draw(1.5, 200, 0, Task())
+    cells = [
+        (Task(omega=w, ridge=r), i)
+        for w, r in [(0.1, 0.01), (0.3, 0.02), (0.5, 0.01)]
+        for _, i in INFORMED
+    ]
+    alone = [train(data, [cell], Method(), NUMPY)[0] for cell in cells]
+    together = train(data, cells, Method(), NUMPY)
+    monkeypatch.setattr(trainer, "WORKSPACE", 200_000)
+    for results in (together, train(data, cells, Method(), NUMPY)):
+        for name, tolerance in [("train_loss", 1e-5), ("q", 1e-3), ("test_error", 1e-3)]:
+            assert column(results, name) == pytest.approx(column(alone, name), rel=tolerance)
+
+
+@pytest.mark.parametrize("backend", TORCH)
+@pytest.mark.parametrize(
+    "method",
+    [
+        Method(trajectory=True),
+        Method("gd", steps=200),
+        Method("adam", step=0.01, steps=200),
+        Method("lbfgs"),
+        Method("amp"),
+    ],
+)
+def test_torch_matches_numpy(backend, method):
+    data = draw(2, 100, 0, Task())
+    ours, torchs = (train(data, INFORMED, method, b) for b in (NUMPY, backend))
+    assert column(torchs, "train_loss") == pytest.approx(column(ours, "train_loss"), rel=1e-4)
+
+
+def test_flow_looks_at_the_host_only_now_and_then(monkeypatch):
+    from attnphase.training.flow import flow
+
+    looks, steps, get = [], [], Backend.get
+    monkeypatch.setattr(Backend, "get", lambda self, x: looks.append(len(steps)) or get(self, x))
+    data, backend = draw(1, 50, 0, Task()), Backend("cpu")
+    risk, start = Risk(data, [Task()], backend), backend.put(data.Q_star.T[None])
+    flow(risk, start, Method(), lambda *a: steps.append(1))
+    assert len(steps) > 8 and all(k % 8 == 0 for k in looks)
+
+
+def test_published_means_at_d_1000():
+    """Cui et al.'s mean and standard deviation over 24 seeds, at α = 2 and ω = 0.3."""
+    published = {
+        ("positional", "train_loss"): (0.004585, 0.000343),
+        ("positional", "test_error"): (0.003492, 0.000276),
+        ("semantic", "train_loss"): (0.003652, 0.000108),
+        ("semantic", "test_error"): (0.001443, 7.45e-05),
+        "baseline": (0.002006, 0.000161),
+    }
+    sets = [draw(2, 1000, seed, Task()) for seed in range(6)]
+    runs = [train(data, INFORMED, Method(), NUMPY) for data in sets]
+    ours = {"baseline": [fit(data, Task())["test_error"] for data in sets]}
+    for k, (_, init) in enumerate(INFORMED):
+        ours |= {
+            (init, name): [r[k].row[name] for r in runs] for name in ("train_loss", "test_error")
+        }
+    for key, (mean, deviation) in published.items():
+        assert np.mean(ours[key]) == pytest.approx(
+            mean, abs=3 * deviation * (1 / 6 + 1 / 24) ** 0.5
+        )
+
+
+@pytest.mark.parametrize(
+    "task, init, alpha",
+    [(Task(), "positional", 2), (Task(), "semantic", 2), (Task(student_rank=2), "mixed", 3)],
+)
+def test_message_passing_reaches_descents_loss(task, init, alpha):
+    data = draw(alpha, 500, 0, task)
+    amp, flow = (train(data, [(task, init)], Method(o), NUMPY)[0].row for o in ("amp", "flow"))
+    assert (amp["status"], amp["mechanism"]) == ("converged", init)
+    assert amp["train_loss"] == pytest.approx(flow["train_loss"], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "task, init, alpha, loss, theta, m",
+    [
+        (Task(student_rank=2), "mixed", 3, 0.00343, 0.159, 0.208),
+        (Task(mixing=uniform_plus_identity(3, 0.25)), "semantic", 2, 0.00603, 0.198, 0.012),
+    ],
+)
+def test_higher_rank_and_length(task, init, alpha, loss, theta, m):
+    """Against four seeds of a separate implementation; one seed's loss scatters by about 4%."""
+    runs = [train(draw(alpha, 1000, s, task), [(task, init)], Method(), NUMPY)[0] for s in range(4)]
+    assert set(column(runs, "mechanism")) == {init}
+    assert np.mean(column(runs, "train_loss")) == pytest.approx(loss, rel=0.08)
+    assert [np.mean(column(runs, k)) for k in ("theta", "m")] == pytest.approx(
+        [theta, m], abs=0.015
+    )
+
+
+def test_a_trajectory_runs_from_the_start_to_the_end():
+    (end,) = train(draw(2, 100, 0, Task()), INFORMED[:1], Method(trajectory=True), NUMPY)
+    path = end.row["trajectory"]
+    assert (path["t"][0], path["t"][-1]) == (0, 750) and path["t"] == sorted(path["t"])
+    assert (path["m"][0], path["m"][-1]) == pytest.approx((0.1, end.row["m"]))
+
+
+def test_the_plane_passes_through_both_minima():
+    drawn = picture(draw(2, 200, 0, Task()), Task())
+    zero, one = (np.abs(drawn["axis"] - x).argmin() for x in (0, 1))
+    for init, place in (("positional", (zero, one)), ("semantic", (one, zero))):
+        assert drawn["plane"][place] == pytest.approx(
+            drawn["students"][init]["train_loss"], rel=1e-5
+        )
+    own = {name: np.trace(S, axis1=1, axis2=2) for name, S in drawn["attention"].items()}
+    assert np.corrcoef(own["teacher"], own["semantic"])[0, 1] > 0.8
+
+
+def test_cuda_without_a_card_is_an_error(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(InputError, match="no CUDA device"):
+        devices.claim("cuda")
+
+
+def test_jobs_take_a_card_each_and_then_wait(tmp_path, monkeypatch):
+    assert [devices.lock_one(["a", "b"], tmp_path) for _ in range(2)] == [0, 1]
+    monkeypatch.setattr(devices.time, "sleep", lambda _: pytest.fail("waits"))
+    with pytest.raises(pytest.fail.Exception, match="waits"):
+        devices.lock_one(["a", "b"], tmp_path)

@@ -1,0 +1,217 @@
+"""A miniature study through real Snakemake."""
+
+import base64
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import torch
+
+import attnphase
+from attnphase import cli
+from attnphase.config.schema import FIGURES, OPTIMIZERS, validate
+from attnphase.config.sources import read_file
+from attnphase.figures.draw import KINDS, draw_all
+from attnphase.report.page import page
+from attnphase.study.outputs import figures
+from attnphase.training import optimizers
+from helpers import MINIATURE, ROOT, TINY, TRAINING
+
+shared = pytest.mark.xdist_group("miniature")
+
+
+def tables(project):
+    return attnphase.load_study(project.folder / "results" / "mini")
+
+
+@shared
+def test_it_shows_the_transition(miniature):
+    found = tables(miniature)
+    row, theory, training = found["thresholds"].iloc[0], found["theory"], found["training"]
+    assert (row.alpha_c, row.alpha_l) == pytest.approx((1.252, 1.493), rel=0.003)
+    assert row.alpha_semantic_onset_status == "not_requested"
+    assert theory[theory.is_global].branch.tolist() == ["positional", "semantic"]
+    assert theory[theory.status == "absent"].train_loss.isna().tolist() == [True]
+    assert len(training) == 12 and len(found["baseline"]) == 4
+    assert 0.5 < found["thresholds_measured"].alpha_c[0] < 2
+    assert found["baseline"].test_error_theory.tolist() == pytest.approx([0.00197138] * 4, rel=1e-5)
+
+
+@shared
+def test_the_api_gives_the_workflows_numbers(miniature):
+    rows = tables(miniature)["training"].set_index(["alpha", "seed", "init"])
+    student = attnphase.train(2, 0.3, "semantic", seed=1, d=200)
+    assert student.train_loss == pytest.approx(rows.train_loss[2, 1, "semantic"], rel=1e-5)
+    with pytest.raises(attnphase.InputError, match="omega has 2 values"):
+        attnphase.solve(1, [0.1, 0.2], "semantic")
+
+
+@shared
+def test_what_a_run_prints(miniature):
+    for expected in (
+        "25 cells",
+        "of one core",
+        "jobs done (100%)",
+        "1.25",
+        "Not converged:",
+        "report.html",
+    ):
+        assert expected in miniature.output
+    assert "wildcards:" not in miniature.output and "Finished jobid" not in miniature.output
+
+
+@shared
+def test_the_report_stands_alone(miniature):
+    folder = miniature.folder / "results" / "mini"
+    html, listed = (
+        (folder / "report.html").read_text(),
+        json.loads((folder / "figures/captions.json").read_text()),
+    )
+    images = re.findall(r'src="data:image/png;base64,([^"]+)"', html)
+    assert len(images) == len(listed) == html.count("<figcaption>") == 10
+    assert (
+        base64.b64decode(images[0]).startswith(b"\x89PNG") and "http" not in html.split("<img")[0]
+    )
+    for figure in listed:
+        assert (folder / "figures" / f"{figure['name']}.pdf").read_bytes().startswith(b"%PDF")
+    assert r"\toprule" in (folder / "thresholds.tex").read_text()
+
+
+@shared
+def test_text_stays_text_in_the_report(finished):
+    folder = finished.folder / "results" / "mini"
+    with (folder / "config.yaml").open("a") as file:
+        file.write("# <script>alert(1)</script>")
+    assert "<script>" not in page(folder, tables(finished))
+
+
+@shared
+def test_a_second_run_does_nothing_and_the_saved_config_is_the_same_study(miniature):
+    saved = read_file(miniature.folder / "results/mini/config.yaml")
+    assert validate(saved) == validate(MINIATURE)
+    assert {"attnphase", "code", "libraries", "hardware"} <= saved["provenance"].keys()
+    assert "Nothing to be done" in miniature.run(config=saved).stderr
+
+
+@shared
+def test_status_and_partial_tables(finished, capsys):
+    for kind in ("training", "theory", "threshold"):
+        min(finished.cells(kind)).unlink()
+    folder = finished.folder / "results" / "mini"
+    cli.main(["partial", str(folder)])
+    assert re.search(r"training +11 of 12", capsys.readouterr().out)
+    partial = attnphase.load_study(folder / "partial")
+    assert (partial["training"].status == "pending").sum() == 1 and partial[
+        "training"
+    ].partial.all()
+    assert partial["theory"].is_global.isna().sum() == 3
+    assert partial["thresholds"].alpha_c_status.tolist() == ["pending"]
+    shutil.rmtree(folder.parent / "cells")
+    cli.main(["partial", str(folder)])
+    assert set(attnphase.load_study(folder / "partial")["training"].status) == {"pending"}
+
+
+@shared
+def test_figures_for_one_point_mark_what_failed(miniature, tmp_path):
+    """One α and one seed, at two d and two λ, with failures everywhere."""
+    config = validate(MINIATURE | {"alpha": 2, "seeds": 1, "dim": [200, 400], "ridge": [0.01, 0.1]})
+    found = {}
+    for name, table in tables(miniature).items():
+        if name != "theory_scan":
+            table = table[
+                (table.get("alpha", table.omega * 0 + 2) == 2) & (table.get("seed", 0) == 0)
+            ]
+        for axis, value in (("dim", 400), ("ridge", 0.1)):
+            if axis in table:
+                table = pd.concat([table, table.assign(**{axis: value})], ignore_index=True)
+        found[name] = table
+    found["theory"].loc[0, "status"] = "not_converged"
+    found["training"].loc[1, "status"] = "not_converged"
+    found["training"].loc[0, ["status", "train_loss", "test_error", "m"]] = (
+        "diverged",
+        None,
+        None,
+        None,
+    )
+    first = {figure["kind"]: figure for figure in reversed(figures(config))}
+    (tmp_path / "transition_omega=0.9.png").touch()
+    (tmp_path / "mine.png").touch()
+    draw_all(list(first.values()), found, tmp_path / "captions.json")
+    assert {p.stem for p in tmp_path.glob("*.png")} == {
+        "mine",
+        *(f["name"] for f in first.values()),
+    }
+    one = {
+        k: t[(t.get("ridge", 0.01) == 0.01) & (t.get("dim", 200) == 200) & (t.omega > 0)]
+        for k, t in found.items()
+    }
+    labels = {text.get_text() for text in KINDS["transition"](one).legends[0].get_texts()}
+    assert {"theory did not converge", "a run did not converge", "diverged"} <= labels
+
+
+def test_every_name_in_the_config_is_implemented():
+    assert set(FIGURES) == KINDS.keys() and set(OPTIMIZERS) == optimizers.OPTIMIZERS.keys()
+
+
+def test_a_table_runs_only_its_own_jobs_and_config_matches_a_file(project):
+    project.run(TRAINING, config=TINY | {"lambda": "1e-1", "alpha": [1, 2]})
+    assert {p.name for p in (project.folder / "results/cells").iterdir()} == {"training"}
+    typed = ["Ridge=0.10", "alpha=linspace(1,2,2)", "init=[Semantic,positional]"]
+    assert "Nothing to be done" in project.run(TRAINING, "--config", *typed).stderr
+
+
+def test_a_bad_config_is_refused_without_a_traceback(project):
+    done = project.run("--config", "omgea=0.3", "alpha=0,5", check=False)
+    assert "did you mean omega" in done.stderr and "decimal point" in done.stderr
+    assert "Traceback" not in done.stderr and not (project.folder / "results").exists()
+
+
+def test_a_divergence_does_not_stop_the_sweep(project):
+    project.run(
+        TRAINING,
+        config=TINY
+        | {"optimizer": ["gd", "flow"], "gd_step": 500, "batch": ["optimizer", "init", "seed"]},
+    )
+    rows = project.table()
+    assert set(rows[rows.optimizer == "gd"].status) == {"diverged"}
+    assert rows[rows.optimizer == "flow"].train_loss.notna().tolist() == [True] * 4
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+def test_cuda_without_a_card_fails_in_the_job(project):
+    done = project.run(
+        TRAINING, config=TINY | {"device": "cuda", "seeds": 1, "init": "semantic"}, check=False
+    )
+    assert "finds no CUDA device" in done.stderr and not project.cells()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+def test_cuda_cells_match_the_cpus(project):
+    project.run(TRAINING)
+    on_cpu = project.table()
+    shutil.rmtree(project.folder / "results")
+    project.run(TRAINING, config=TINY | {"device": "cuda"})
+    assert set(project.table().device) == {"cuda"}
+    assert project.table().train_loss.tolist() == pytest.approx(
+        on_cpu.train_loss.tolist(), rel=1e-4
+    )
+
+
+def test_it_works_as_a_module(project):
+    (project.folder / "Snakefile").write_text(
+        f'module attn:\n    snakefile: "{ROOT}/Snakefile"\n    config: config["attn"]\n'
+        '    prefix: "sub"\n\nuse rule * from attn as attn_*\n'
+    )
+    project.source = project.folder
+    project.run(f"sub/{TRAINING}", config={"other": 1, "attn": TINY | {"batch": "init"}})
+    assert len(project.table(f"sub/{TRAINING}")) == 4
+
+
+def test_a_cpu_training_job_imports_numpy_alone():
+    code = "import sys; from attnphase.jobs import cells, devices, training; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "scipy", "numba", "pandas", "pydantic"} & set(loaded)
