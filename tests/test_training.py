@@ -111,7 +111,7 @@ def test_batches_and_pieces_give_the_numbers_of_single_cells(monkeypatch):
     together = train(data, cells, Method(), NUMPY)
     monkeypatch.setattr(trainer, "WORKSPACE", 200_000)
     for results in (together, train(data, cells, Method(), NUMPY)):
-        for name, tolerance in [("train_loss", 1e-5), ("q", 1e-3), ("test_error", 1e-3)]:
+        for name, tolerance in [("train_loss", 1e-6), ("q", 1e-5), ("test_error", 1e-5)]:
             assert column(results, name) == pytest.approx(column(alone, name), rel=tolerance)
 
 

@@ -16,7 +16,7 @@ _CHATTER = ("Select jobs to execute", "Execute ", "Finished jobid")
 def duration(seconds: float) -> str:
     for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
+            return f"{seconds / size:.1f} {unit}"
     return f"{seconds:.0f} s"
 
 
@@ -43,7 +43,7 @@ class Progress(logging.Filter):
         event = getattr(record, "event", None)
         if event == "progress":
             done, total, now = record.__dict__["done"], record.__dict__["total"], time.monotonic()
-            if done == total or now - self.shown > max(5, (now - self.began) / 20):
+            if done == total or now - self.shown > max(10, (now - self.began) / 20):
                 self.shown, share = now, 100 * done // total
                 line = f"  {done:,} of {total:,} jobs done ({share}%), {duration(now - self.began)}"
                 print(line, file=sys.stderr, flush=True)

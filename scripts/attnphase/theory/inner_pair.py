@@ -2,6 +2,9 @@
 
 With s₁ = S₁₁ = logistic(z₁(z₁ − z₂)) and s₂ = S₂₂ = logistic(z₂(z₂ − z₁)), the objective is
 (W/2) ‖z − μ‖² + σ² [(s₁ − T₁₁)² + (s₂ − T₂₂)²].
+
+Many descents advance in lockstep, one in each lane, so that the compiler can use vector
+instructions. A lane that finishes takes the next start.
 """
 
 import math
@@ -11,55 +14,75 @@ from numba import njit
 
 from attnphase.model.task import Array
 
+_inlined = njit(cache=True, fastmath=True, error_model="numpy", inline="always")
 
-@njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+LANES = 32
+# Offsets into one flat array: the point, its value, the Newton step and the share of it to try,
+# the problem (μ and T's diagonal), and the tries left.
+X, Y, VALUE, DX, DY, SHARE, MX, MY, T1, T2, LEFT = range(0, 11 * LANES, LANES)
+
+
+@_inlined
 def _logistic(x: float) -> float:
-    return 1.0 / (1.0 + math.exp(min(-x, 300.0)))
+    """To 10⁻¹¹, by e⁻ˣ = (e^(−x/256))²⁵⁶: a call to exp would stop the loop from vectorising."""
+    y = max(-30.0, min(30.0, x)) * (-1 / 256)
+    e = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * (1 / 120 + y * (1 / 720))))))
+    for _ in range(8):
+        e *= e
+    return 1.0 / (1.0 + e)
 
 
-@njit(cache=True, fastmath=True, error_model="numpy", inline="always")
-def _descend(
-    x: float, y: float, mx: float, my: float, t1: float, t2: float, w: float, kx: float, ky: float
-) -> tuple[float, float, float]:
-    """Damped Newton from (x, y) on the objective over σ², with w = W/σ².
+@_inlined
+def _advance(lane: Array, w: float) -> None:
+    """One try of damped Newton in every lane, on the objective over σ², with w = W/σ²."""
+    for i in range(LANES):
+        x = lane[X + i] + lane[SHARE + i] * lane[DX + i]
+        y = lane[Y + i] + lane[SHARE + i] * lane[DY + i]
+        s1, s2 = _logistic(x * (x - y)), _logistic(y * (y - x))
+        ex, ey, e1, e2 = x - lane[MX + i], y - lane[MY + i], s1 - lane[T1 + i], s2 - lane[T2 + i]
+        value = 0.5 * w * (ex * ex + ey * ey) + e1 * e1 + e2 * e2
 
-    Gives up, with an infinite value, on coming close to the known minimum (kx, ky).
-    """
-    s1, s2 = _logistic(x * (x - y)), _logistic(y * (y - x))
-    value = 0.5 * w * ((x - mx) ** 2 + (y - my) ** 2) + (s1 - t1) ** 2 + (s2 - t2) ** 2
-    for _ in range(100):
         d1, d2 = s1 * (1 - s1), s2 * (1 - s2)
-        g1, g2 = 2 * (s1 - t1) * d1, 2 * (s2 - t2) * d2
+        g1, g2 = 2 * e1 * d1, 2 * e2 * d2
         h1, h2 = 2 * d1 * d1 + g1 * (1 - 2 * s1), 2 * d2 * d2 + g2 * (1 - 2 * s2)
         a, b = 2 * x - y, 2 * y - x
-        gx, gy = w * (x - mx) + g1 * a - g2 * y, w * (y - my) - g1 * x + g2 * b
+        gx, gy = w * ex + g1 * a - g2 * y, w * ey - g1 * x + g2 * b
         hxx = w + h1 * a * a + h2 * y * y + 2 * g1
         hyy = w + h1 * x * x + h2 * b * b + 2 * g2
         hxy = -h1 * a * x - h2 * b * y - g1 - g2
-        lowest = 0.5 * (hxx + hyy) - math.sqrt(0.25 * (hxx - hyy) ** 2 + hxy * hxy)
+        lowest = 0.5 * (hxx + hyy) - math.sqrt(0.25 * (hxx - hyy) * (hxx - hyy) + hxy * hxy)
         shift = max(0.0, 1e-3 * w - 1.5 * lowest)
         hxx, hyy = hxx + shift, hyy + shift
         inverse = 1.0 / (hxx * hyy - hxy * hxy)
         dx, dy = (hxy * gy - hyy * gx) * inverse, (hxy * gx - hxx * gy) * inverse
-        size = dx * dx + dy * dy
-        if shift == 0.0:
-            if size < 1e-8 * (x * x + y * y) + 1e-30:
-                return x + dx, y + dy, value + 0.5 * (gx * dx + gy * dy)
-            if size < 0.01 and (x + dx - kx) ** 2 + (y + dy - ky) ** 2 < 4e-4:
-                return kx, ky, 1e300
-        reach = min(0.5, 1.5 / math.sqrt(x * x + y * y + 1e-9))  # the width of a step
-        step = 1.0 if size < reach * reach else reach / math.sqrt(size)
-        for _ in range(30):
-            nx, ny = x + step * dx, y + step * dy
-            s1, s2 = _logistic(nx * (nx - ny)), _logistic(ny * (ny - nx))
-            new = 0.5 * w * ((nx - mx) ** 2 + (ny - my) ** 2) + (s1 - t1) ** 2 + (s2 - t2) ** 2
-            if new <= value:
-                break
-            step *= 0.4
-        else:
-            break
-        x, y, value = nx, ny, new
-    return x, y, value
+        size, norm = dx * dx + dy * dy, x * x + y * y
+        # At most 0.5 long, and far out at most the width of a logistic's step.
+        share = min(1.0, 0.5 / math.sqrt(size * max(1.0, norm * (1 / 9)) + 1e-300))
+
+        better = value <= lane[VALUE + i] + 1e-14
+        last = 1.0 if better & (shift == 0.0) & (size < 1e-8 * norm + 1e-30) else 0.0
+        lane[X + i] = x + last * dx if better else lane[X + i]
+        lane[Y + i] = y + last * dy if better else lane[Y + i]
+        lane[VALUE + i] = value + last * 0.5 * (gx * dx + gy * dy) if better else lane[VALUE + i]
+        lane[DX + i] = dx if better else lane[DX + i]
+        lane[DY + i] = dy if better else lane[DY + i]
+        lane[SHARE + i] = share if better else 0.4 * lane[SHARE + i]
+        lane[LEFT + i] = (lane[LEFT + i] - 1.0) * (1.0 - last)
+
+
+@_inlined
+def _start(mu: Array, first: Array, kicks: Array, node: int, k: int) -> tuple[float, float, bool]:
+    """The node's k-th start, and whether it is its last."""
+    mx, my, count = mu[node, 0, 0], mu[node, 1, 0], kicks.shape[1]
+    # Far from the origin the logistics are steps, with a narrow minimum along each of them.
+    last = k == count + (3 if count and mx * mx + my * my > 4.0 else 0)
+    if k == 0:
+        return first[node, 0, 0], first[node, 1, 0], last
+    if k <= count:
+        return kicks[node, k - 1, 0], kicks[node, k - 1, 1], last
+    if k == count + 1:
+        return 0.5 * (mx + my), 0.5 * (mx + my), last
+    return (mx, 0.0, last) if k == count + 2 else (0.0, my, last)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -67,27 +90,31 @@ def minimise_pair(
     mu: Array, T: Array, W: Array, sigma2: float, first: Array, kicks: Array
 ) -> tuple[Array, Array, Array]:
     """See `inner.minimise`."""
-    n, count = len(mu), kicks.shape[1]
-    z, M, split = np.empty_like(mu), np.empty(n), np.zeros(n, np.bool_)
-    w = W[0, 0] / sigma2
-    for i in range(n):
-        mx, my, t1, t2 = mu[i, 0, 0], mu[i, 1, 0], T[i, 0, 0], T[i, 1, 1]
-        x, y, best = 1e9, 1e9, 1e300
-        # Far from the origin the logistics are steps, with a narrow minimum along each of them.
-        starts = 1 + count + (3 if count and mx * mx + my * my > 4.0 else 0)
-        for k in range(starts):
-            if k == 0:
-                nx, ny = first[i, 0, 0], first[i, 1, 0]
-            elif k <= count:
-                nx, ny = kicks[i, k - 1, 0], kicks[i, k - 1, 1]
-            elif k == count + 1:
-                nx = ny = 0.5 * (mx + my)
-            else:
-                nx, ny = (mx, 0.0) if k == count + 2 else (0.0, my)
-            nx, ny, value = _descend(nx, ny, mx, my, t1, t2, w, x, y)
-            if value < 1e300 and (nx - x) ** 2 + (ny - y) ** 2 > 1e-6:
-                split[i] = k > 0
-                if value < best:
-                    x, y, best = nx, ny, value
-        z[i, 0, 0], z[i, 1, 0], M[i] = x, y, sigma2 * best
+    n = len(mu)
+    z, M, split = np.zeros_like(mu), np.full(n, 1e300), np.zeros(n, np.bool_)
+    lane, owner = np.zeros(11 * LANES), np.full(LANES, -1)
+    node, k, busy = 0, 0, 0
+    while node < n or busy:
+        for i in range(LANES):
+            if lane[LEFT + i] > 0.0:
+                continue
+            j = owner[i]
+            if j >= 0:
+                apart = (lane[X + i] - z[j, 0, 0]) ** 2 + (lane[Y + i] - z[j, 1, 0]) ** 2
+                split[j] |= (M[j] < 1e300) & (apart > 1e-6)
+                if sigma2 * lane[VALUE + i] < M[j] * (1 - 1e-9):  # a tie keeps the first
+                    z[j, 0, 0], z[j, 1, 0], M[j] = (
+                        lane[X + i],
+                        lane[Y + i],
+                        sigma2 * lane[VALUE + i],
+                    )
+                owner[i], busy = -1, busy - 1
+            if node < n:
+                lane[X + i], lane[Y + i], last = _start(mu, first, kicks, node, k)
+                lane[MX + i], lane[MY + i] = mu[node, 0, 0], mu[node, 1, 0]
+                lane[T1 + i], lane[T2 + i] = T[node, 0, 0], T[node, 1, 1]
+                lane[VALUE + i], lane[SHARE + i], lane[LEFT + i] = 1e300, 0.0, 150.0
+                owner[i], busy = node, busy + 1
+                node, k = (node + 1, 0) if last else (node, k + 1)
+        _advance(lane, W[0, 0] / sigma2)
     return z, M, split

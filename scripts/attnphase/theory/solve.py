@@ -117,13 +117,14 @@ def _confirm(point: FixedPoint) -> FixedPoint:
     return replace(point, marginal=factor > 0.97)
 
 
-def with_errors(point: FixedPoint) -> FixedPoint:
+def by_scramble(point: FixedPoint) -> list[tuple[Saddle, Nodes]]:
     """Solve again on each independent scramble: their scatter is the quadrature error."""
-    rows = []
-    for k in range(SCRAMBLES):
-        nodes = point.nodes.scramble(k)
-        saddle = descend(point.alpha, point.task, point.saddle, nodes, tolerance=2e-3)
-        rows.append(_observe(point.task, saddle, nodes))
+    rules = [point.nodes.scramble(k) for k in range(SCRAMBLES)]
+    return [(descend(point.alpha, point.task, point.saddle, nodes, 2e-3), nodes) for nodes in rules]
+
+
+def with_errors(point: FixedPoint) -> FixedPoint:
+    rows = [_observe(point.task, saddle, nodes) for saddle, nodes in by_scramble(point)]
     return replace(point, replicas={k: np.array([row[k] for row in rows]) for k in TARGETS})
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from attnphase.model.task import Array, Task
 from attnphase.theory.branches import OVERLAPS, default_branches
-from attnphase.theory.nodes import SCRAMBLES
-from attnphase.theory.solve import FixedPoint, find, follow, node_counts, with_errors
+from attnphase.theory.solve import FixedPoint, by_scramble, find, follow, node_counts, with_errors
 from attnphase.theory.stability import growth
 
 RUNGS = (0.01, 0.03, 0.1, 0.2, 0.3, 0.45, 0.7, 1.0, 1.4, 2.0, 3.0, 4.5, 7.0, 10.0, 14.0, 20.0)
@@ -76,9 +75,9 @@ def read_growth(point: FixedPoint | None, name: str, errors: bool) -> Reading | 
     """The growth factor of `name` minus 1, where it is defined."""
     if point is None or point.saddle.state.rank == 0:
         return None
-    rules = [point.nodes, *(point.nodes.scramble(k) for k in range(SCRAMBLES * errors))]
-    values = [growth(point.alpha, point.task, point.saddle.state, n)[name] - 1 for n in rules]
-    return Reading(values[0], np.array(values[1:]), (point,))
+    solved = [(point.saddle, point.nodes), *(by_scramble(point) if errors else [])]
+    values = [growth(point.alpha, point.task, s.state, nodes)[name] - 1 for s, nodes in solved]
+    return Reading(values[0], np.nan_to_num(values[1:], nan=-1.0), (point,))
 
 
 def positive(reading: Reading | None) -> bool:

@@ -1,8 +1,8 @@
 """Gradient flow dQ/dt = −∇R, by the second-order Runge–Kutta–Chebyshev method.
 
 A step of s stages is stable for a time that grows as s², so few gradients cover a long time
-(Sommeijer, Shampine and Verwer, 1998). Each cell sets its own step from its own error estimate,
-which also finds the stability limit; its path does not depend on the rest of the batch.
+(Sommeijer, Shampine and Verwer, 1998). Each cell sets its own step, from its own error estimate
+and its own top curvature, so its path does not depend on the rest of the batch.
 """
 
 from functools import cache
@@ -15,6 +15,7 @@ from attnphase.training.method import Method, Watch
 from attnphase.training.risk import Risk
 
 TOLERANCE = 5e-3  # on the error of one step, relative to ‖Q‖
+SAFETY = 0.5  # s stages are stable up to h × curvature = 0.6 (s² − 1)
 MAX_STEPS = 20_000
 
 
@@ -23,11 +24,17 @@ def flow(risk: Risk, Q: Tensor, method: Method, watch: Watch) -> Tensor:
     xp, backend = risk.xp, risk.backend
     final, cells = xp.full_like(Q, np.nan), np.arange(len(Q))
     G = risk.gradient(Q)
-    t = xp.zeros_like(risk.ridge)
+    t, stiffest = xp.zeros_like(risk.ridge), G
     h = 0.1 * _size(Q) / (_norm(G) + risk.ridge * _size(Q))
     for step in range(MAX_STEPS):
+        # An unstable step would amplify rounding. Power iteration tracks the limit.
+        if step % 2 == 0:
+            stiffest = (
+                risk.gradient(Q + stiffest * (0.01 * _size(Q) / (_norm(stiffest) + 1e-20))) - G
+            )
+        safe = SAFETY * (stages(step) ** 2 - 1) * 0.01 * _size(Q) / (_norm(stiffest) + 1e-30)
         left = method.time - t
-        h = xp.minimum(h, left)
+        h = xp.minimum(xp.minimum(h, safe + 1e-11), left)
         new_Q = _step(risk, Q, G, h, stages(step))
         new_G = risk.gradient(new_Q)
         error = _norm(0.8 * (Q - new_Q) - 0.4 * h * (G + new_G)) / (TOLERANCE * _size(Q))
@@ -47,7 +54,7 @@ def flow(risk: Risk, Q: Tensor, method: Method, watch: Watch) -> Tensor:
                 if not going.any():
                     break
                 cells, risk = cells[going], risk.select(np.flatnonzero(going))
-                Q, G, t, h = (array[backend.put(going)] for array in (Q, G, t, h))
+                Q, G, t, h, stiffest = (x[backend.put(going)] for x in (Q, G, t, h, stiffest))
     return final
 
 

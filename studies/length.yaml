@@ -1,0 +1,11 @@
+# Two, three and four tokens, with A = 0.8/L + 0.2 I.
+study: length
+alpha: [0.25, 0.5, 1, 1.5, 2]
+omega: 0.3
+mixing:
+  - [[0.6, 0.4], [0.4, 0.6]]
+  - [[7/15, 4/15, 4/15], [4/15, 7/15, 4/15], [4/15, 4/15, 7/15]]
+  - [[0.4, 0.2, 0.2, 0.2], [0.2, 0.4, 0.2, 0.2], [0.2, 0.2, 0.4, 0.2], [0.2, 0.2, 0.2, 0.4]]
+batch: [init, seed, branch]
+boundaries: false
+figures: [transition, comparison]

@@ -1,0 +1,7 @@
+# The paper's slice in σ.
+study: sigma
+omega: 0.3
+sigma: [0.3, 0.5, 0.7]
+seeds: 8
+batch: [init, seed, branch]
+figures: [transition, comparison]
