@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from attnphase.figures.curves import Curves, Tables
 from attnphase.figures.style import ALPHA, COLOURS, legend, panels, points, shades
 from attnphase.tables.measured import lowest
-from attnphase.tables.text import SYMBOLS
+from attnphase.tables.text import SYMBOLS, short
 
 _VALUES = {
     "train_loss": "training loss",
@@ -29,13 +29,15 @@ def comparison(tables: Tables) -> Figure:
         for a in SYMBOLS
         if a not in ("alpha", "dim") and a in training and training[a].nunique() > 1
     )
-    values = sorted(training[axis].unique(), key=lambda x: (len(x), x) if isinstance(x, str) else x)
+    values = sorted(
+        training[axis].unique(), key=lambda x: (x.count("["), x) if isinstance(x, str) else x
+    )
     figure, axes = panels(2, 2, size=(3.6, 2.6), sharex=True)
     for k, (value, colour) in enumerate(zip(values, shades(len(values)), strict=True)):
         part = {name: t[t[axis] == value] if axis in t else t for name, t in tables.items()}
         curves, best = Curves(part), lowest(part["training"], ["alpha", "seed"]).reset_index()
         # A small offset keeps equal results from hiding one another.
-        shift = 0.012 * np.ptp(curves.alpha) * (k - (len(values) - 1) / 2) * (axis == "method")
+        shift = 0.025 * np.ptp(curves.alpha) * (k - (len(values) - 1) / 2) * (axis == "method")
         for ax, name in zip(axes, _VALUES, strict=True):
             curves.draw(ax, name, colour=COLOURS["neither"] if axis == "method" else colour)
             label = _label(axis, value, [str(other) for other in values])
@@ -53,15 +55,16 @@ def comparison(tables: Tables) -> Figure:
         limit = part["baseline"].test_error_theory.iloc[0]
         axes[-1].axhline(limit, ls="--", lw=0.8, color=colour if own else COLOURS["baseline"])
     axes[-1].plot([], [], "--", lw=0.8, color=COLOURS["baseline"], label="baseline, limit")
+    axes[-1].plot([], [], lw=1.8, color=COLOURS["neither"], label="state evolution")
     axes[-1].set(yscale="log", xlabel=ALPHA)
     axes[-2].set(xlabel=ALPHA)
     legend(figure, 4)
     return figure
 
 
-def _label(axis: str, value: object, values: list[str]) -> str:
+def _label(axis: str, value: str | float, values: list[str]) -> str:
     if axis == "mixing":
         lengths = [len(json.loads(text)) for text in values]
         if len(set(lengths)) == len(lengths):
             return f"$L$ = {len(json.loads(str(value)))}"
-    return str(value).replace("_", " ") if axis == "method" else f"{SYMBOLS[axis][1]} = {value}"
+    return short(value) if axis == "method" else f"{SYMBOLS[axis][1]} = {short(value)}"

@@ -10,6 +10,7 @@ from scipy.interpolate import PchipInterpolator
 
 from attnphase.figures.style import COLOURS, LINES, flag
 from attnphase.model.task import Array
+from attnphase.tables.theory import VALUES
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -23,7 +24,7 @@ class Curves:
         grid = self.cells.alpha.unique()
         # A coarser point right beside an accurate one would only add a wiggle.
         scan = scan[[np.abs(np.log(grid / alpha)).min() > 0.04 for alpha in scan.alpha]]
-        self.known = pd.concat([self.cells, scan]).sort_values("alpha")
+        self.known = pd.concat([self.cells, scan], ignore_index=True).sort_values("alpha")
         low, high = grid.min(), grid.max()
         if low == high:
             marks = self.thresholds[["alpha_c", "alpha_l"]].dropna().tolist()
@@ -31,6 +32,21 @@ class Curves:
         inside = self.known.alpha[self.known.alpha.between(low, high)]
         self.alpha = np.union1d(np.linspace(low, high, 500), inside)
         self.branches = list(self.cells.branch.unique())
+        if self.thresholds.alpha_c_status == "continuous":
+            self._join_at(self.thresholds.alpha_c)
+
+    def _join_at(self, alpha_c: float) -> None:
+        """At a continuous α_c the branch with θ starts on the one without."""
+        blind = ["positional", "neither"]
+        start = {k: np.interp(alpha_c, self.alpha, self.best(k, blind)) for k in VALUES}
+        if np.isfinite(start["q"]) and self.alpha[0] < alpha_c < self.alpha[-1]:
+            branch = "mixed" if start["m"] > 0 else "semantic"
+            near = (self.known.branch == branch) & (self.known.alpha < 1.04 * alpha_c)
+            row = start | {"alpha": alpha_c, "branch": branch, "status": "converged"}
+            self.known = pd.concat(
+                [self.known[~near], pd.DataFrame([row])], ignore_index=True
+            ).sort_values("alpha")
+            self.alpha = np.union1d(self.alpha, [alpha_c])
 
     def along(self, branch: str, name: str) -> Array:
         """A value on one branch; NaN where the branch is absent or has not converged."""
@@ -39,8 +55,9 @@ class Curves:
         y = np.full_like(self.alpha, np.nan)
         for _, run in rows[good].groupby((~good).cumsum()[good]):
             if len(run) > 1:
-                line = PchipInterpolator(run.alpha, run[name], extrapolate=False)(self.alpha)
-                y = np.where(np.isnan(line), y, line)
+                # In the square, since an overlap grows from its onset as a square root.
+                square = PchipInterpolator(run.alpha, run[name] ** 2, extrapolate=False)(self.alpha)
+                y = np.where(np.isnan(square), y, np.sqrt(square.clip(0)))
         return y
 
     def best(self, name: str, branches: list[str]) -> Array:
@@ -50,12 +67,25 @@ class Curves:
         return np.choose(losses.argmin(0), [self.along(b, name) for b in present])
 
     def lowest(self) -> Array:
-        """The global minimum's branch at each α. The located α_c says where θ appears."""
+        """The global minimum's branch at each α, or "" if unknown. θ appears at the located α_c."""
         losses = np.nan_to_num([self.along(b, "train_loss") for b in self.branches], nan=np.inf)
         if pd.notna(self.thresholds.alpha_c):
             has_theta = np.isin(self.branches, ["semantic", "mixed"])[:, None]
             losses = losses + (has_theta != (self.alpha >= self.thresholds.alpha_c))
-        return np.array(self.branches)[losses.argmin(0)]
+        names = np.array(self.branches)[losses.argmin(0)]
+        # A branch that is lowest at its first or last known α may be so some way beyond it.
+        known = self.known.alpha.unique()
+        for k in np.flatnonzero(names[1:] != names[:-1]):
+            sides = losses[losses[:, k : k + 2].argmin(0), k : k + 2]
+            lo, hi = known[known <= self.alpha[k]], known[known > self.alpha[k]]
+            if (
+                np.isinf(sides).any()
+                and len(lo)
+                and len(hi)
+                and not lo[-1] <= self.thresholds.alpha_c <= hi[0]
+            ):
+                names[(lo[-1] < self.alpha) & (self.alpha < hi[0])] = ""
+        return names
 
     def draw(
         self, ax: Axes, name: str, branches: list[str] | None = None, colour: Any = None

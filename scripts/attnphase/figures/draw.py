@@ -22,7 +22,7 @@ from attnphase.figures.curves import Tables
 from attnphase.figures.style import use_theme
 from attnphase.files import atomic, write_text
 from attnphase.tables.cells import columns_for
-from attnphase.tables.text import SYMBOLS
+from attnphase.tables.text import SYMBOLS, short
 
 KINDS: dict[str, Callable[[Tables], Figure]] = {
     "transition": transition.transition,
@@ -79,7 +79,7 @@ def _title(where: Mapping[str, Any], training: pd.DataFrame) -> str:
             if training.mixing.nunique() > 1 or value != "[[0.6, 0.4], [0.4, 0.6]]":
                 parts.append(f"A = {value}" if len(value) < 40 else f"L = {len(json.loads(value))}")
         elif axis == "method":
-            parts.append(value.replace("_", " "))
+            parts.append(short(value))
         elif not axis.endswith("rank") or value > 1:
             parts.append(f"{SYMBOLS[axis][0]} = {value:g}")
     return ", ".join(parts)

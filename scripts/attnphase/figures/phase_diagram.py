@@ -19,7 +19,7 @@ def phase_diagram(tables: Tables) -> Figure:
     threshold does not exist or lies beyond the search; shading between the ω of the grid is
     interpolated.
     """
-    figure, (ax,) = panels(1, size=(6.2, 3.9))
+    figure, (ax,) = panels(1, size=(7.2, 4.4))
     rows, theory = tables["thresholds"].sort_values("omega"), tables["theory"]
     found = rows[list(LINES)].to_numpy(float)
     low = 0.5 * np.nanmin([*found.ravel(), 0.5])
@@ -34,7 +34,7 @@ def phase_diagram(tables: Tables) -> Figure:
     onset = np.fmin(onset, alpha_c)
     regions = [
         (low, onset, left, 0.15, names),
-        (onset, alpha_c, left, 0.35, "the same, with a semantic local minimum"),
+        (onset, alpha_c, left, 0.35, "… with a semantic local minimum"),
         (alpha_c, alpha_l, COLOURS[right], 0.2, f"{right}, loses to the baseline"),
         (alpha_l, high, COLOURS[right], 0.45, f"{right}, beats the baseline"),
     ]
@@ -60,10 +60,12 @@ def phase_diagram(tables: Tables) -> Figure:
 def _edge(rows: pd.DataFrame, name: str, omega: Array, high: float) -> Array:
     """A threshold at every ω; the right edge of the figure where there is none."""
     beyond = rows[f"{name}_status"].isin(["never", "beyond_range"])
-    alpha = rows[name].mask(beyond, high).to_numpy(float)
+    alpha, at = rows[name].mask(beyond, high).to_numpy(float), rows.omega.to_numpy()
+    limit = rows.omega_limit.iloc[0]
+    if name == "alpha_l" and at[0] < limit < at[-1] and limit not in at:  # where α_l diverges
+        k = np.searchsorted(at, limit)
+        alpha, at = np.insert(alpha, k, high), np.insert(at, k, limit)
     known = np.isfinite(alpha)
     if known.sum() < 2:
         return np.full_like(omega, alpha[known][0] if known.any() else np.nan)
-    return np.exp(
-        PchipInterpolator(rows.omega[known], np.log(alpha[known]), extrapolate=False)(omega)
-    )
+    return np.exp(PchipInterpolator(at[known], np.log(alpha[known]), extrapolate=False)(omega))

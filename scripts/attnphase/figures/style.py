@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
@@ -43,7 +44,8 @@ def panels(
 
 def shades(count: int) -> list[Any]:
     """Colours for the values of an axis, apart from those of the mechanisms."""
-    return list(sns.color_palette("rocket_r", count + 1)[1:])
+    palette = sns.color_palette("rocket", as_cmap=True)
+    return [palette(x) for x in np.linspace(0.8, 0.1, count)]
 
 
 def points(

@@ -11,7 +11,7 @@ import pandas as pd
 from attnphase.cells import paths, store
 
 # The columns that tell tasks apart, and those that tell trainings of one task apart.
-MODEL = ["sigma", "mixing", "tokens", "student_rank", "teacher_rank"]
+MODEL = ["sigma", "tokens", "mixing", "student_rank", "teacher_rank"]
 TASK = ["omega", "sigma", "ridge", *MODEL[1:]]
 RUN = ["dim", "optimizer", "time", "method"]
 _ORDER = [

@@ -23,15 +23,15 @@ def lowest(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 def loss_gap(runs: pd.DataFrame, keys: list[str]) -> pd.Series | None:
     """The positional start's loss minus the semantic start's; None without both.
 
-    The gap is 0 where the positional start has also ended semantic: there is then one minimum,
-    and the sign of what remains is noise.
+    Where the positional start has also ended semantic, it cannot count for the positional
+    minimum: a negative gap is noise there, would fake a later crossing, and is set to 0.
     """
     positional, semantic = runs[runs.init == "positional"], runs[runs.init.isin(_MEANING)]
     if positional.empty or semantic.empty:
         return None
     a, b = lowest(positional, keys), lowest(semantic, keys)
     gap = a.train_loss - b.train_loss
-    return gap.mask(a.mechanism.isin(_MEANING) & (a.mechanism == b.mechanism), 0.0)
+    return gap.mask(a.mechanism.isin(_MEANING) & (a.mechanism == b.mechanism) & (gap < 0), 0.0)
 
 
 def with_baseline(runs: pd.DataFrame, baseline: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Tables for people: the thresholds as text or LaTeX, and the summary of a run."""
 
 import math
+import re
 from collections.abc import Mapping
 
 import pandas as pd
@@ -37,6 +38,13 @@ def with_error(value: float, error: float, status: str) -> str:
     return text if status == "found" else f"{text} ({status})"
 
 
+def short(value: str | float) -> str:
+    """An axis's value as a label. A matrix keeps three decimals."""
+    if isinstance(value, str):
+        return re.sub(r"(\.\d{3})\d+", r"\1", value) if value[0] == "[" else value.replace("_", " ")
+    return f"{value:g}"
+
+
 def readable(frame: pd.DataFrame, latex: bool = False) -> pd.DataFrame:
     """A table of thresholds with one column for each, and ω with the axes that vary."""
     shown = {}
@@ -48,7 +56,7 @@ def readable(frame: pd.DataFrame, latex: bool = False) -> pd.DataFrame:
         elif (
             name in TASK + RUN and name in frame and (name == "omega" or frame[name].nunique() > 1)
         ):
-            shown[symbols[latex]] = [x if isinstance(x, str) else f"{x:g}" for x in frame[name]]
+            shown[symbols[latex]] = [short(x) for x in frame[name]]
     if "not_converged" in frame:
         shown["not converged"] = [
             f"{a} of {b}" for a, b in zip(frame.not_converged, frame.runs, strict=True)
