@@ -119,7 +119,10 @@ def test_an_absent_branch_has_no_numbers(alpha, task, branch):
     assert row["status"] == "absent" and "train_loss" not in row
 
 
-@pytest.mark.parametrize("alpha, task", [(0.1, Task(sigma=0.3)), (0.5, Task(ridge=0.1))])
+@pytest.mark.parametrize(
+    "alpha, task",
+    [(0.1, Task(sigma=0.3)), (0.5, Task(ridge=0.1)), (1, Task(omega=1, mixing=((0.5, 0.5),) * 2))],
+)
 def test_weak_signals_give_q_zero(alpha, task):
     point = solve(alpha, task, "neither")
     assert (point.status, point.values["q"]) == ("converged", 0)

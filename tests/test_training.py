@@ -214,7 +214,7 @@ def test_the_plane_passes_through_both_minima():
 def test_cuda_without_a_card_is_an_error(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(InputError, match="no CUDA device"):
-        devices.claim("cuda")
+        devices.claim.__wrapped__("cuda")
 
 
 def test_jobs_take_a_card_each_and_then_wait(tmp_path, monkeypatch):

@@ -5,12 +5,14 @@ import os
 import tempfile
 import time
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from attnphase.errors import InputError
 from attnphase.training.backend import Backend
 
 
+@cache  # a second claim would wait for this process's own lock
 def claim(device: str) -> Backend:
     """NumPy for `cpu`; for `cuda`, a card that this process holds until it ends."""
     if device == "cpu":

@@ -4,12 +4,15 @@ It loads the package from beside itself, so that a conda environment needs no co
 none of the host's libraries.
 """
 
+import gc
+import os
 import sys
 from importlib import import_module, util
 from pathlib import Path
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     here = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != here]
     spec = util.spec_from_file_location("attnphase", here.parent / "__init__.py")
@@ -22,6 +25,10 @@ def main() -> None:
         import_module(f"attnphase.jobs.{sys.argv[1]}").main(*sys.argv[2:])
     except InputError as error:
         sys.exit(f"attnphase: {error}")
+    # All files are closed. Tearing the libraries down would be a tenth of a short job.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
 
 
 if __name__ == "__main__":

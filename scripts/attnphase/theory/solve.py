@@ -65,7 +65,7 @@ def solve(alpha: float, task: Task, branch: str) -> FixedPoint:
     while point.status != "absent":
         point = with_errors(point)
         errors, values = point.errors, point.values
-        excess = max(errors[k] / (TARGETS[k] * values[k]) for k in TARGETS if values[k] > 0)
+        excess = max(_relative(errors[k], values[k]) / TARGETS[k] for k in TARGETS)
         hopeless = point.saddle.residual > 0.1 and point.count > count  # more nodes did not help
         if point.count >= most or hopeless or (excess <= 1 and point.status == "converged"):
             if any(values[name] < 2 * errors[name] for name in OVERLAPS[branch]):
@@ -145,13 +145,17 @@ def describe(point: FixedPoint) -> dict[str, object]:
             "V": float(np.diag(np.linalg.inv(state.W)).mean()) if state.rank else None,
             "active_rank": state.rank,
             "residual": point.saddle.residual,
-            "quadrature_error": max(errors[k] / v for k, v in point.values.items() if v > 0),
+            "quadrature_error": max(_relative(errors[k], v) for k, v in point.values.items()),
             "replicon": smooth,
             "two_minima_share": two_minima,
             "inner_jumps": two_minima > 0,
             **{f"{k}_growth": v for k, v in factors.items() if k not in OVERLAPS[point.branch]},
         }
     )
+
+
+def _relative(error: float, value: float) -> float:
+    return error / value if value > 0 else 0.0
 
 
 def _settle(

@@ -43,7 +43,7 @@ def _alpha_c(land: Landscape) -> Threshold:
 def _alpha_l(land: Landscape, critical: Threshold) -> Threshold:
     """With θ = 0 attention is independent of the teacher's and cannot win, so α_l ≥ α_c."""
     if critical.status in ("beyond_range", "failed", "never"):
-        return Threshold("failed" if critical.status == "failed" else "beyond_range")
+        return Threshold(critical.status)
 
     def advantage(alpha: float, count: int, errors: bool) -> Reading | None:
         point = land.best(land.with_theta, alpha, count)
