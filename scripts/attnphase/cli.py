@@ -23,6 +23,12 @@ configfile: Path(workflow.basedir) / "config.yaml"
 
 
 include: attnphase.snakefile()
+
+
+rule study:
+    default_target: True
+    input:
+        rules.all.input,
 """
 
 

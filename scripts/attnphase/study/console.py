@@ -10,7 +10,7 @@ from attnphase.study import costs, grids
 from attnphase.study.rules import Study
 
 _ROUTINE = {"job_info", "job_started", "job_finished", "resources_info", "run_info"}
-_CHATTER = ("Select jobs to execute", "Execute ", "Finished jobid")
+_CHATTER = ("Select jobs to execute", "Execute ", "Finished jobid", "Activating conda")
 
 
 def duration(seconds: float) -> str:
