@@ -137,7 +137,12 @@ def threshold_line(ax: Axes, thresholds: pd.DataFrame, name: str, **options: Any
             else {"ls": "", "ms": 3}
         )
         ax.errorbar(
-            run[name], run.omega, xerr=run[f"{name}_err"], marker=".", color=style["color"], **lone
+            run[name],
+            run.omega,
+            xerr=run[f"{name}_err"],
+            marker="d" if name == "alpha_l" and len(run) == 1 else ".",
+            color=style["color"],
+            **lone,
         )
     failed = rows.omega[rows[f"{name}_status"] == "failed"]
     flag(

@@ -1,12 +1,17 @@
 """Rough costs of a grid of cells, for resource requests and the opening message."""
 
 import math
+import os
 from statistics import fmean
 
 from attnphase.cells.paths import Grid, decode, decode_method
 
 _START_UP = {"training": 0.3, "baseline": 0.25, "picture": 0.3}  # seconds; theory loads numba too
-_SEARCH = {"theory": 0.7, "threshold": 10.0, "boundary": 10.0, "limit": 8.0}
+_SEARCH = {"theory": 0.3, "threshold": 5.0, "boundary": 5.0, "limit": 4.0}
+
+
+def machine_gb() -> float:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
 
 
 def token_bytes(alpha: float, d: int, L: int) -> int:
@@ -28,7 +33,7 @@ def memory_mb(kind: str, grid: Grid) -> int:
 
 
 def start_up(kind: str) -> float:
-    return _START_UP.get(kind, 1.5)
+    return _START_UP.get(kind, 1.2)
 
 
 def seconds(kind: str, grid: Grid, shared: bool = False) -> float:
@@ -37,7 +42,7 @@ def seconds(kind: str, grid: Grid, shared: bool = False) -> float:
     lengths = [len(decode("mixing", A)) for A in grid["mixing"]]
     sizes = [L * r for L in lengths for r in _numbers(grid, "student_rank")]
     if kind in _SEARCH:
-        return cells * _SEARCH[kind] * fmean(1 if size == 2 else size**2 / 2 for size in sizes)
+        return cells * _SEARCH[kind] * fmean(1 if size == 2 else size**2 for size in sizes)
     entries = fmean(_numbers(grid, "alpha")) * fmean(d * d for d in _numbers(grid, "dim"))
     drawing = 2e-8 * entries * fmean(lengths) / (len(grid["omega"]) if shared else 1)
     if kind == "baseline":

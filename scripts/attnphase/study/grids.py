@@ -6,6 +6,8 @@ from typing import Any
 from attnphase.cells.fingerprint import AMP, fingerprint
 from attnphase.cells.paths import AXES, Grid, encode, encode_method
 from attnphase.config.schema import Config
+from attnphase.model.task import Task
+from attnphase.theory.branches import default_branches
 
 
 def kinds(config: Config) -> list[str]:
@@ -36,12 +38,7 @@ def values(config: Config, kind: str, axis: str) -> tuple[Any, ...]:
         case "method":
             return tuple(methods(config))
         case "branch":
-            return (
-                "positional",
-                "semantic",
-                "neither",
-                *["mixed"] * (max(config.student_rank) > 1),
-            )
+            return default_branches(Task(student_rank=max(config.student_rank)))
         case "seed":
             return config.seeds[:1] if kind == "picture" else config.seeds
         case "alpha_max":

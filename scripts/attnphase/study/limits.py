@@ -1,12 +1,10 @@
 """What a valid config can still ask too much of. Checked before any cell is listed."""
 
-import os
-
 from attnphase.config.schema import Config
 from attnphase.config.values import MAX_CELLS
 from attnphase.errors import InputError
 from attnphase.study import grids
-from attnphase.study.costs import cell_bytes
+from attnphase.study.costs import cell_bytes, machine_gb
 
 CLUSTER_GB = 2000.0
 
@@ -36,8 +34,7 @@ def check_data(config: Config, cluster: bool = False) -> None:
         )
     alpha, d = max(config.alpha), max(config.dim)
     need = cell_bytes(alpha, d, L, max(config.student_rank)) / 1e9
-    here = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
-    limit = config.memory_gb or (CLUSTER_GB if cluster else here)
+    limit = config.memory_gb or (CLUSTER_GB if cluster else machine_gb())
     if need > limit:
         raise InputError(
             f"dim = {d} with alpha = {alpha:g} needs {need:,.1f} GB of memory for one cell, "

@@ -14,6 +14,7 @@ from attnphase import __version__
 from attnphase.cells.fingerprint import fingerprint
 from attnphase.cells.paths import AXES
 from attnphase.files import WORKFLOW
+from attnphase.study.costs import machine_gb
 
 _LIBRARIES = ("numpy", "scipy", "numba", "torch", "pandas", "matplotlib", "seaborn", "snakemake")
 
@@ -44,7 +45,7 @@ def hardware() -> dict[str, Any]:
     with suppress(OSError, StopIteration):
         lines = Path("/proc/cpuinfo").read_text().splitlines()
         cpu = next(line.split(":")[1].strip() for line in lines if line.startswith("model name"))
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
+    memory = machine_gb()
     system = f"{platform.system()} {platform.machine()}"
     return {"cpu": cpu, "cores": os.cpu_count(), "memory_gb": round(memory, 1), "system": system}
 
