@@ -63,7 +63,7 @@ for cells in STUDY.cell_rules():
 
 rule table:
     input:
-        plan=STUDY.table_plan,
+        plan=STUDY.table_plan_file,
         sources=STUDY.table_sources,
     output:
         f"{OUT}/{{table}}",

@@ -123,9 +123,9 @@ class Curves:
                 ax.plot([], [], " ", label=f"{LINES[name]['label']}: {where}")
 
 
-def threshold_line(ax: Axes, thresholds: pd.DataFrame, name: str, **options: Any) -> None:
+def threshold_line(ax: Axes, thresholds: pd.DataFrame, name: str) -> None:
     """A threshold over ω, with α along the x axis. It breaks where there is no value."""
-    rows, style = thresholds.sort_values("omega"), LINES[name] | options
+    rows, style = thresholds.sort_values("omega"), LINES[name]
     found = rows[name].notna()
     for _, run in rows[found].groupby((~found).cumsum()[found]):
         omega = np.linspace(run.omega.min(), run.omega.max(), 200)

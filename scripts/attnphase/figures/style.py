@@ -1,6 +1,5 @@
 """The look of every figure: one colour for each mechanism, one mark for what did not converge."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 # Okabe and Ito's colour-blind safe palette.
 COLOURS = {
@@ -80,9 +78,9 @@ def note(ax: Axes, text: str) -> None:
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", color="0.4")
 
 
-def legend(figure: Figure, columns: int = 5, extra: Sequence[Line2D] = ()) -> None:
+def legend(figure: Figure, columns: int = 5) -> None:
     """One legend for all panels, below them."""
-    entries = {str(handle.get_label()): handle for handle in extra}
+    entries: dict[str, Any] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries |= {k: h for k, h in zip(labels, handles, strict=True) if k not in entries}

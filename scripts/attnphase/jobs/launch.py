@@ -25,7 +25,7 @@ def main() -> None:
         import_module(f"attnphase.jobs.{sys.argv[1]}").main(*sys.argv[2:])
     except InputError as error:
         sys.exit(f"attnphase: {error}")
-    # All files are closed. Tearing the libraries down would be a tenth of a short job.
+    # All files are closed. Tearing the libraries down would only lengthen a short job.
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)

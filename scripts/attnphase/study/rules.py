@@ -56,7 +56,7 @@ class Study:
         """At the start, for `attnphase status` to read. The report's job saves it again."""
         write_text(Path(self.folder, "config.yaml"), resolved(self.config.model_dump()))
 
-    def table_plan(self, wildcards: Any) -> str:
+    def table_plan_file(self, wildcards: Any) -> str:
         return self.plans[wildcards.table]
 
     def table_sources(self, wildcards: Any) -> list[str]:

@@ -39,6 +39,13 @@ class FixedPoint:
     def errors(self) -> dict[str, float]:
         return {name: standard_error(values) for name, values in self.replicas.items()}
 
+    @property
+    def relative_errors(self) -> dict[str, float]:
+        """Zero for a value that is exactly zero."""
+        return {
+            k: e / self.values[k] if self.values[k] > 0 else 0.0 for k, e in self.errors.items()
+        }
+
 
 def standard_error(replicas: Array) -> float:
     return float(np.std(replicas, ddof=1) / np.sqrt(len(replicas)))
@@ -58,14 +65,14 @@ def solve(alpha: float, task: Task, branch: str) -> FixedPoint:
     """The branch, on as many nodes as its error estimate asks for."""
     _, count, most = node_counts(task)
     point = find(alpha, task, branch, count)
-    if np.trace(point.saddle.state.q(task)) > 2:  # the softmax is a step: nodes cost tenfold
+    if np.trace(point.saddle.state.q(task)) > 2:  # the softmax is a step: each node is slow
         most = 2 * count
     if point.status == "absent" and point.marginal:
         point = find(alpha, task, branch, most // 2)
     while point.status != "absent":
         point = with_errors(point)
         errors, values = point.errors, point.values
-        excess = max(_relative(errors[k], values[k]) / TARGETS[k] for k in TARGETS)
+        excess = max(error / TARGETS[k] for k, error in point.relative_errors.items())
         hopeless = point.saddle.residual > 0.1 and point.count > count  # more nodes did not help
         if point.count >= most or hopeless or (excess <= 1 and point.status == "converged"):
             if any(values[name] < 2 * errors[name] for name in OVERLAPS[branch]):
@@ -145,17 +152,13 @@ def describe(point: FixedPoint) -> dict[str, object]:
             "V": float(np.diag(np.linalg.inv(state.W)).mean()) if state.rank else None,
             "active_rank": state.rank,
             "residual": point.saddle.residual,
-            "quadrature_error": max(_relative(errors[k], v) for k, v in point.values.items()),
+            "quadrature_error": max(point.relative_errors.values()),
             "replicon": smooth,
             "two_minima_share": two_minima,
             "inner_jumps": two_minima > 0,
             **{f"{k}_growth": v for k, v in factors.items() if k not in OVERLAPS[point.branch]},
         }
     )
-
-
-def _relative(error: float, value: float) -> float:
-    return error / value if value > 0 else 0.0
 
 
 def _settle(

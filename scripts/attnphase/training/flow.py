@@ -16,6 +16,7 @@ from attnphase.training.risk import Risk
 
 TOLERANCE = 5e-3  # on the error of one step, relative to ‖Q‖
 SAFETY = 0.5  # s stages are stable up to h × curvature = 0.6 (s² − 1)
+NUDGE = 0.01  # the finite difference that measures the curvature, relative to ‖Q‖
 MAX_STEPS = 20_000
 
 
@@ -30,9 +31,9 @@ def flow(risk: Risk, Q: Tensor, method: Method, watch: Watch) -> Tensor:
         # An unstable step would amplify rounding. Power iteration tracks the limit.
         if step % 2 == 0:
             stiffest = (
-                risk.gradient(Q + stiffest * (0.01 * _size(Q) / (_norm(stiffest) + 1e-20))) - G
+                risk.gradient(Q + stiffest * (NUDGE * _size(Q) / (_norm(stiffest) + 1e-20))) - G
             )
-        safe = SAFETY * (stages(step) ** 2 - 1) * 0.01 * _size(Q) / (_norm(stiffest) + 1e-30)
+        safe = SAFETY * (stages(step) ** 2 - 1) * NUDGE * _size(Q) / (_norm(stiffest) + 1e-30)
         left = method.time - t
         h = xp.minimum(xp.minimum(h, safe + 1e-11), left)
         new_Q = _step(risk, Q, G, h, stages(step))
