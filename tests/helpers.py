@@ -4,7 +4,12 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
+import torch
 import yaml
+
+from attnphase.model.modules import Student, Teacher
+from attnphase.training.backend import Backend
 
 ROOT = Path(__file__).resolve().parents[1]
 MINIATURE = {
@@ -22,12 +27,21 @@ MINIATURE = {
 # Four training cells, with next to nothing to compute.
 TINY = {"study": "s", "alpha": 2, "omega": 0.3, "dim": 30, "seeds": 2}
 TRAINING = "results/s/training.csv"
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+TORCH = [Backend("cpu"), pytest.param(Backend("cuda"), marks=needs_cuda, id="cuda")]
 
 
 def uniform_plus_identity(L, identity=0.2):
     return tuple(
         tuple((1 - identity) / L + identity * (i == j) for j in range(L)) for i in range(L)
     )
+
+
+def modules(data, task, Q):
+    """The torch student at Q, of shape (r, d), with its sentences and their labels."""
+    x = torch.tensor((data.tokens - data.p[:, None]).swapaxes(0, 1))
+    y = Teacher(torch.tensor(data.Q_star), torch.tensor(task.A), task.omega, task.attention)(x)
+    return Student(torch.tensor(Q.T), torch.tensor(data.p), task.attention), x, y
 
 
 class Project:

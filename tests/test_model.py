@@ -1,15 +1,18 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import ndtri
+from scipy.stats import qmc
 
 from attnphase.baseline.fit import fit
 from attnphase.baseline.limit import limit_error
-from attnphase.model.attention import attention, positions, teacher_attention
+from attnphase.model.attention import positions
 from attnphase.model.data import draw
 from attnphase.model.gaussian import smooth_rule, sobol_rule
 from attnphase.model.generalisation import linear_error, student_error
 from attnphase.model.mechanism import mechanism
 from attnphase.model.modules import Student, Teacher
+from attnphase.model.sobol import MAX_DIM, normal_quantile, sobol
 from attnphase.model.task import Task
 from helpers import uniform_plus_identity
 
@@ -64,10 +67,22 @@ def test_the_small_integral_is_good_to_three_in_a_thousand(scale):
     def error(nodes, weights):
         u, xi = scale * nodes.reshape(2, 2, 1, -1)
         z = 0.7 * u + 0.4 * xi + np.array([0.2, -0.2])[:, None, None]
-        return ((attention(z) - teacher_attention(u, Task())) ** 2).sum((0, 1)) @ weights
+        return ((Task().S(z) - Task().T(u)) ** 2).sum((0, 1)) @ weights
 
     reference = error(*sobol_rule(4, 2**19, scramble=5))
     assert error(*smooth_rule(4, scale)) == pytest.approx(reference, rel=3e-3)
+
+
+@pytest.mark.parametrize("dim, count", [(1, 1), (4, 2**12), (MAX_DIM, 2**17)])
+def test_sobol_points_are_scipys(dim, count):
+    theirs = qmc.Sobol(dim, rng=np.random.default_rng([dim, 3])).random(count).T
+    np.testing.assert_array_equal(sobol(dim, count, np.random.default_rng([dim, 3])), theirs)
+
+
+def test_normal_quantiles():
+    tail = np.geomspace(2.0**-32, 0.5, 1000)
+    p = np.concatenate([tail, 1 - tail])
+    np.testing.assert_allclose(normal_quantile(p), ndtri(p), rtol=0, atol=1e-12)
 
 
 def test_baseline_limit():

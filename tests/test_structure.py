@@ -10,8 +10,8 @@ PACKAGE = ROOT / "scripts" / "attnphase"
 MATHEMATICS = ["model", "theory", "training", "baseline", "thresholds"]
 # Each part imports only from those before it.
 ORDER = [
-    *MATHEMATICS,
     "errors",
+    *MATHEMATICS,
     "files",
     "cells",
     "config",

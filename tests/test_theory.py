@@ -3,12 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from attnphase.model.attention import simplex
+from attnphase.model.positions import simplex
 from attnphase.model.task import Task
 from attnphase.theory import equations as eq
 from attnphase.theory import inner
 from attnphase.theory import solve as solver
-from attnphase.theory.inner_matrix import minimise_matrix
 from attnphase.theory.nodes import make_nodes
 from attnphase.theory.solve import describe, find, solve
 from attnphase.theory.stability import growth
@@ -51,7 +50,7 @@ def test_matrix_form(task, alpha, branch, expected):
 
 def test_matrix_solver_agrees_with_the_two_token_one(monkeypatch):
     pair = find(1.5, Task(), "semantic", 2**13).values
-    monkeypatch.setattr(inner, "minimise_pair", minimise_matrix(2, 1))
+    monkeypatch.delitem(inner.KERNELS, "pair")
     assert find(1.5, Task(), "semantic", 2**13).values == pytest.approx(pair, rel=1e-3)
 
 

@@ -6,7 +6,6 @@ from attnphase.baseline.fit import fit
 from attnphase.errors import InputError
 from attnphase.jobs import devices
 from attnphase.model.data import draw
-from attnphase.model.modules import Student, Teacher
 from attnphase.model.task import Task
 from attnphase.training import train as trainer
 from attnphase.training.backend import Backend
@@ -15,40 +14,14 @@ from attnphase.training.picture import picture
 from attnphase.training.risk import Risk
 from attnphase.training.starts import starts
 from attnphase.training.train import train
-from helpers import uniform_plus_identity
+from helpers import TORCH, modules, uniform_plus_identity
 
 NUMPY = Backend()
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-TORCH = [Backend("cpu"), pytest.param(Backend("cuda"), marks=needs_cuda)]
-SHAPES = [
-    Task(mixing=((0.3, 0.7), (0.8, 0.2))),
-    Task(student_rank=3, teacher_rank=2),
-    Task(mixing=((0.5, 0.3, 0.2), (0, 1, 0), (0.1, 0.2, 0.7)), student_rank=2),
-]
 INFORMED = [(Task(), "positional"), (Task(), "semantic")]
 
 
 def column(results, name):
     return [trained.row[name] for trained in results]
-
-
-def modules(data, task, Q):
-    x = torch.tensor((data.tokens - data.p[:, None]).swapaxes(0, 1))
-    y = Teacher(torch.tensor(data.Q_star), torch.tensor(task.A), task.omega)(x)
-    return Student(torch.tensor(Q.T), torch.tensor(data.p)), x, y
-
-
-@pytest.mark.parametrize("backend", [NUMPY, *TORCH])
-@pytest.mark.parametrize("task", SHAPES)
-def test_kernel_matches_autograd(task, backend):
-    data = draw(2, 30, 0, task)
-    Q = np.random.default_rng(0).normal(size=(task.student_rank, 30))
-    student, x, y = modules(data, task, Q)
-    value = student.risk(x, y, task.ridge)
-    value.backward()
-    risk, weights = Risk(data, [task], backend), backend.put(Q[None])
-    assert risk.value(weights)[0] == pytest.approx(value.item(), rel=1e-5)
-    np.testing.assert_allclose(backend.get(risk.gradient(weights))[0].T, student.Q.grad, atol=2e-6)
 
 
 @pytest.mark.parametrize("name, optimizer", [("gd", torch.optim.SGD), ("adam", torch.optim.Adam)])

@@ -1,5 +1,6 @@
 """The Python API. Its settings are the config's keys, with one value each, checked the same way."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,8 @@ from attnphase.config.values import name
 from attnphase.errors import InputError
 from attnphase.files import WORKFLOW
 from attnphase.jobs.settings import task_of
-from attnphase.model.task import Array, Task
+from attnphase.model.arrays import Array
+from attnphase.model.task import Task
 from attnphase.study import grids, limits, outputs
 from attnphase.theory.branches import OVERLAPS
 
@@ -118,6 +120,6 @@ def _point(**settings: Any) -> tuple[Config, Task]:
     return config, task_of({key: v[0] for key, v in config if isinstance(v, tuple) and v})
 
 
-def _fields(row: dict[str, Any]) -> dict[str, Any]:
+def _fields(row: Mapping[str, Any]) -> dict[str, Any]:
     names = ("status", "q", "m", "theta", "train_loss", "test_error")
     return {key: row.get(key) for key in names} | {"row": row}

@@ -2,7 +2,6 @@
 
 from functools import lru_cache
 
-from attnphase.model.attention import teacher_attention
 from attnphase.model.gaussian import smooth_rule
 from attnphase.model.task import Task
 
@@ -11,6 +10,6 @@ from attnphase.model.task import Task
 def limit_error(task: Task) -> float:
     """(σ²/L) E‖T(u) − E T(u)‖², the test error of W = E T(u). It depends on neither α nor A."""
     eta, weights = smooth_rule(task.L * task.teacher_rank, task.sigma)
-    T = teacher_attention(task.sigma * eta.reshape(task.L, task.teacher_rank, -1), task)
+    T = task.T(task.sigma * eta.reshape(task.L, task.teacher_rank, -1))
     spread = T - (T @ weights)[..., None]
     return float(task.sigma**2 / task.L * (spread**2).sum((0, 1)) @ weights)

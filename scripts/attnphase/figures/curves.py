@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from scipy.interpolate import PchipInterpolator
 
 from attnphase.figures.style import COLOURS, LINES, flag
-from attnphase.model.task import Array
+from attnphase.model.arrays import Array
 from attnphase.tables.theory import VALUES
 
 Tables = Mapping[str, pd.DataFrame]

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables, threshold_line
 from attnphase.figures.style import ALPHA, COLOURS, OMEGA, legend, note, panels
-from attnphase.model.task import Array
+from attnphase.model.arrays import Array
 from attnphase.tables.measured import loss_gap, lowest, with_baseline
 
 CELL = ["alpha", "omega", "seed"]

@@ -8,7 +8,7 @@ from scipy.interpolate import PchipInterpolator
 
 from attnphase.figures.curves import Tables, threshold_line
 from attnphase.figures.style import ALPHA, COLOURS, LINES, OMEGA, flag, legend, panels
-from attnphase.model.task import Array
+from attnphase.model.arrays import Array
 
 
 def phase_diagram(tables: Tables) -> Figure:

@@ -12,5 +12,5 @@ def compute(cells: Sequence[Settings]) -> Results:
         cell = cells[group[0]]
         data = draw(cell["alpha"], cell["dim"], cell["seed"], task_of(cell))
         for index in group:
-            yield index, {"status": "solved"} | fit(data, task_of(cells[index]))
+            yield index, fit(data, task_of(cells[index]))
         del data  # before the next group draws its own

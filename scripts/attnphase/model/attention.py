@@ -1,55 +1,43 @@
-"""Attention matrices and positional encodings."""
+"""The attention: its one definition, for NumPy and torch alike.
+
+Fields z have the shape (L, r, ...) and matrices (L, L, ...). Samples come last, since NumPy is slow
+at reducing a short final axis.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from types import ModuleType
 
 import numpy as np
 
-from attnphase.model.task import Array, Task
+from attnphase.model.arrays import Tensor
+from attnphase.model.positions import positions
+
+__all__ = ["Attention", "is_softmax", "positions"]
 
 
-def attention(z: Array) -> Array:
-    """S(z) = row-wise softmax of z zᵀ. Shapes: (L, r, ...) → (L, L, ...).
+@dataclass(frozen=True)
+class Attention:
+    """The paper's attention. Another form overrides both methods."""
 
-    Samples come last: NumPy is slow at reducing a short final axis.
+    def matrix(self, z: Tensor, xp: ModuleType = np) -> Tensor:
+        """S(z), the row-wise softmax of z zᵀ."""
+        scores = (z[:, None] * z[None, :]).sum(2)
+        weights = xp.exp(scores - xp.amax(scores, 1)[:, None])
+        return weights / weights.sum(1)[:, None]
+
+    def pull_back(self, z: Tensor, S: Tensor, dS: Tensor) -> Tensor:
+        """∂ℓ/∂z from dS = ∂ℓ/∂S, given S = S(z)."""
+        dE = S * (dS - (S * dS).sum(1)[:, None])
+        return ((dE + dE.swapaxes(0, 1))[:, :, None] * z[None]).sum(1)
+
+
+@cache
+def is_softmax(attention: Attention, L: int, r: int) -> bool:
+    """Whether it is the form that the fast kernels have written out: S_lk ∝ exp(z_l·z_k).
+
+    It is told by its values, so that no variant or edit can run as the paper's model.
     """
-    scores = (z[:, None] * z[None, :]).sum(2)
-    weights = np.exp(scores - scores.max(1, keepdims=True))
-    return weights / weights.sum(1, keepdims=True)
-
-
-def teacher_attention(u: Array, task: Task) -> Array:
-    """T(u) = (1 − ω) S(u) + ω A. Shapes: (L, r*, n) → (L, L, n)."""
-    return (1 - task.omega) * attention(u) + task.omega * task.A[:, :, None]
-
-
-def simplex(L: int) -> Array:
-    """L unit vectors in L − 1 dimensions with Gram matrix K: 1 on the diagonal, −1/(L − 1) off."""
-    return _helmert(L, L)[1:].T * np.sqrt(L / (L - 1))
-
-
-def positions(L: int, d: int) -> Array:
-    """p, of shape (L, d), with p pᵀ = K. At L = 2, p₁ = −p₂ = (1, …, 1)/√d."""
-    return simplex(L) @ _helmert(L - 1, d)
-
-
-def positional_patterns(L: int) -> list[Array]:
-    """Unit directions, in the simplex's coordinates, from which to seek a positional minimum.
-
-    p₁ alone is a saddle at L > 2, so the others split the tokens in other ways, and a small
-    tilt takes each off its symmetry axis.
-    """
-    if L == 2:
-        return [np.ones(1)]
-    e = np.eye(L)
-    weights = [e[0] - e[1], e[0], e[-1] - e[-2]]
-    if L > 3:
-        weights[-1] = np.where(np.arange(L) < L / 2, -1.0, 1.0)
-    directions = [(w + 0.1 * np.cos(1.0 + 2.0 * np.arange(L))) @ simplex(L) for w in weights]
-    return [v / np.linalg.norm(v) for v in directions]
-
-
-def _helmert(rows: int, size: int) -> Array:
-    """The first rows of the orthogonal Helmert matrix; row 0 is constant."""
-    H = np.zeros((rows, size))
-    H[0] = 1
-    for k in range(1, rows):
-        H[k, :k], H[k, k] = 1, -k
-    return H / np.linalg.norm(H, axis=1, keepdims=True)
+    z = np.cos(np.arange(L * r * 8.0)).reshape(L, r, 8) * np.geomspace(0.1, 3, 8)
+    weights = np.exp(np.einsum("lan,kan->lkn", z, z))
+    return np.allclose(attention.matrix(z) * weights.sum(1)[:, None], weights, rtol=1e-9, atol=0)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attnphase.model.attention import positions
-from attnphase.model.task import Array, Task
+from attnphase.model.arrays import Array
+from attnphase.model.positions import positions
+from attnphase.model.task import Task
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from attnphase.model.task import Array
+from attnphase.model.arrays import Array
+from attnphase.model.sobol import normal_quantile, sobol
 
 
 def sobol_rule(
@@ -16,14 +17,10 @@ def sobol_rule(
     the faces of the unit cube, which is where Sobol points converge worst. `folded` coordinates
     are kept positive, for integrands that are even under a flip which includes them.
     """
-    # Imported here: scipy.stats takes longer to load than a training cell takes to run.
-    from scipy.special import ndtri
-    from scipy.stats import qmc
-
-    points = qmc.Sobol(dim, rng=np.random.default_rng([dim, scramble])).random(count).T
+    points = sobol(dim, count, np.random.default_rng([dim, scramble]))
     points += 2.0**-31  # off the faces
     points[list(folded)] = 0.5 + 0.5 * points[list(folded)]
-    x, width = ndtri(np.ascontiguousarray(points)), 1 + 1 / dim
+    x, width = normal_quantile(points), 1 + 1 / dim
     weights = np.exp(-0.5 * (width**2 - 1) * (x * x).sum(0))
     return width * x, weights / weights.sum()
 

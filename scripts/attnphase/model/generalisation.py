@@ -10,9 +10,9 @@ which leaves a Gaussian integral in L k dimensions.
 
 import numpy as np
 
-from attnphase.model.attention import attention, teacher_attention
+from attnphase.model.arrays import Array
 from attnphase.model.gaussian import smooth_rule
-from attnphase.model.task import Array, Task
+from attnphase.model.task import Task
 
 
 def student_error(Q: Array, Q_star: Array, p: Array, task: Task) -> float:
@@ -21,8 +21,8 @@ def student_error(Q: Array, Q_star: Array, p: Array, task: Task) -> float:
     basis, R = np.linalg.qr(np.column_stack([Q_star, Q]) / np.sqrt(d))
     x, weights = _span(R, task)
     p_in = p @ basis
-    S = attention(R[:, r_star:].T @ (x + p_in[..., None]))
-    gap = teacher_attention(R[:, :r_star].T @ x, task) - S
+    S = task.S(R[:, r_star:].T @ (x + p_in[..., None]))
+    gap = task.T(R[:, :r_star].T @ x) - S
     inside = np.einsum("lkn,kan->lan", gap, x) - p_in.T @ S
     outside = (S * ((p @ p.T - p_in @ p_in.T) @ S)).sum((0, 1))
     return _mean(gap, inside, weights, d, task) + float(outside @ weights) / (d * task.L)
@@ -33,7 +33,7 @@ def linear_error(W: Array, Q_star: Array, task: Task) -> float:
     d = len(Q_star)
     R = np.linalg.qr(Q_star / np.sqrt(d))[1]
     x, weights = _span(R, task)
-    gap = teacher_attention(R.T @ x, task) - W[..., None]
+    gap = task.T(R.T @ x) - W[..., None]
     return _mean(gap, np.einsum("lkn,kan->lan", gap, x), weights, d, task)
 
 

@@ -1,13 +1,17 @@
-"""Teacher and student as plain torch modules: the definition that the fast kernel is tested on."""
+"""Teacher and student as plain torch modules: what the fast kernels are tested on."""
 
 import torch
 from torch import Tensor, nn
 
+from attnphase.model.attention import Attention
 
-def attention(x: Tensor, Q: Tensor) -> Tensor:
-    """S(z), the row-wise softmax of z zᵀ, with z = x Q/√d. x is (n, L, d) and Q is (d, r)."""
+SOFTMAX = Attention()
+
+
+def attention(x: Tensor, Q: Tensor, form: Attention = SOFTMAX) -> Tensor:
+    """S(z) of shape (n, L, L), with z = x Q/√d. x is (n, L, d) and Q is (d, r)."""
     z = x @ Q / Q.shape[0] ** 0.5
-    return torch.softmax(z @ z.mT, dim=-1)
+    return form.matrix(z.movedim((-2, -1), (0, 1)), torch).movedim((0, 1), (-2, -1))
 
 
 class Teacher(nn.Module):
@@ -16,14 +20,15 @@ class Teacher(nn.Module):
     Q_star: Tensor
     A: Tensor
 
-    def __init__(self, Q_star: Tensor, A: Tensor, omega: float) -> None:
+    def __init__(self, Q_star: Tensor, A: Tensor, omega: float, form: Attention = SOFTMAX) -> None:
         super().__init__()
         self.register_buffer("Q_star", Q_star)
         self.register_buffer("A", A)
-        self.omega = omega
+        self.omega, self.form = omega, form
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((1 - self.omega) * attention(x, self.Q_star) + self.omega * self.A) @ x
+        S = attention(x, self.Q_star, self.form)
+        return ((1 - self.omega) * S + self.omega * self.A) @ x
 
 
 class Student(nn.Module):
@@ -31,14 +36,15 @@ class Student(nn.Module):
 
     p: Tensor
 
-    def __init__(self, Q: Tensor, p: Tensor) -> None:
+    def __init__(self, Q: Tensor, p: Tensor, form: Attention = SOFTMAX) -> None:
         super().__init__()
+        self.form = form
         self.Q = nn.Parameter(Q.clone())
         self.register_buffer("p", p)
 
     def forward(self, x: Tensor) -> Tensor:
         tokens = x + self.p
-        return attention(tokens, self.Q) @ tokens
+        return attention(tokens, self.Q, self.form) @ tokens
 
     def risk(self, x: Tensor, y: Tensor, ridge: float) -> Tensor:
         """R(Q) = Σ ‖y − f(x)‖²/(2d) + λ ‖Q‖²/2, a sum over the sentences."""

@@ -1,17 +1,16 @@
 """The parameters of the learning problem."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from attnphase.model.arrays import Array
+from attnphase.model.attention import Attention
 
 
 @dataclass(frozen=True)
 class Task:
-    """Everything that defines the problem except the amount of data."""
+    """All that defines the problem but the amount of data. The defaults are the paper's."""
 
     omega: float = 0.3
     sigma: float = 0.5
@@ -19,6 +18,7 @@ class Task:
     mixing: tuple[tuple[float, ...], ...] = ((0.6, 0.4), (0.4, 0.6))
     student_rank: int = 1
     teacher_rank: int = 1
+    attention: Attention = field(default_factory=Attention)
 
     @property
     def L(self) -> int:
@@ -29,3 +29,11 @@ class Task:
     def A(self) -> Array:
         """The positional part of the teacher's attention."""
         return np.array(self.mixing, dtype=float)
+
+    def S(self, z: Array) -> Array:
+        """The student's attention. Shapes: (L, r, ...) → (L, L, ...)."""
+        return self.attention.matrix(z)
+
+    def T(self, u: Array) -> Array:
+        """The teacher's attention, (1 − ω) S(u) + ω A. Shapes: (L, r*, n) → (L, L, n)."""
+        return (1 - self.omega) * self.attention.matrix(u) + self.omega * self.A[:, :, None]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from attnphase.model.task import Array
+from attnphase.model.arrays import Array
 
 RESAMPLES = 1000
 

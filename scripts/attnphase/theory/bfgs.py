@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from attnphase.model.task import Array
+from attnphase.model.arrays import Array
 
 # x → the value, the gradient, and whether to go no further
 Objective = Callable[[Array], tuple[float, Array, bool]]

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attnphase.model.attention import attention, simplex
-from attnphase.model.task import Array, Task
+from attnphase.model.arrays import Array
+from attnphase.model.positions import simplex
+from attnphase.model.task import Task
 from attnphase.theory.inner import Inner, minimise
 from attnphase.theory.nodes import Nodes
 from attnphase.theory.state import State
@@ -40,7 +41,7 @@ def student_field(task: Task, state: State, nodes: Nodes) -> Array:
 
 
 def solve_inner(task: Task, state: State, nodes: Nodes) -> Inner:
-    return minimise(student_field(task, state, nodes), nodes.T, state.W, task.sigma, nodes.kicks)
+    return minimise(task, student_field(task, state, nodes), nodes.T, state.W, nodes.kicks)
 
 
 def conjugates(alpha: float, task: Task, state: State, nodes: Nodes) -> Conjugates:
@@ -122,7 +123,7 @@ def gradient_W(state: State, hats: Conjugates) -> Array:
 def test_error(task: Task, state: State, nodes: Nodes) -> float:
     """(σ²/L) E ‖S(μ) − T(u)‖²."""
     mu = np.ascontiguousarray(student_field(task, state, nodes).transpose(1, 2, 0))
-    gap = attention(mu) - nodes.T.transpose(1, 2, 0)
+    gap = task.S(mu) - nodes.T.transpose(1, 2, 0)
     return float(task.sigma**2 / task.L * (gap * gap).sum((0, 1)) @ nodes.weights)
 
 

@@ -8,22 +8,19 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from numba import njit
 
-from attnphase.model.task import Array
-
-_compiled = njit(cache=True, fastmath=True, error_model="numpy")
-_inlined = njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+from attnphase.model.arrays import Array
+from attnphase.theory.compiled import compiled, inlined
 
 
-@_inlined
+@inlined
 def _copy(L: int, r: int, source: Array, target: Array) -> None:
     for l in range(L):
         for a in range(r):
             target[l, a] = source[l, a]
 
 
-@_inlined
+@inlined
 def _value(
     L: int, r: int, z: Array, mu: Array, T: Array, W: Array, sigma2: float, S: Array
 ) -> float:
@@ -50,7 +47,7 @@ def _value(
     return 0.5 * total
 
 
-@_inlined
+@inlined
 def _derivatives(
     L: int,
     r: int,
@@ -101,7 +98,7 @@ def _derivatives(
                     hess[l * r + a, l * r + b] += z[k, a] * work[b, k]
 
 
-@_inlined
+@inlined
 def _newton_step(n: int, hess: Array, grad: Array, shift: float, C: Array, step: Array) -> bool:
     """step = −(hess + shift I)⁻¹ grad by Cholesky; False if that is not positive definite."""
     for i in range(n):
@@ -128,7 +125,7 @@ def _newton_step(n: int, hess: Array, grad: Array, shift: float, C: Array, step:
     return True
 
 
-@_inlined
+@inlined
 def _minimise(
     L: int, r: int, mu: Array, T: Array, W: Array, sigma2: float, first: Array, kicks: Array
 ) -> tuple[Array, Array, Array]:
@@ -205,10 +202,10 @@ def minimise_matrix(L: int, r: int) -> Callable[..., tuple[Array, Array, Array]]
 
     # A cache file for each shape: jobs that compile side by side would race on a shared index.
     kernel.__qualname__ = f"minimise_{L}x{r}"
-    return _compiled(kernel)
+    return compiled(kernel)
 
 
-@_compiled
+@compiled
 def loss_derivatives(z: Array, T: Array, sigma2: float) -> tuple[Array, Array, Array]:
     """ℓ = (σ²/2) ‖S(z) − T‖² at each node, with its gradient and Hessian in the flattened z."""
     count, L, r = z.shape

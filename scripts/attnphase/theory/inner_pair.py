@@ -10,11 +10,9 @@ instructions. A lane that finishes takes the next start.
 import math
 
 import numpy as np
-from numba import njit
 
-from attnphase.model.task import Array
-
-_inlined = njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+from attnphase.model.arrays import Array
+from attnphase.theory.compiled import compiled, inlined
 
 LANES = 32
 # Offsets into one flat array: the point, its value, the Newton step and the share of it to try,
@@ -22,7 +20,7 @@ LANES = 32
 X, Y, VALUE, DX, DY, SHARE, MX, MY, T1, T2, LEFT = range(0, 11 * LANES, LANES)
 
 
-@_inlined
+@inlined
 def _logistic(x: float) -> float:
     """To 10⁻¹¹, by e⁻ˣ = (e^(−x/256))²⁵⁶: a call to exp would stop the loop from vectorising."""
     y = max(-30.0, min(30.0, x)) * (-1 / 256)
@@ -32,7 +30,7 @@ def _logistic(x: float) -> float:
     return 1.0 / (1.0 + e)
 
 
-@_inlined
+@inlined
 def _advance(lane: Array, w: float) -> None:
     """One try of damped Newton in every lane, on the objective over σ², with w = W/σ²."""
     for i in range(LANES):
@@ -70,7 +68,7 @@ def _advance(lane: Array, w: float) -> None:
         lane[LEFT + i] = (lane[LEFT + i] - 1.0) * (1.0 - last)
 
 
-@_inlined
+@inlined
 def _start(mu: Array, first: Array, kicks: Array, node: int, k: int) -> tuple[float, float, bool]:
     """The node's k-th start, and whether it is its last."""
     mx, my, count = mu[node, 0, 0], mu[node, 1, 0], kicks.shape[1]
@@ -85,7 +83,7 @@ def _start(mu: Array, first: Array, kicks: Array, node: int, k: int) -> tuple[fl
     return (mx, 0.0, last) if k == count + 2 else (0.0, my, last)
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@compiled
 def minimise_pair(
     mu: Array, T: Array, W: Array, sigma2: float, first: Array, kicks: Array
 ) -> tuple[Array, Array, Array]:

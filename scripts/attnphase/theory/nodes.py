@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from attnphase.model.attention import teacher_attention
+from attnphase.model.arrays import Array
 from attnphase.model.gaussian import sobol_rule
-from attnphase.model.task import Array, Task
+from attnphase.model.task import Task
 from attnphase.theory.inner import kicks_for
 
 SCRAMBLES = 8
@@ -52,9 +52,10 @@ def make_nodes(task: Task, count: int, mixed: bool = False) -> Nodes:
             weights.append(w / (SCRAMBLES * len(signs)))
     all_eta = np.concatenate(eta)
     u = np.ascontiguousarray(task.sigma * all_eta.transpose(1, 2, 0))
-    T = np.ascontiguousarray(teacher_attention(u, task).transpose(2, 0, 1))
+    T = np.ascontiguousarray(task.T(u).transpose(2, 0, 1))
     all_xi = np.ascontiguousarray(np.concatenate(xi))
-    return Nodes(all_xi, np.ascontiguousarray(all_eta), np.concatenate(weights), T, kicks_for(T))
+    kicks = kicks_for(task, T)
+    return Nodes(all_xi, np.ascontiguousarray(all_eta), np.concatenate(weights), T, kicks)
 
 
 def _contrasts(L: int) -> Array:

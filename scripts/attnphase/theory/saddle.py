@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from attnphase.model.task import Array, Task
+from attnphase.model.arrays import Array
+from attnphase.model.task import Task
 from attnphase.theory import equations as eq
 from attnphase.theory.bfgs import bfgs
 from attnphase.theory.nodes import Nodes
@@ -35,7 +36,7 @@ def descend(
 ) -> Saddle:
     """Go downhill from `start`. Columns that collapse are dropped, down to Q = 0."""
     if start.state.rank == 0:
-        gap = 1 / task.L - nodes.T
+        gap = task.S(np.zeros((task.L, task.student_rank))) - nodes.T
         loss = alpha * task.sigma**2 / 2 * float(nodes.weights @ (gap * gap).sum((1, 2)))
         return Saddle(start.state, loss, 0.0)
 

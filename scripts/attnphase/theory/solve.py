@@ -4,10 +4,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from attnphase.model.task import Array, Task
+from attnphase.model.arrays import Array
+from attnphase.model.task import Task
 from attnphase.theory import equations as eq
 from attnphase.theory.branches import FAINT, OVERLAPS, WEAK, below, starts, without
 from attnphase.theory.nodes import SCRAMBLES, Nodes, make_nodes
+from attnphase.theory.row import TheoryRow
 from attnphase.theory.saddle import Saddle, descend
 from attnphase.theory.stability import growth, replicon
 from attnphase.theory.state import State
@@ -15,6 +17,7 @@ from attnphase.theory.state import State
 RESIDUAL = 2e-3  # `converged` needs an undamped residual below this
 # Nodes are added until the relative standard errors are below these.
 TARGETS = {"q": 2.5e-3, "m": 2.5e-3, "theta": 2.5e-3, "train_loss": 8e-4, "test_error": 8e-4}
+CONVERGENCE = 0.7  # the quadrature error falls as nodes^−0.7
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,12 @@ def node_counts(task: Task) -> tuple[int, int, int]:
     return (2**9, 2**12, 2**14) if size <= 9 else (2**8, 2**11, 2**12)
 
 
+def more_nodes(count: int, excess: float, at_most: int) -> int:
+    """Enough nodes to cut the error by the factor `excess`: 2 to `at_most` times as many."""
+    doublings = np.ceil(np.log2(max(excess, 1)) / CONVERGENCE)
+    return count * int(np.clip(2**doublings, 2, at_most))
+
+
 def solve(alpha: float, task: Task, branch: str) -> FixedPoint:
     """The branch, on as many nodes as its error estimate asks for."""
     _, count, most = node_counts(task)
@@ -78,8 +87,7 @@ def solve(alpha: float, task: Task, branch: str) -> FixedPoint:
             if any(values[name] < 2 * errors[name] for name in OVERLAPS[branch]):
                 return replace(point, status="absent", values={}, replicas={})
             break
-        doublings = np.clip(np.ceil(np.log2(max(excess, 1)) / 0.7), 1, 3)  # error ∝ count^−0.7
-        point = follow(point, alpha, min(most, point.count << int(doublings)))
+        point = follow(point, alpha, min(most, more_nodes(point.count, excess, at_most=8)))
     return point
 
 
@@ -135,30 +143,40 @@ def with_errors(point: FixedPoint) -> FixedPoint:
     return replace(point, replicas={k: np.array([row[k] for row in rows]) for k in TARGETS})
 
 
-def describe(point: FixedPoint) -> dict[str, object]:
-    """The columns of theory.csv."""
-    row: dict[str, object] = {"status": point.status, "nodes": point.count}
+def describe(point: FixedPoint) -> TheoryRow:
     if point.status == "absent":
-        return row
-    alpha, task, state, errors = point.alpha, point.task, point.saddle.state, point.errors
+        return TheoryRow(status=point.status, nodes=point.count)
+    alpha, task, state = point.alpha, point.task, point.saddle.state
+    values, errors = point.values, point.errors
     few = replace(point, count=min(point.count, node_counts(task)[1])).nodes
     smooth, two_minima = replicon(alpha, task, state, few)
-    factors = growth(alpha, task, state, point.nodes)
-    return (
-        row
-        | point.values
-        | {f"{name}_err": error for name, error in errors.items()}
-        | {
-            "V": float(np.diag(np.linalg.inv(state.W)).mean()) if state.rank else None,
-            "active_rank": state.rank,
-            "residual": point.saddle.residual,
-            "quadrature_error": max(point.relative_errors.values()),
-            "replicon": smooth,
-            "two_minima_share": two_minima,
-            "inner_jumps": two_minima > 0,
-            **{f"{k}_growth": v for k, v in factors.items() if k not in OVERLAPS[point.branch]},
-        }
+    row = TheoryRow(
+        status=point.status,
+        q=values["q"],
+        m=values["m"],
+        theta=values["theta"],
+        train_loss=values["train_loss"],
+        test_error=values["test_error"],
+        q_err=errors["q"],
+        m_err=errors["m"],
+        theta_err=errors["theta"],
+        train_loss_err=errors["train_loss"],
+        test_error_err=errors["test_error"],
+        V=float(np.diag(np.linalg.inv(state.W)).mean()) if state.rank > 0 else None,
+        active_rank=state.rank,
+        residual=point.saddle.residual,
+        quadrature_error=max(point.relative_errors.values()),
+        nodes=point.count,
+        replicon=smooth,
+        two_minima_share=two_minima,
+        inner_jumps=two_minima > 0,
     )
+    factors = growth(alpha, task, state, point.nodes)
+    if "theta" not in OVERLAPS[point.branch]:
+        row["theta_growth"] = factors["theta"]
+    if "m" not in OVERLAPS[point.branch]:
+        row["m_growth"] = factors["m"]
+    return row
 
 
 def _settle(

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from attnphase.model.attention import simplex
-from attnphase.model.task import Array, Task
+from attnphase.model.arrays import Array
+from attnphase.model.positions import simplex
+from attnphase.model.task import Task
 from attnphase.theory.equations import solve_inner
 from attnphase.theory.inner import response
 from attnphase.theory.nodes import Nodes
@@ -44,7 +45,7 @@ def replicon(alpha: float, task: Task, state: State, nodes: Nodes) -> tuple[floa
     if state.rank == 0:
         return np.nan, 0.0
     inner, r = solve_inner(task, state, nodes), state.rank
-    J = response(inner.z, nodes.T, state.W, task.sigma)
+    J = response(task, inner.z, nodes.T, state.W)
     J = np.einsum("ac,nlckb->nlkab", np.linalg.inv(state.W), J).reshape(-1, r * r)
     moments = (J.T * np.repeat(nodes.weights, task.L**2)) @ J
     operator = moments.reshape(r, r, r, r).transpose(0, 2, 1, 3).reshape(r * r, r * r)

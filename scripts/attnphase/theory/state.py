@@ -12,8 +12,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from attnphase.model.attention import simplex
-from attnphase.model.task import Array, Task
+from attnphase.model.arrays import Array
+from attnphase.model.positions import simplex
+from attnphase.model.task import Task
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,9 @@ def positional_end(land: Landscape) -> Threshold:
 
     def fading(alpha: float, count: int, errors: bool) -> Reading | None:
         grows = read_growth(land.point("neither", alpha, count), "m", errors)
-        return grows and Reading(-grows.value, -grows.replicas, grows.points)
+        if grows is None:
+            return None
+        return Reading(-grows.value, -grows.replicas, grows.points)
 
     def gone(alpha: float, count: int) -> bool:
         absent = land.point("positional", alpha, count).status == "absent"

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnphase.model.task import Array, Task
+from attnphase.model.arrays import Array
+from attnphase.model.task import Task
 from attnphase.theory.branches import OVERLAPS, default_branches
 from attnphase.theory.solve import FixedPoint, by_scramble, find, follow, node_counts, with_errors
 from attnphase.theory.stability import growth
+from attnphase.thresholds.rows import ScanPoint
 
 RUNGS = (0.01, 0.03, 0.1, 0.2, 0.3, 0.45, 0.7, 1.0, 1.4, 2.0, 3.0, 4.5, 7.0, 10.0, 14.0, 20.0)
 
@@ -55,13 +57,23 @@ class Landscape:
         points = [p for b in branches if (p := self.point(b, alpha, count)).status != "absent"]
         return min(points, key=lambda p: p.values["train_loss"], default=None)
 
-    def scan(self, marks: Sequence[float | None]) -> list[dict[str, object]]:
+    def scan(self, marks: Sequence[float | None]) -> list[ScanPoint]:
         """Every branch at the rungs that were visited, and at the `marks` that exist."""
         visited = {alpha for _, alpha, _ in self.points if alpha in self.rungs}
         alphas = sorted(visited | {mark for mark in marks if mark is not None})
         points = [self.point(branch, alpha, self.count) for alpha in alphas for branch in self.all]
         return [
-            {"alpha": p.alpha, "branch": p.branch, "status": p.status} | p.values for p in points
+            ScanPoint(
+                alpha=p.alpha,
+                branch=p.branch,
+                status=p.status,
+                q=p.values.get("q"),
+                m=p.values.get("m"),
+                theta=p.values.get("theta"),
+                train_loss=p.values.get("train_loss"),
+                test_error=p.values.get("test_error"),
+            )
+            for p in points
         ]
 
 

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from attnphase.theory.solve import standard_error
+from attnphase.theory.solve import more_nodes, standard_error
 from attnphase.thresholds.landscape import Reading
 
 # (x, number of nodes) → does the property hold?
@@ -24,9 +22,6 @@ class Threshold:
     value: float | None = None
     error: float | None = None
     by: str | None = None
-
-    def columns(self, name: str) -> dict[str, object]:
-        return {name: self.value, f"{name}_err": self.error, f"{name}_status": self.status}
 
 
 def locate(
@@ -55,7 +50,7 @@ def locate(
             lo, hi = (lo, middle) if holds(middle, count) else (middle, hi)
         for name, quantity in quantities.items():
             root = _zero(quantity, lo * (1 - width / 3), hi * (1 + width / 3), count)
-            if root and not holds(0.97 * root, count) and holds(1.03 * root, count):
+            if root is not None and not holds(0.97 * root, count) and holds(1.03 * root, count):
                 refined = _refine(quantity, name, root, count, most, target)
                 if refined:
                     return refined
@@ -99,6 +94,6 @@ def _refine(
         settled = all(p.status == "converged" for p in low.points + high.points)
         if count >= most or (settled and error <= target * root):
             return Threshold("found", root, error, name) if settled else Threshold("failed")
-        doublings = np.clip(np.ceil(np.log2(error / (target * root)) / 0.7), 1, 4)
-        count, half = min(most, count << int(doublings)), max(0.01 * root, min(error, 0.04 * root))
+        count = min(most, more_nodes(count, error / (target * root), at_most=16))
+        half = max(0.01 * root, min(error, 0.04 * root))
     return None

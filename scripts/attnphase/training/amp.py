@@ -8,11 +8,10 @@ Its fixed points are stationary points of the risk with G and H at their d → �
 
 import numpy as np
 
-from attnphase.model.attention import teacher_attention
+from attnphase.model.arrays import Array, Tensor
 from attnphase.model.data import Sentences
-from attnphase.model.task import Array, Task
+from attnphase.model.task import Task
 from attnphase.theory.inner import minimise, response
-from attnphase.training.backend import Tensor
 from attnphase.training.method import Watch
 from attnphase.training.risk import Risk
 
@@ -40,7 +39,7 @@ def _iterate(data: Sentences, task: Task, Q: Array, damping: float) -> tuple[lis
     """Every iterate, and whether they settled."""
     L, n, d = data.tokens.shape
     X, s2, eye = data.tokens.reshape(-1, d), task.sigma**2, np.eye(Q.shape[1])
-    T = np.ascontiguousarray(teacher_attention(data.u, task).transpose(2, 0, 1))
+    T = np.ascontiguousarray(task.T(data.u).transpose(2, 0, 1))
     # No kicks: each inner solve continues from the last, or the jumps of f never die out.
     kicks = np.empty((n, 0, L))
     V = eye / (task.ridge / s2 + 0.17 * s2 * n / d)
@@ -48,9 +47,9 @@ def _iterate(data: Sentences, task: Task, Q: Array, damping: float) -> tuple[lis
     for _ in range(int(ROUNDS * 0.5 / damping)):
         field = (X @ Q.astype(np.float32)).reshape(L, n, -1).swapaxes(0, 1) / np.sqrt(d)
         W = np.linalg.inv(V)
-        inner = minimise(field - f @ V, T, W, task.sigma, kicks, first=z)
+        inner = minimise(task, field - f @ V, T, W, kicks, first=z)
         z, f = inner.z, f + damping * (inner.f - f)
-        V_hat = -np.einsum("nlalb->ab", response(z, T, W, task.sigma)) / d
+        V_hat = -np.einsum("nlalb->ab", response(task, z, T, W)) / d
         # A node near a fold makes V̂ spike. Its value does not move the fixed points of Q.
         values, vectors = np.linalg.eigh(task.ridge * eye + s2 * V_hat)
         D = (vectors * np.maximum(values, 0.5 * task.ridge)) @ vectors.T

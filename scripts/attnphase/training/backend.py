@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
-from attnphase.model.task import Array
-
-Tensor = Any  # an array of either library
+from attnphase.model.arrays import Array, Tensor
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import Chebyshev
 
-from attnphase.training.backend import Tensor
+from attnphase.model.arrays import Tensor
 from attnphase.training.method import Method, Watch
 from attnphase.training.risk import Risk
 

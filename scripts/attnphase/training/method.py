@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from attnphase.model.task import Array
-from attnphase.training.backend import Tensor
+from attnphase.model.arrays import Array, Tensor
 
 # Called as training goes, with the indices of the cells, their times and their weights.
 Watch = Callable[[Array, Tensor, Tensor], None]

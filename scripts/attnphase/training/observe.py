@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from attnphase.model.arrays import Array, Tensor
 from attnphase.model.data import Sentences
 from attnphase.model.mechanism import mechanism
-from attnphase.model.task import Array
-from attnphase.training.backend import Backend, Tensor
+from attnphase.training.backend import Backend
+from attnphase.training.row import TrainingRow, Trajectory
 
 COLLAPSED = 1e-4  # ‖Q‖²/d below this is Q = 0, whose direction means nothing
 
@@ -25,16 +26,20 @@ class Observer:
         m, theta = (((Q @ M) ** 2).sum((1, 2)) ** 0.5 for M in (self.positions, self.teacher))
         return self.backend.xp.stack([q, m, theta], 1)
 
-    def describe(self, Q: Tensor) -> list[dict[str, object]]:
-        rows: list[dict[str, object]] = []
+    def describe(self, Q: Tensor) -> list[TrainingRow]:
+        rows = []
         for q, m, theta in self.backend.get(self.overlaps(Q)).tolist():
             size = q**0.5 if q > COLLAPSED * self.sigma**2 else np.inf
-            cosines = {
-                "cos_semantic": theta / (self.sigma * size),
-                "cos_positional": self.sigma * m / size,
-            }
+            semantic, positional = theta / (self.sigma * size), self.sigma * m / size
             rows.append(
-                {"mechanism": mechanism(**cosines), "q": q, "m": m, "theta": theta} | cosines
+                TrainingRow(
+                    mechanism=mechanism(semantic, positional),
+                    q=q,
+                    m=m,
+                    theta=theta,
+                    cos_semantic=semantic,
+                    cos_positional=positional,
+                )
             )
         return rows
 
@@ -42,17 +47,14 @@ class Observer:
         """Keep a point of each cell's trajectory, on the device."""
         self.seen.append((cells, t, self.overlaps(Q)))
 
-    def trajectories(self, count: int) -> list[dict[str, list[float]]]:
+    def trajectories(self, count: int) -> list[Trajectory]:
         paths: list[dict[float, list[float]]] = [{} for _ in range(count)]
         for cells, t, overlaps in self.seen:
             times, rows = self.backend.get(t).ravel().tolist(), self.backend.get(overlaps).tolist()
             for cell, time, row in zip(cells, times, rows, strict=True):
                 paths[cell][time] = row  # a rejected step repeats its time
-        return [
-            {"t": list(path)}
-            | {
-                name: [row[k] for row in path.values()]
-                for k, name in enumerate(("q", "m", "theta"))
-            }
-            for path in paths
-        ]
+        found = []
+        for path in paths:
+            q, m, theta = np.array(list(path.values())).reshape(-1, 3).T.tolist()
+            found.append(Trajectory(t=list(path), q=q, m=m, theta=theta))
+        return found

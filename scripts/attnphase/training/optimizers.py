@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from attnphase.model.task import Array
-from attnphase.training.backend import Tensor
+from attnphase.model.arrays import Array, Tensor
 from attnphase.training.flow import flow
 from attnphase.training.method import Method, Watch
 from attnphase.training.risk import Risk

@@ -1,13 +1,16 @@
 """What the two minima of one data set look like."""
 
+from typing import TypedDict
+
 import numpy as np
 
-from attnphase.model.attention import attention, teacher_attention
+from attnphase.model.arrays import Array
 from attnphase.model.data import Sentences
 from attnphase.model.task import Task
 from attnphase.training.backend import Backend
 from attnphase.training.method import Method
 from attnphase.training.risk import Risk
+from attnphase.training.row import TrainingRow
 from attnphase.training.train import train
 
 STARTS = ("positional", "semantic")
@@ -15,10 +18,20 @@ AXIS = np.linspace(-0.5, 1.5, 41)
 SENTENCES = 5
 
 
-def picture(data: Sentences, task: Task) -> dict[str, object]:
+class PictureRow(TypedDict, total=False):
+    """If a student diverged, there is only the status."""
+
+    status: str
+    axis: Array
+    plane: Array
+    students: dict[str, TrainingRow]
+    attention: dict[str, Array]
+
+
+def picture(data: Sentences, task: Task) -> PictureRow:
     """R(a Q_positional + b Q_semantic)/d over a and b, and attention on fresh sentences."""
     pair = train(data, [(task, init) for init in STARTS], Method(), Backend())
-    statuses = {str(trained.row["status"]) for trained in pair}
+    statuses = {trained.row["status"] for trained in pair}
     if "diverged" in statuses:
         return {"status": "diverged"}
     first, second = (trained.Q.T for trained in pair)
@@ -29,12 +42,12 @@ def picture(data: Sentences, task: Task) -> dict[str, object]:
     # Of 200 fresh sentences, those that span the teacher's range of attention.
     rng = np.random.default_rng([*data.entropy, 2])
     x = task.sigma * rng.standard_normal((task.L, data.d, 200))
-    T = teacher_attention(data.Q_star.T @ x / np.sqrt(data.d), task)
+    T = task.T(data.Q_star.T @ x / np.sqrt(data.d))
     own = np.trace(T)
     shown = np.abs(own[:, None] - np.linspace(own.min(), own.max(), SENTENCES)).argmin(0)
     tokens = (x[..., shown] + data.p[..., None]) / np.sqrt(data.d)
     matrices = {"teacher": T[..., shown]}
-    matrices |= {init: attention(t.Q.T @ tokens) for init, t in zip(STARTS, pair, strict=True)}
+    matrices |= {init: task.S(t.Q.T @ tokens) for init, t in zip(STARTS, pair, strict=True)}
     return {
         "status": "converged" if statuses == {"converged"} else "not_converged",
         "axis": AXIS,

@@ -13,10 +13,11 @@ from copy import copy
 
 import numpy as np
 
-from attnphase.model.attention import attention, teacher_attention
+from attnphase.model.arrays import Array, Tensor
 from attnphase.model.data import Sentences
-from attnphase.model.task import Array, Task
-from attnphase.training.backend import Backend, Tensor
+from attnphase.model.task import Task
+from attnphase.training.backend import Backend
+from attnphase.training.kernels import kernel_for
 
 
 class Risk:
@@ -31,15 +32,8 @@ class Risk:
         pp = (data.p @ data.p.T / self.d)[..., None]
         self.G = G = data.xx + data.xp + data.xp.swapaxes(0, 1) + pp
         H = np.stack([self._labels(task)[0] for task in tasks])
-        scale = self.d**-0.5  # the chain rule through z, folded into the small arrays
-        if self.L == 2:
-            own, other = [0, 1], [1, 0]
-            b = (G[own, own] - G[other, other]) / 2 - H[:, own, own] + H[:, own, other]
-            shared, each = (G[0, 0] + G[1, 1] - 2 * G[0, 1]) / 2, b
-            scale = scale**2 / 4  # `_pair` leaves z unscaled
-        else:
-            shared, each = G, H
-        self._shared, self._each = backend.put(scale * shared), backend.put(scale * each)
+        self.kernel = kernel_for(tasks[0])
+        self._shared, self._each = map(backend.put, self.kernel.prepare(G, H, self.d))
 
     def select(self, cells: Array) -> "Risk":
         """The risk of some of the cells, on the same tokens."""
@@ -50,7 +44,7 @@ class Risk:
 
     def gradient(self, Q: Tensor) -> Tensor:
         z = self._times(Q, self.X.T).reshape(*Q.shape[:2], self.L, self.n)
-        dz = self._pair(z) if self.L == 2 else self._any_length(z * self.d**-0.5)
+        dz = self.kernel.pull(self.tasks[0], z, self._shared, self._each, self.d, self.xp)
         gradient = self._times(dz.reshape(*Q.shape[:2], -1), self.X)
         gradient += self.ridge * Q
         return gradient
@@ -61,7 +55,7 @@ class Risk:
         norms = (self.backend.get(Q).astype(float) ** 2).sum((1, 2))
         values = []
         for task, field, norm in zip(self.tasks, z, norms, strict=True):
-            S = attention(field.reshape(-1, self.L, self.n).swapaxes(0, 1))
+            S = task.S(field.reshape(-1, self.L, self.n).swapaxes(0, 1))
             H, labels = self._labels(task)
             loss = (S * (0.5 * np.einsum("lkn,kjn->ljn", S, self.G) - H)).sum()
             values.append(loss + labels + task.ridge * norm / 2)
@@ -69,7 +63,7 @@ class Risk:
 
     def _labels(self, task: Task) -> tuple[Array, float]:
         """H, and Σ ‖y‖²/(2d)."""
-        T = teacher_attention(self.data.u, task)
+        T = task.T(self.data.u)
         yx = np.einsum("lkn,kjn->ljn", T, self.data.xx)
         return yx + np.einsum("lkn,kjn->ljn", T, self.data.xp), float((yx * T).sum() / 2)
 
@@ -79,29 +73,3 @@ class Risk:
         narrow = len(flat) <= 3 and self.xp is np
         product = np.stack([row @ matrix for row in flat]) if narrow else flat @ matrix
         return product.reshape(*rows.shape[:2], -1)
-
-    def _any_length(self, z: Tensor) -> Tensor:
-        scores = (z[:, :, :, None] * z[:, :, None]).sum(1)
-        S = self.xp.exp(scores - self.xp.amax(scores, 2)[:, :, None])
-        S /= S.sum(2)[:, :, None]
-        dS = sum(S[:, :, k, None] * self._shared[k] for k in range(self.L)) - self._each
-        dE = S * (dS - (S * dS).sum(2)[:, :, None])
-        return ((dE + dE.swapaxes(1, 2))[:, None] * z[:, :, None]).sum(3)
-
-    def _pair(self, z: Tensor) -> Tensor:
-        """Two tokens: the loss is quadratic in t_l = 2 S_ll − 1 = tanh(z_l·(z_l − z_other)/2)."""
-        delta = z[:, :, 0] - z[:, :, 1]
-        scores = z * (delta * (0.5 / self.d))[:, :, None]
-        t = self.xp.tanh(scores[:, 0] if z.shape[1] == 1 else scores.sum(1))
-        t[:, 1] *= -1
-        g = t * self._shared
-        g += self._each
-        t *= t
-        g -= g * t
-        g[:, 1] *= -1
-        pull = g[:, None] * z
-        common = pull[:, :, 0] + pull[:, :, 1]
-        dz = g[:, None] * delta[:, :, None]
-        dz[:, :, 0] += common
-        dz[:, :, 1] -= common
-        return dz

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from attnphase.model.attention import positional_patterns, simplex
+from attnphase.model.arrays import Array
 from attnphase.model.data import Sentences
-from attnphase.model.task import Array, Task
+from attnphase.model.positions import START_M, positional_patterns, simplex
+from attnphase.model.task import Task
 
 
 def starts(init: str, data: Sentences, task: Task, optimizer: str) -> list[Array]:
@@ -21,7 +22,7 @@ def starts(init: str, data: Sentences, task: Task, optimizer: str) -> list[Array
     if init not in ("positional", "mixed"):
         return [Q]
     papers = (L, r) == (2, 1) and init == "positional" and optimizer != "amp"
-    size = 1.0 if papers else 0.25 * np.sqrt(d * (L - 1))  # Q = p₁, or m = 0.25
+    size = 1.0 if papers else START_M * np.sqrt(d * (L - 1))  # Q = p₁, or m = START_M
     directions = np.linalg.pinv(simplex(L)) @ data.p
     candidates = []
     for pattern in positional_patterns(L):

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from attnphase.model.arrays import Array, Tensor
 from attnphase.model.data import Sentences
 from attnphase.model.generalisation import student_error
-from attnphase.model.task import Array, Task
-from attnphase.training.backend import Backend, Tensor
+from attnphase.model.task import Task
+from attnphase.training.backend import Backend
 from attnphase.training.method import Method
 from attnphase.training.observe import Observer
 from attnphase.training.optimizers import OPTIMIZERS
 from attnphase.training.risk import Risk
+from attnphase.training.row import TrainingRow
 from attnphase.training.starts import starts
 
 WORKSPACE = 2**27  # bytes for one piece of a batch, beside the tokens
@@ -25,7 +27,7 @@ class Trained:
     """The final weights, (d, r), and the columns of training.csv."""
 
     Q: Array
-    row: dict[str, object]
+    row: TrainingRow
 
 
 def train(
@@ -73,15 +75,10 @@ def _piece(risk: Risk, start: Array, method: Method) -> list[tuple[float, Traine
             results.append((np.inf, Trained(weights[k].T, {"status": "diverged"})))
             continue
         settled = own[k] / (2 * task.ridge) < SLACK * losses[k]
-        row = (
-            {"status": "converged" if settled else "not_converged"}
-            | rows[k]
-            | {
-                "train_loss": float(losses[k] / data.d),
-                "test_error": student_error(weights[k].T, data.Q_star, data.p, task),
-                "gradient": float(np.sqrt(squares[k] / data.d)),
-            }
-        )
+        row = TrainingRow(status="converged" if settled else "not_converged") | rows[k]
+        row["train_loss"] = float(losses[k] / data.d)
+        row["test_error"] = student_error(weights[k].T, data.Q_star, data.p, task)
+        row["gradient"] = float(np.sqrt(squares[k] / data.d))
         if method.trajectory:
             row["trajectory"] = paths[k]
         results.append((losses[k], Trained(weights[k].T, row)))

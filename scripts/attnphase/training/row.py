@@ -1,0 +1,27 @@
+"""What is reported of a trained student."""
+
+from typing import TypedDict
+
+
+class Trajectory(TypedDict):
+    t: list[float]
+    q: list[float]
+    m: list[float]
+    theta: list[float]
+
+
+class TrainingRow(TypedDict, total=False):
+    """In the order of training.csv's columns. A run that diverged has no numbers."""
+
+    status: str
+    mechanism: str
+    q: float
+    m: float
+    theta: float
+    train_loss: float
+    test_error: float
+    cos_semantic: float
+    cos_positional: float
+    gradient: float
+    device: str
+    trajectory: Trajectory
