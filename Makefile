@@ -1,35 +1,49 @@
 PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
+PINS := envs/requirements.txt
+# Enough to run studies on the CPU; and everything, with torch and the checks.
+RUNS := .venv/.runs
 READY := .venv/.ready
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
-.PHONY: all setup test lint bench docs
+.PHONY: all setup test test-slow lint bench docs revisions
 
-all: $(READY)
+all: $(RUNS)
 	$(BIN)/snakemake --cores $(CORES)
 
 setup: $(READY)
 
-$(READY): envs/requirements.txt pyproject.toml
+$(RUNS): $(PINS) pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
 		echo "attnphase needs Python 3.11 or later, but $(PYTHON) is: $$($(PYTHON) --version 2>&1)"; \
 		echo "Name a newer one, for example: make PYTHON=python3.12"; exit 1; }
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --requirement envs/requirements.txt --editable .
+	$(BIN)/python -m pip install --quiet --constraint $(PINS) --editable .
+	@touch $@
+
+$(READY): $(RUNS)
+	$(BIN)/python -m pip install --quiet --requirement $(PINS)
 	@touch $@
 
 test: $(READY)
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+	$(PYTEST) -m "not slow"
+
+test-slow: $(READY)
+	$(PYTEST) -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/snakefmt --check Snakefile
+	$(BIN)/snakefmt --check Snakefile rules
 	$(BIN)/snakemake --lint
 
 bench: $(READY)
 	$(BIN)/python benchmarks/run.py
 
-docs: $(READY)
-	$(BIN)/python -m attnphase.config.reference docs/config.md
+docs: $(RUNS)
+	$(BIN)/python -m attnphase.config.reference
+
+revisions: $(RUNS)
+	$(BIN)/python tests/reference.py

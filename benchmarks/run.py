@@ -13,16 +13,16 @@ from statistics import median
 # Before NumPy and torch load; a Snakemake job gets the same.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
+from attnphase.catalog.costs import token_bytes
 from attnphase.cells.paths import expand
 from attnphase.config.schema import validate
 from attnphase.files import PACKAGE
 from attnphase.model.data import draw
 from attnphase.model.task import Task
-from attnphase.study.costs import token_bytes
 from attnphase.study.grids import grid
 from attnphase.study.provenance import hardware
 from attnphase.training.backend import Backend
-from attnphase.training.method import Method
+from attnphase.training.optimizers.flow import Flow
 from attnphase.training.train import train
 
 STARTS = ("positional", "semantic")
@@ -53,8 +53,8 @@ def job(device: str = "cpu", **settings: object) -> float:
 
 
 def cell(init: str) -> float:
-    trained = train(draw(1, 1000, 0, Task()), [(Task(), init)], Method(), Backend())
-    return float(str(trained[0].row["train_loss"]))
+    trained = train(draw(1, 1000, 0, Task()), [(Task(), init)], Flow(), Backend())
+    return trained[0].row["train_loss"]
 
 
 def plain(steps: int) -> float:

@@ -12,6 +12,8 @@ from attnphase.model.modules import Student, Teacher
 from attnphase.training.backend import Backend
 
 ROOT = Path(__file__).resolve().parents[1]
+RELEASED = ROOT / "tests" / "data" / "released"
+SNAKEMAKE = [sys.executable, "-m", "snakemake"]
 MINIATURE = {
     "study": "mini",
     "alpha": [0.5, 2.0],
@@ -26,6 +28,7 @@ MINIATURE = {
 }
 # Four training cells, with next to nothing to compute.
 TINY = {"study": "s", "alpha": 2, "omega": 0.3, "dim": 30, "seeds": 2}
+ONE = TINY | {"seeds": 1, "init": "semantic"}
 TRAINING = "results/s/training.csv"
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 TORCH = [Backend("cpu"), pytest.param(Backend("cuda"), marks=needs_cuda, id="cuda")]
@@ -44,6 +47,11 @@ def modules(data, task, Q):
     return Student(torch.tensor(Q.T), torch.tensor(data.p), task.attention), x, y
 
 
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
 class Project:
     """A working directory in which real Snakemake runs."""
 
@@ -54,7 +62,7 @@ class Project:
     def own_source(self):
         """Switch to a copy of the workflow that a test may edit."""
         self.source = self.folder.parent / "source"
-        for name in ("scripts", "profiles", "envs"):
+        for name in ("scripts", "rules", "profiles", "envs"):
             shutil.copytree(ROOT / name, self.source / name)
         for name in ("Snakefile", "config.yaml"):
             shutil.copy(ROOT / name, self.source)
@@ -64,7 +72,7 @@ class Project:
         (self.folder / "mine.yaml").write_text(yaml.safe_dump(config))
         where = ["-s", self.source / "Snakefile", "--directory", self.folder]
         options = ["--configfile", self.folder / "mine.yaml", "--cores", "2"]
-        return [sys.executable, "-m", "snakemake", *map(str, [*where, *options, *arguments])]
+        return [*SNAKEMAKE, *map(str, [*where, *options, *arguments])]
 
     def run(self, *arguments, config=TINY, check=True):
         command = self.command(*arguments, config=config)

@@ -53,7 +53,7 @@ def test_a_newer_format_asks_for_an_upgrade(cell):
         store.read(path, "training", settings)
 
 
-def test_format_1_still_opens():
+def test_a_format_1_cell_still_opens():
     """This file stands for what users have stored: never regenerate it."""
     encoded = grid(CONFIG, "training")
     settings = {axis: values[0] for axis, values in encoded.items()} | {"code": "0123456789ab"}

@@ -1,14 +1,16 @@
 import re
 
+import numpy as np
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+import attnphase
 from attnphase.cells import paths
 from attnphase.config import reference
-from attnphase.config.schema import Config, validate
-from attnphase.config.sources import layered, read_file
+from attnphase.config.schema import KEYS, validate
+from attnphase.config.sources import as_typed, layered, read_file
 from attnphase.errors import InputError
 from attnphase.study import grids, limits
 from helpers import ROOT, uniform_plus_identity
@@ -43,6 +45,28 @@ def cells(**settings):
             {"INIT": ["Random"], "optimizer": "ADAM", "time": 5},
         ],
         [{"omega": 0}, {"omega": "-0.0"}],
+        [{"alpha": 2, "ridge": 0.1, "sigma": 1, "omega": 0}, {"α": 2, "λ": 0.1, "σ": 1, "Ω": 0}],
+        [
+            {"init": x}
+            for x in (["random", "mixed"], "mixed,random", "random, mixed", "mixed random")
+        ],
+        [{"dim": 1000}, {"dim": "1,000"}, {"dim": "1_000"}],
+        [{"dim": x} for x in ([50, 60], "50,60", "50, 60", "range(50, 70, 10)", range(50, 70, 10))],
+        [{"seeds": x} for x in (3, "range(3)", "np.arange(3)", "0,1,2", range(3), np.arange(3))],
+        [
+            {"alpha": x}
+            for x in (
+                [1, 1.5, 2],
+                "np.linspace(1, 2, 3)",
+                "numpy.linspace(1, 2, num=3)",
+                "1, 1.5, 2",
+                "1,1.5,2",
+                "linspace(1, 1.5, 2), 2",
+                np.linspace(1, 2, 3),
+                list(np.linspace(1, 2, 3)),
+            )
+        ],
+        [{}, {"mixing": np.array([[0.6, 0.4], [0.4, 0.6]])}, {"mixing": [0.2 * np.eye(2) + 0.4]}],
         [
             {},
             {"mixing": [[["0.60", "0.4"], ["2/5", "6e-1"]]]},
@@ -58,13 +82,13 @@ def test_forms_give_the_same_cells(forms):
 def test_order_repeats_and_spelling_do_not_matter(values, random, spelling):
     typed = [spelling.format(x) for x in values * 2]
     random.shuffle(typed)
-    assert validate({"omega": typed}).omega == tuple(sorted(set(values)))
+    assert validate({"omega": typed})["omega"] == tuple(sorted(set(values)))
 
 
 @given(st.integers(0, 50), st.integers(1, 10), st.integers(2, 6))
 def test_a_range_is_its_values(first, step, count):
     values = [(first + k * step) / 100 for k in range(count)]
-    assert validate({"omega": f"linspace({values[0]}, {values[-1]}, {count})"}).omega == tuple(
+    assert validate({"omega": f"linspace({values[0]}, {values[-1]}, {count})"})["omega"] == tuple(
         values
     )
 
@@ -83,9 +107,9 @@ def test_values_survive_the_round_trip_through_a_path(alpha, omega, seed, L, ide
     assert max(map(len, path.split("/"))) < 250
     assert paths.parse("training", f"a b/{path}") == ("a b", cell)
     for axis in ("alpha", "omega", "mixing"):
-        assert paths.decode(axis, cell[axis]) == getattr(config, axis)[0]
-    assert paths.decode_method(cell["method"])["time"] == config.time[0]
-    assert validate(yaml.safe_load(yaml.safe_dump(config.model_dump()))) == config
+        assert paths.settings(cell)[axis] == config[axis][0]
+    assert paths.settings(cell)["method"].optimizer.time == config["time"][0]
+    assert validate(yaml.safe_load(yaml.safe_dump(config.saved()))) == config
 
 
 @pytest.mark.parametrize(
@@ -96,6 +120,17 @@ def test_values_survive_the_round_trip_through_a_path(alpha, omega, seed, L, ide
         ("omega", float("nan"), "finite"),
         ("omega", "0,3", "decimal point, 0.3"),
         ("omega", True, "not a number"),
+        ("alpha", "1,5", "decimal point, 1.5"),
+        ("alpha", "0,5, 1,5", "list such as [0.5, 1]"),
+        ("alpha", "1,000", "write 1000 without commas"),
+        ("alpha", "1,000.5", "list such as"),
+        ("dim", "100,200", "write 100200 or [100, 200]"),
+        ("alpha", "np.arange(0.1, 1, 0.1)", "linspace(first, last, count)"),
+        ("alpha", "1..5", "linspace"),
+        ("alpha", "np.array([1, 2])", "list in brackets"),
+        ("seeds", "range(1e30)", "1,000,000"),
+        ("seed", 3, "did you mean seeds"),
+        ("ridge", 0, "[1e-06, 1e+06]"),
         ("alpha", [], "at least one"),
         ("alpha", None, "at least one"),
         ("alpha", "1:2:8", "linspace"),
@@ -144,9 +179,54 @@ def test_files_are_read_as_typed_and_layered_by_meaning(tmp_path):
         layered(ROOT / "config.yaml", {"ridge": 1, "lambda": 2}, [], {})
 
 
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("sigma: 1\nalpha: 1\nsigma: 2\n", "sigma is given again on line 3"),
+        ('{"dim": 50, "dim": 60}', "dim is given again"),
+        ("attn:\n  dim: 50\n  dim: 60\n", "dim is given again on line 3"),
+        ("dim: 50\nD: 60\n", "D and dim are the same key"),
+    ],
+)
+def test_a_key_given_twice_is_refused_by_name(tmp_path, text, message):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        validate(read_file(tmp_path / "a.yaml"))
+
+
+def test_json_may_be_indented_with_tabs(tmp_path):
+    (tmp_path / "a.json").write_text('{\n\t"alpha": [\n\t\t1e-1,\n\t\t2\n\t],\n\t"dim":\t50\n}')
+    assert validate(read_file(tmp_path / "a.json")) == validate({"alpha": [0.1, 2], "dim": 50})
+
+
+@pytest.mark.parametrize("text, read", [("1.10", 1.1), ("007", 7), ("1e3", 1e3), ("True", True)])
+def test_a_studys_name_stays_as_typed(text, read):
+    assert validate(as_typed({"study": read}, [f"study={text}"]))["study"] == text
+
+
+def test_a_key_twice_on_the_command_line_is_refused():
+    with pytest.raises(InputError, match="dim is given twice"):
+        as_typed({"dim": 60}, ["dim=50", "dim=60"])
+
+
+def test_the_api_takes_arrays_and_refuses_repeats():
+    A = np.array([[0.6, 0.4], [0.4, 0.6]])
+    typed = attnphase.train(np.array([2.0]), np.float64(0.3), "random", np.int64(1), d=20, mixing=A)
+    assert typed.row == attnphase.train(2, 0.3, "random", 1, dim=20).row
+    for settings, message in [
+        ({"dim": 50, "d": 60}, "d and dim are the same key"),
+        ({"α": 3}, "α and alpha are the same key"),
+        ({"seeds": 3}, "one seed, such as seed=3"),
+        ({"sigma": np.array([0.5, 1])}, "sigma has 2 values"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            attnphase.train(2, 0.3, "random", **settings)
+
+
 def test_config_yaml_shows_every_default():
     shown = read_file(ROOT / "config.yaml")
-    assert shown.keys() == Config.model_fields.keys() and validate(shown) == Config()
+    assert shown.keys() == KEYS.keys() and validate(shown) == validate({})
+    assert (ROOT / "config.yaml").read_text() == reference.config_file(), "run make docs"
 
 
 def test_the_reference_page_is_current():
@@ -157,7 +237,7 @@ def test_the_reference_page_is_current():
 def test_each_study_is_valid_and_documented(path):
     config = validate(read_file(path))
     limits.check_data(config)
-    assert config.study == path.stem and path.name in (ROOT / "docs" / "studies.md").read_text()
+    assert config["study"] == path.stem and path.name in (ROOT / "docs" / "studies.md").read_text()
 
 
 @pytest.mark.parametrize("name", ["cpu", "cuda"])

@@ -13,9 +13,9 @@ import pandas as pd
 import pytest
 import yaml
 
-from helpers import ROOT, TINY, TRAINING, Project
+from helpers import ONE, RELEASED, ROOT, TINY, TRAINING, Project, uniform_plus_identity
 
-pytestmark = pytest.mark.xdist_group("slurm")
+pytestmark = [pytest.mark.xdist_group("slurm"), pytest.mark.slow]
 QUICK = [
     "--slurm-init-seconds-before-status-checks",
     "1",
@@ -25,7 +25,6 @@ QUICK = [
     "3",
 ]
 PROFILE = ["--profile", ROOT / "profiles" / "slurm", *QUICK]
-ONE = TINY | {"seeds": 1, "init": "semantic"}
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +101,31 @@ def test_cuda_cells_ask_for_a_gpu(remote, tmp_path, form):
     assert not any(
         key.startswith("TresPer") and "gpu" in v for key, v in by_partition["cpu"].items()
     )
+
+
+@pytest.mark.parametrize("profiles", [ROOT / "profiles", RELEASED / "profiles"], ids=["new", "old"])
+@pytest.mark.parametrize(
+    "fault, device",
+    [(["--default-resources", "slurm_partition=nosuch"], "cpu"), ([], "cuda")],
+    ids=["never starts", "fails"],
+)
+def test_a_failed_batch_keeps_the_cells_of_earlier_studies(remote, profiles, fault, device):
+    config = ONE | {"batch": "seed", "seeds": 3}
+    remote.run(TRAINING, config=config)
+    before = {path: path.read_bytes() for path in remote.cells()}
+    options = ["--profile", profiles / "slurm", "--workflow-profile", profiles / "default", *QUICK]
+    remote.env = remote.env | {"CUDA_VISIBLE_DEVICES": ""}
+    other = config | {"study": "b", "seeds": 4, "device": device}
+    remote.run(
+        "results/b/training.csv", *options, "--retries", "0", *fault, config=other, check=False
+    )
+    assert len(before) == 3 and {path: path.read_bytes() for path in remote.cells()} == before
+
+
+def test_long_matrices_run(remote):
+    matrices = [uniform_plus_identity(6, identity) for identity in (1 / 3, 1 / 7)]
+    remote.run(TRAINING, *PROFILE, config=ONE | {"mixing": matrices})
+    assert remote.table().tokens.tolist() == [6, 6] and remote.table().train_loss.notna().all()
 
 
 def test_a_cancelled_job_is_retried_with_more_and_ignores_an_edited_config(remote):

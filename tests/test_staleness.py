@@ -1,9 +1,12 @@
 """Rerunning only what is stale, and losing nothing, through real Snakemake."""
 
+import json
 import os
+import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from collections import Counter
 
@@ -11,21 +14,18 @@ import pandas as pd
 import psutil
 import pytest
 
-from helpers import MINIATURE, TINY, TRAINING, Project
+import attnphase
+from attnphase import cli
+from helpers import MINIATURE, ONE, RELEASED, TINY, TRAINING, Project, edit
 
 BASELINE, THEORY = "results/s/baseline.csv", "results/s/theory.csv"
-ONE = TINY | {"seeds": 1, "init": "semantic"}
 
 
 def kinds(cells):
     return Counter(cell.split("/cells/")[1].split("/")[0] for cell in cells)
 
 
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
-
-
+@pytest.mark.slow
 def test_new_values_run_only_their_cells_and_removed_ones_leave(project):
     assert len(project.computed(TRAINING, config=ONE)) == 1
     grown = ONE
@@ -56,6 +56,7 @@ def test_batches_keep_the_files_the_numbers_and_finished_cells(project, tmp_path
     )
 
 
+@pytest.mark.slow
 def test_ridge_reruns_what_depends_on_it_and_studies_share(project):
     targets, config = (TRAINING, BASELINE, THEORY), ONE | {"batch": "branch"}
     project.run(*targets, config=config)
@@ -70,16 +71,17 @@ def test_ridge_reruns_what_depends_on_it_and_studies_share(project):
     assert project.computed("results/b/training.csv", config=config | {"study": "b"}) == []
 
 
+@pytest.mark.slow
 def test_code_edits_rerun_their_own_cells(project):
     source = project.own_source()
     targets, config = (TRAINING, BASELINE, THEORY), ONE | {"batch": "branch"}
     project.run(*targets, config=config)
-    edit(source / "training/flow.py", "Gradient flow", "The gradient flow")
+    edit(source / "training/optimizers/flow.py", "Gradient flow", "The gradient flow")
     edit(source / "theory/solve.py", "# Nodes are added", "\n# More nodes are added")
     edit(source / "figures/style.py", "#0072B2", "#0072B3")
     (source / "model/task.py").touch()
     assert project.computed(*targets, config=config) == []
-    edit(source / "training/flow.py", "TOLERANCE = 5e-3", "TOLERANCE = 4e-3")
+    edit(source / "training/optimizers/flow.py", "TOLERANCE = 5e-3", "TOLERANCE = 4e-3")
     assert kinds(project.computed(*targets, config=config)) == {"training": 1}
     edit(source / "theory/solve.py", "RESIDUAL = 2e-3", "RESIDUAL = 1e-3")
     assert kinds(project.computed(*targets, config=config)) == {"theory": 3}
@@ -92,6 +94,7 @@ def test_a_figure_edit_redraws_and_recomputes_no_cell(finished):
     assert "Curves are theory" in (finished.folder / "results/mini/report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch, after", [([], 1), (["init", "seed"], 3)])
 def test_a_killed_run_carries_on(project, tmp_path, batch, after):
     config = TINY | {"alpha": [1, 2], "batch": batch, "optimizer": "gd"}
@@ -116,6 +119,87 @@ def test_a_killed_run_carries_on(project, tmp_path, batch, after):
     pd.testing.assert_frame_equal(project.table(), clean.table())
 
 
+def test_a_batch_that_is_killed_keeps_its_cells(project):
+    profile = RELEASED / "profiles" / "default"  # it has no keep-incomplete
+    config = ONE | {"seeds": 4, "batch": "seed", "optimizer": "gd", "gd_steps": 20_000}
+    options = TRAINING, "--workflow-profile", profile
+    process = subprocess.Popen(project.command(*options, config=config), stderr=subprocess.DEVNULL)
+    while not project.cells():
+        assert process.poll() is None
+        time.sleep(0.01)
+    psutil.Process(process.pid).children(recursive=True)[-1].kill()
+    assert process.wait() != 0
+    kept = len(project.cells())
+    assert 1 <= kept < 4 and len(project.computed(*options, config=config)) == 4 - kept
+
+
+def test_a_users_own_rules_keep_snakemakes_ways(project):
+    (project.folder / "Snakefile").write_text(
+        f'include: "{project.source}/Snakefile"\n'
+        f'rule mine:\n    input: "{TRAINING}"\n    output: "mine"\n    shell: "touch mine; false"\n'
+    )
+    project.source, config = project.folder, ONE | {"batch": "seed"}
+    message = project.run("mine", "--workflow-profile", "none", config=config, check=False).stderr
+    assert "--keep-incomplete prevents that" in message and not (project.folder / "mine").exists()
+
+
+@pytest.mark.parametrize("profile", ["default", "none"])
+def test_another_shell_line_python_or_environment_schedules_nothing(project, profile, tmp_path):
+    project.own_source()
+    project.run(TRAINING, config=ONE)
+    edit(project.source / "rules" / "cells.smk", "2>&1", " 2>&1")
+    (tmp_path / "conda").write_text(  # enough of conda for a dry run
+        '#!/bin/sh\ncase $1 in info) echo \'{"conda_prefix": "/", "platform": "linux-64"}\';; '
+        "--version) echo conda 25.1.0;; *) echo '{\"get\": {}}';; esac"
+    )
+    (tmp_path / "conda").chmod(0o755)
+    project.env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    done = project.run(TRAINING, "-n", "--workflow-profile", profile, "--sdm", "conda", config=ONE)
+    assert "Nothing to be done" in done.stdout
+
+
+def test_a_table_from_other_settings_is_rebuilt(project, tmp_path):
+    other = Project(tmp_path / "cluster")
+    project.run(TRAINING, config=ONE)
+    other.run(TRAINING, config=ONE | {"sigma": 1})
+    shutil.copytree(other.folder / "results", project.folder / "results", dirs_exist_ok=True)
+    assert project.computed(TRAINING, config=ONE) == [] and project.table().sigma[0] == 0.5
+
+    shutil.copy(other.folder / TRAINING, project.folder / TRAINING)  # alone, and from the future
+    os.utime(project.folder / TRAINING, (time.time() + 1e4,) * 2)
+    project.run(TRAINING, config=ONE)
+    assert project.table().sigma[0] == 0.5
+    for sigma in (1, 0.5):  # each plan has been seen before
+        project.run(TRAINING, "--rerun-triggers", "mtime", config=ONE | {"sigma": sigma})
+        assert project.table().sigma[0] == sigma
+
+
+def test_a_mix_of_settings_is_reported(project, capsys):
+    folder = project.folder / "results" / "s"
+    project.run(TRAINING, BASELINE, config=ONE)
+    expected = "baseline.csv: made with other sigma"
+    assert expected in project.run(TRAINING, config=ONE | {"sigma": 1}).stderr
+    with pytest.warns(UserWarning, match=expected) as caught:
+        attnphase.load_study(folder)
+    assert "training.csv" not in str(caught[0].message)
+    cli.main(["status", str(folder)])
+    assert expected in capsys.readouterr().out
+    stamp = json.loads((folder / "provenance" / "baseline.csv.json").read_text())
+    assert stamp["grids"]["baseline"]["sigma"] == ["0.5"]
+
+
+def test_status_goes_by_the_studys_own_code(project):
+    source = project.own_source()
+    project.run(TRAINING, config=ONE)
+    edit(source / "training/train.py", "ceiling", "highest")
+    command = [sys.executable, "-c", "from attnphase.cli import main; main()", "partial", "s"]
+    env = os.environ | {"PYTHONPATH": str(source.parent)}
+    printed = subprocess.check_output(command, cwd=project.folder, env=env, text=True)
+    assert re.search(r"training +1 of 1 ", printed) and "study's for: training." in printed
+    assert project.table("results/s/partial/training.csv").status.tolist() == ["converged"]
+
+
+@pytest.mark.slow
 def test_a_damaged_cell_is_named_and_mended(project):
     project.run(TRAINING, config=ONE)
     before, (cell,) = project.table(), project.cells()
@@ -127,6 +211,7 @@ def test_a_damaged_cell_is_named_and_mended(project):
     pd.testing.assert_frame_equal(project.table(), before)
 
 
+@pytest.mark.slow
 def test_without_snakemakes_records_no_table_is_stale(project):
     source = project.own_source()
     for ridge in (0.01, 0.02):

@@ -13,6 +13,7 @@ ORDER = [
     "errors",
     *MATHEMATICS,
     "files",
+    "catalog",
     "cells",
     "config",
     "study",

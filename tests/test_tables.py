@@ -1,12 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binomtest
 
 from attnphase.tables import random_starts, text
 from attnphase.tables.crossings import last_rise
 from attnphase.tables.measured import thresholds_measured
-from attnphase.tables.theory import theory
+from attnphase.tables.theory import fixed_points
 
 FIXED = {
     "omega": 0.3,
@@ -35,7 +34,8 @@ def sweep(alphas=(1, 2, 3), seeds=8):
                     | {"init": init, "mechanism": init, "train_loss": loss, "test_error": error}
                 )
     training = pd.DataFrame(rows)
-    return training, training[training.init == "semantic"].assign(test_error=1.0)
+    fits = training[training.init == "semantic"][["alpha", "omega", "seed", "dim"]]
+    return training, fits.assign(test_error=1.0)
 
 
 def test_last_rise():
@@ -88,8 +88,8 @@ def test_random_outcomes():
         for seed in range(10)
     ]
     table = random_starts.outcomes(pd.DataFrame(rows)).set_index(["alpha", "mechanism"])
-    row, wilson = table.loc[2, "semantic"], binomtest(8, 10).proportion_ci(method="wilson")
-    assert (row.probability, row.low, row.high) == pytest.approx((0.8, *wilson), abs=1e-4)
+    row = table.loc[2, "semantic"]
+    assert (row.probability, row.low, row.high) == pytest.approx((0.8, 0.4902, 0.9433), abs=1e-4)
     assert random_starts.half_way(pd.DataFrame(rows)).alpha_half[0] == pytest.approx(1.5)
 
 
@@ -100,7 +100,7 @@ def test_an_unstable_branch_is_not_global_on_noise():
         point | {"branch": "semantic", "train_loss": 1.0001},
         point | {"branch": "positional", "status": "absent"},
     ]
-    assert theory(pd.DataFrame(rows)).is_global.tolist() == [False, True, False]
+    assert fixed_points(pd.DataFrame(rows)).is_global.tolist() == [False, True, False]
 
 
 def test_thresholds_as_text():

@@ -17,6 +17,7 @@ def from_rung(task, first, alpha_max=20):
 
 
 # From a separate solver, ± 0.002. ω = 0.3 is checked through Snakemake.
+@pytest.mark.slow
 @pytest.mark.parametrize("omega, expected", [(0.1, (0.751, 0.893)), (0.4, (1.771, 2.277))])
 def test_reference_thresholds(omega, expected):
     found = transitions(from_rung(Task(omega=omega), 0.45))

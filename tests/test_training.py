@@ -3,13 +3,13 @@ import pytest
 import torch
 
 from attnphase.baseline.fit import fit
-from attnphase.errors import InputError
-from attnphase.jobs import devices
+from attnphase.catalog.optimizers import OPTIMIZERS
 from attnphase.model.data import draw
 from attnphase.model.task import Task
 from attnphase.training import train as trainer
 from attnphase.training.backend import Backend
-from attnphase.training.method import Method
+from attnphase.training.optimizers.flow import Flow
+from attnphase.training.optimizers.gd import GD
 from attnphase.training.picture import picture
 from attnphase.training.risk import Risk
 from attnphase.training.starts import starts
@@ -28,13 +28,13 @@ def column(results, name):
 def test_steps_are_torchs(name, optimizer):
     task = Task()
     data = draw(2, 30, 0, task)
-    student, x, y = modules(data, task, starts("random", data, task, name)[0])
+    student, x, y = modules(data, task, starts("random", data, task)[0])
     stepper = optimizer(student.parameters(), lr=0.02)
     for _ in range(50):
         stepper.zero_grad()
         student.risk(x, y, task.ridge).backward()
         stepper.step()
-    (ours,) = train(data, [(task, "random")], Method(name, step=0.02, steps=50), NUMPY)
+    (ours,) = train(data, [(task, "random")], OPTIMIZERS[name](step=0.02, steps=50), NUMPY)
     np.testing.assert_allclose(ours.Q, student.Q.detach(), atol=1e-4)
 
 
@@ -44,7 +44,7 @@ def test_flow_follows_gd(alpha, task):
         draw(alpha, 200, 0, task),
         [(task, i) for i in ("positional", "semantic", "random")],
     )
-    flow, gd = (train(data, cells, Method(name), NUMPY) for name in ("flow", "gd"))
+    flow, gd = (train(data, cells, OPTIMIZERS[name](), NUMPY) for name in ("flow", "gd"))
     assert column(flow, "train_loss") == pytest.approx(column(gd, "train_loss"), rel=1e-3)
     assert column(flow, "mechanism") == column(gd, "mechanism")
 
@@ -52,24 +52,24 @@ def test_flow_follows_gd(alpha, task):
 def test_flow_finds_a_safe_step_where_the_papers_is_not():
     task = Task(sigma=1, ridge=0.001)
     data, cell = draw(100, 20, 0, task), [(task, "semantic")]
-    flow, best = (train(data, cell, Method(name), NUMPY)[0].row for name in ("flow", "lbfgs"))
+    flow, best = (train(data, cell, OPTIMIZERS[name](), NUMPY)[0].row for name in ("flow", "lbfgs"))
     assert flow["train_loss"] == pytest.approx(best["train_loss"], rel=1e-4)
 
 
 def test_a_divergence_is_reported_and_spares_the_batch():
     cells = [(Task(ridge=100), "semantic"), (Task(), "semantic")]
-    bad, good = train(draw(1, 50, 0, Task()), cells, Method("gd"), NUMPY)
+    bad, good = train(draw(1, 50, 0, Task()), cells, GD(), NUMPY)
     assert bad.row == {"status": "diverged"} and 0 < good.row["train_loss"] < 0.01
 
 
 def test_a_short_run_is_not_converged():
-    (short,) = train(draw(1, 100, 0, Task()), INFORMED[1:], Method(time=5), NUMPY)
+    (short,) = train(draw(1, 100, 0, Task()), INFORMED[1:], Flow(time=5), NUMPY)
     assert short.row["status"] == "not_converged" and short.row["gradient"] > 1e-3
 
 
 def test_a_collapse_is_neither():
     task = Task(ridge=0.1)
-    (end,) = train(draw(0.2, 200, 0, task), [(task, "semantic")], Method(), NUMPY)
+    (end,) = train(draw(0.2, 200, 0, task), [(task, "semantic")], Flow(), NUMPY)
     assert (end.row["status"], end.row["mechanism"]) == ("converged", "neither")
 
 
@@ -80,39 +80,29 @@ def test_batches_and_pieces_give_the_numbers_of_single_cells(monkeypatch):
         for w, r in [(0.1, 0.01), (0.3, 0.02), (0.5, 0.01)]
         for _, i in INFORMED
     ]
-    alone = [train(data, [cell], Method(), NUMPY)[0] for cell in cells]
-    together = train(data, cells, Method(), NUMPY)
+    alone = [train(data, [cell], Flow(), NUMPY)[0] for cell in cells]
+    together = train(data, cells, Flow(), NUMPY)
     monkeypatch.setattr(trainer, "WORKSPACE", 200_000)
-    for results in (together, train(data, cells, Method(), NUMPY)):
+    for results in (together, train(data, cells, Flow(), NUMPY)):
         for name, tolerance in [("train_loss", 1e-6), ("q", 1e-5), ("test_error", 1e-5)]:
             assert column(results, name) == pytest.approx(column(alone, name), rel=tolerance)
 
 
 @pytest.mark.parametrize("backend", TORCH)
-@pytest.mark.parametrize(
-    "method",
-    [
-        Method(trajectory=True),
-        Method("gd", steps=200),
-        Method("adam", step=0.01, steps=200),
-        Method("lbfgs"),
-        Method("amp"),
-    ],
-)
-def test_torch_matches_numpy(backend, method):
-    data = draw(2, 100, 0, Task())
-    ours, torchs = (train(data, INFORMED, method, b) for b in (NUMPY, backend))
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_torch_matches_numpy(backend, name):
+    kind, data = OPTIMIZERS[name], draw(2, 100, 0, Task())
+    optimizer = kind(steps=200) if hasattr(kind, "steps") else kind()
+    ours, torchs = (train(data, INFORMED, optimizer, b, trajectory=True) for b in (NUMPY, backend))
     assert column(torchs, "train_loss") == pytest.approx(column(ours, "train_loss"), rel=1e-4)
 
 
 def test_flow_looks_at_the_host_only_now_and_then(monkeypatch):
-    from attnphase.training.flow import flow
-
     looks, steps, get = [], [], Backend.get
     monkeypatch.setattr(Backend, "get", lambda self, x: looks.append(len(steps)) or get(self, x))
     data, backend = draw(1, 50, 0, Task()), Backend("cpu")
     risk, start = Risk(data, [Task()], backend), backend.put(data.Q_star.T[None])
-    flow(risk, start, Method(), lambda *a: steps.append(1))
+    Flow().run(risk, start, lambda *a: steps.append(1))
     assert len(steps) > 8 and all(k % 8 == 0 for k in looks)
 
 
@@ -126,7 +116,7 @@ def test_published_means_at_d_1000():
         "baseline": (0.002006, 0.000161),
     }
     sets = [draw(2, 1000, seed, Task()) for seed in range(6)]
-    runs = [train(data, INFORMED, Method(), NUMPY) for data in sets]
+    runs = [train(data, INFORMED, Flow(), NUMPY) for data in sets]
     ours = {"baseline": [fit(data, Task())["test_error"] for data in sets]}
     for k, (_, init) in enumerate(INFORMED):
         ours |= {
@@ -144,7 +134,9 @@ def test_published_means_at_d_1000():
 )
 def test_message_passing_reaches_descents_loss(task, init, alpha):
     data = draw(alpha, 500, 0, task)
-    amp, flow = (train(data, [(task, init)], Method(o), NUMPY)[0].row for o in ("amp", "flow"))
+    amp, flow = (
+        train(data, [(task, init)], OPTIMIZERS[o](), NUMPY)[0].row for o in ("amp", "flow")
+    )
     assert (amp["status"], amp["mechanism"]) == ("converged", init)
     assert amp["train_loss"] == pytest.approx(flow["train_loss"], rel=0.01)
 
@@ -158,7 +150,7 @@ def test_message_passing_reaches_descents_loss(task, init, alpha):
 )
 def test_higher_rank_and_length(task, init, alpha, loss, theta, m):
     """Against four seeds of a separate implementation; one seed's loss scatters by about 4%."""
-    runs = [train(draw(alpha, 1000, s, task), [(task, init)], Method(), NUMPY)[0] for s in range(4)]
+    runs = [train(draw(alpha, 1000, s, task), [(task, init)], Flow(), NUMPY)[0] for s in range(4)]
     assert set(column(runs, "mechanism")) == {init}
     assert np.mean(column(runs, "train_loss")) == pytest.approx(loss, rel=0.08)
     assert [np.mean(column(runs, k)) for k in ("theta", "m")] == pytest.approx(
@@ -167,14 +159,14 @@ def test_higher_rank_and_length(task, init, alpha, loss, theta, m):
 
 
 def test_a_trajectory_runs_from_the_start_to_the_end():
-    (end,) = train(draw(2, 100, 0, Task()), INFORMED[:1], Method(trajectory=True), NUMPY)
+    (end,) = train(draw(2, 100, 0, Task()), INFORMED[:1], Flow(), NUMPY, trajectory=True)
     path = end.row["trajectory"]
     assert (path["t"][0], path["t"][-1]) == (0, 750) and path["t"] == sorted(path["t"])
     assert (path["m"][0], path["m"][-1]) == pytest.approx((0.1, end.row["m"]))
 
 
 def test_the_plane_passes_through_both_minima():
-    drawn = picture(draw(2, 200, 0, Task()), Task())
+    drawn = picture(draw(2, 200, 0, Task()), Task(), Flow())
     zero, one = (np.abs(drawn["axis"] - x).argmin() for x in (0, 1))
     for init, place in (("positional", (zero, one)), ("semantic", (one, zero))):
         assert drawn["plane"][place] == pytest.approx(
@@ -182,16 +174,3 @@ def test_the_plane_passes_through_both_minima():
         )
     own = {name: np.trace(S, axis1=1, axis2=2) for name, S in drawn["attention"].items()}
     assert np.corrcoef(own["teacher"], own["semantic"])[0, 1] > 0.8
-
-
-def test_cuda_without_a_card_is_an_error(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    with pytest.raises(InputError, match="no CUDA device"):
-        devices.claim.__wrapped__("cuda")
-
-
-def test_jobs_take_a_card_each_and_then_wait(tmp_path, monkeypatch):
-    assert [devices.lock_one(["a", "b"], tmp_path) for _ in range(2)] == [0, 1]
-    monkeypatch.setattr(devices.time, "sleep", lambda _: pytest.fail("waits"))
-    with pytest.raises(pytest.fail.Exception, match="waits"):
-        devices.lock_one(["a", "b"], tmp_path)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -13,13 +14,16 @@ import torch
 
 import attnphase
 from attnphase import cli
-from attnphase.config.schema import FIGURES, OPTIMIZERS, validate
+from attnphase.cells import paths
+from attnphase.config.schema import validate
 from attnphase.config.sources import read_file
-from attnphase.figures.draw import KINDS, draw_all
+from attnphase.figures.draw import draw_all
+from attnphase.figures.transition import transition
+from attnphase.files import PACKAGE
 from attnphase.report.page import page
+from attnphase.study.grids import grid
 from attnphase.study.outputs import figures
-from attnphase.training import optimizers
-from helpers import MINIATURE, ROOT, TINY, TRAINING
+from helpers import MINIATURE, ONE, ROOT, TINY, TRAINING, uniform_plus_identity
 
 shared = pytest.mark.xdist_group("miniature")
 
@@ -138,23 +142,20 @@ def test_figures_for_one_point_mark_what_failed(miniature, tmp_path):
         None,
     )
     first = {figure["kind"]: figure for figure in reversed(figures(config))}
-    (tmp_path / "transition_omega=0.9.png").touch()
-    (tmp_path / "mine.png").touch()
+    (tmp_path / "captions.json").write_text('[{"name": "comparison_sigma"}]')
+    (tmp_path / "comparison_sigma.png").touch()
+    (tmp_path / "transition_omega=0.3_for_talk.png").touch()
     draw_all(list(first.values()), found, tmp_path / "captions.json")
     assert {p.stem for p in tmp_path.glob("*.png")} == {
-        "mine",
+        "transition_omega=0.3_for_talk",
         *(f["name"] for f in first.values()),
     }
     one = {
         k: t[(t.get("ridge", 0.01) == 0.01) & (t.get("dim", 200) == 200) & (t.omega > 0)]
         for k, t in found.items()
     }
-    labels = {text.get_text() for text in KINDS["transition"](one).legends[0].get_texts()}
+    labels = {text.get_text() for text in transition(one).legends[0].get_texts()}
     assert {"theory did not converge", "a run did not converge", "diverged"} <= labels
-
-
-def test_every_name_in_the_config_is_implemented():
-    assert set(FIGURES) == KINDS.keys() and set(OPTIMIZERS) == optimizers.OPTIMIZERS.keys()
 
 
 def test_a_table_runs_only_its_own_jobs_and_config_matches_a_file(project):
@@ -168,6 +169,18 @@ def test_a_bad_config_is_refused_without_a_traceback(project):
     done = project.run("--config", "omgea=0.3", "alpha=0,5", check=False)
     assert "did you mean omega" in done.stderr and "decimal point" in done.stderr
     assert "Traceback" not in done.stderr and not (project.folder / "results").exists()
+
+
+@pytest.mark.parametrize("option, value", [("--configfile", "b.yaml"), ("--config", "dim=9")])
+def test_an_option_given_twice_is_refused(project, option, value):
+    (project.folder / "b.yaml").write_text("dim: 40")
+    value = project.folder / value if option == "--configfile" else value
+    message = project.run(option, value, option, value, check=False).stderr
+    assert f"Give it once: {option} " in message and "Traceback" not in message
+
+
+def test_a_study_named_like_a_number_keeps_its_name(project):
+    assert "results/1.10/report.html" in project.run("-n", "--config", "study=1.10").stdout
 
 
 def test_a_divergence_does_not_stop_the_sweep(project):
@@ -209,9 +222,57 @@ def test_it_works_as_a_module(project):
     project.source = project.folder
     project.run(f"sub/{TRAINING}", config={"other": 1, "attn": TINY | {"batch": "init"}})
     assert len(project.table(f"sub/{TRAINING}")) == 4
+    (project.folder / "sub" / TRAINING).write_text("from elsewhere")
+    project.run(f"sub/{TRAINING}", config={"attn": TINY})
+    assert len(project.table(f"sub/{TRAINING}")) == 4
 
 
-def test_a_cpu_training_job_imports_numpy_alone():
-    code = "import sys; from attnphase.jobs import cells, devices, training; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"torch", "scipy", "numba", "pandas", "pydantic"} & set(loaded)
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"sigma": 0.7}, {"student_rank": 2}, {"mixing": uniform_plus_identity(3)}],
+    ids=str,
+)
+@pytest.mark.parametrize("kind", ["training", "baseline"])
+def test_a_cpu_job_imports_numpy_alone(kind, settings, tmp_path):
+    ((path, _),) = paths.expand(kind, grid(validate(ONE | settings), kind))
+    launch = [sys.executable, "-X", "importtime", PACKAGE / "jobs" / "launch.py"]
+    done = subprocess.run([*launch, "cells", kind, "cpu", tmp_path / path], capture_output=True)
+    loaded = set(re.findall(r"\| +(\w+)\S*$", done.stderr.decode(), re.M))
+    assert (tmp_path / path).exists() and "numpy" in loaded
+    assert not loaded & {"torch", "scipy", "numba", "pandas", "yaml", "matplotlib"}
+
+
+@shared
+def test_figures_ignore_a_notebooks_backend_and_a_matplotlibrc(finished):
+    (finished.folder / "matplotlibrc").write_text("text.usetex: True\ntext.latex.preamble: \\oops")
+    finished.env = os.environ | {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
+    finished.run(config=MINIATURE | {"figures": "loss_map"})
+    drawn = finished.folder / "results" / "mini" / "figures"
+    assert [path.name for path in drawn.glob("*.png")] == ["loss_map.png"]
+
+
+def test_pictures_follow_the_optimizer_and_the_cutoff(project):
+    config = ONE | {"pictures": True, "optimizer": ["flow", "adam"], "time": 5, "cutoff": 1}
+    project.run(TRAINING, "results/s/pictures.json", config=config | {"batch": "optimizer"})
+    study = attnphase.load_study(project.folder / "results" / "s")
+    pictured = pd.DataFrame([row["semantic"] for row in study["pictures"].students])
+    assert study["pictures"].method.tolist() == ["adam_0.01_2500", "flow_5"]
+    assert pictured.train_loss.tolist() == pytest.approx(study["training"].train_loss, rel=1e-4)
+    assert pictured.mechanism.tolist() == study["training"].mechanism.tolist()
+    assert pictured.mechanism[0] == "neither" and pictured.cos_semantic[0] > 0.2
+
+
+@pytest.mark.slow
+def test_a_study_over_omega_with_every_line(project):
+    config = TINY | {
+        "alpha": [1, 2],
+        "omega": [0.1, 0.3],
+        "init": ["positional", "semantic", "random"],
+    }
+    project.run(config=config | {"batch": ["alpha", "omega", "seed", "init", "branch"]})
+    rows = project.table("results/s/thresholds.csv")
+    assert rows.alpha_c.tolist() == pytest.approx([0.751, 1.251], abs=0.004)
+    assert rows.alpha_semantic_onset[1] == pytest.approx(0.72, abs=0.01)
+    assert set(rows.alpha_positional_end_status) == {"found"}
+    assert rows.omega_limit.tolist() == pytest.approx([0.5072] * 2, abs=3e-4)
+    assert len(list(project.folder.glob("results/s/figures/*.png"))) == 7

@@ -1,20 +1,20 @@
 """The Python API. Its settings are the config's keys, with one value each, checked the same way."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from attnphase.cells.paths import decode_method
-from attnphase.config.schema import Config, validate
-from attnphase.config.values import name
+from attnphase.catalog.axes import AXES
+from attnphase.catalog.tables import TABLES
+from attnphase.config.schema import AXIS_KEYS, Config, canonical, canonical_key, validate
 from attnphase.errors import InputError
 from attnphase.files import WORKFLOW
 from attnphase.jobs.settings import task_of
 from attnphase.model.arrays import Array
-from attnphase.model.task import Task
-from attnphase.study import grids, limits, outputs
-from attnphase.theory.branches import OVERLAPS
+from attnphase.study import grids, limits
+from attnphase.study.saved import Saved
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,12 +57,12 @@ def solve(alpha: float, omega: float, branch: str, **settings: Any) -> Result:
     """One branch of the theory at one point."""
     from attnphase.theory import solve as solver
 
-    config, task = _point(alpha=alpha, omega=omega, **settings)
+    _, cell = _point("theory", settings, alpha=alpha, omega=omega)
     try:
-        branch = name(*OVERLAPS)(branch)
+        branch = AXES["branch"].parser.parse(branch)
     except ValueError as error:
         raise InputError(f"branch = {branch!r}: {error}") from None
-    return Result(**_fields(solver.describe(solver.solve(config.alpha[0], task, branch))))
+    return Result(**_fields(solver.describe(solver.solve(cell["alpha"], task_of(cell), branch))))
 
 
 def locate_thresholds(omega: float, **settings: Any) -> Thresholds:
@@ -70,38 +70,51 @@ def locate_thresholds(omega: float, **settings: Any) -> Thresholds:
     from attnphase.thresholds.landscape import Landscape
     from attnphase.thresholds.transitions import transitions
 
-    config, task = _point(omega=omega, **settings)
-    return Thresholds(*transitions(Landscape(task, config.alpha_max)))
+    _, cell = _point("threshold", settings, omega=omega)
+    return Thresholds(*transitions(Landscape(task_of(cell), cell["alpha_max"])))
 
 
 def train(alpha: float, omega: float, init: str, seed: int = 0, **settings: Any) -> Student:
     """One training cell, with the numbers that the workflow gives for it."""
-    from attnphase.jobs.devices import claim
+    from attnphase.jobs.devices import backend_for
     from attnphase.model.data import draw
     from attnphase.model.mechanism import mechanism
     from attnphase.training import train as trainer
-    from attnphase.training.method import Method
 
-    config, task = _point(alpha=alpha, omega=omega, init=init, seeds=[seed], **settings)
+    if "seeds" in map(canonical_key, settings):
+        raise InputError("train takes one seed, such as seed=3. Run a study to sweep seeds.")
+    config, cell = _point("training", settings, alpha=alpha, omega=omega, init=init, seeds=[seed])
     limits.check_data(config)
-    backend, method = claim(config.device), Method(**decode_method(grids.methods(config)[0]))
-    data = draw(config.alpha[0], config.dim[0], config.seeds[0], task)
-    (trained,) = trainer.train(data, [(task, config.init[0])], method, backend)
-    row: dict[str, Any] = dict(trained.row)
+    backend = backend_for(config["device"], grids.values(config, "training"))
+    task, method = task_of(cell), cell["method"]
+    data = draw(cell["alpha"], cell["dim"], cell["seed"], task)
+    starts = [(task, cell["init"])]
+    (trained,) = trainer.train(data, starts, method.optimizer, backend, method.trajectory)
+    row = trained.row
     if "mechanism" in row:
-        row["mechanism"] = mechanism(row["cos_semantic"], row["cos_positional"], config.cutoff)
+        row["mechanism"] = mechanism(row["cos_semantic"], row["cos_positional"], config["cutoff"])
     return Student(**_fields(row), mechanism=row.get("mechanism"), Q=trained.Q)
 
 
 def load_study(folder: str | Path) -> dict[str, "pd.DataFrame"]:
-    """The tables in a study's folder, such as results/default, by name: `theory`, `training`, …"""
+    """The tables in a study's folder, such as results/default, by name: `theory`, `training`, …
+
+    It warns if some were made with other settings than the study's saved config.
+    """
     from attnphase.tables.build import read_all
 
-    found = [table for table in outputs.TABLES if Path(folder, table).is_file()]
+    found = [table for table in TABLES if Path(folder, table).is_file()]
     if not found:
         raise InputError(
             f"{folder} holds no tables. Give a study's folder, such as results/default."
         )
+    if Path(folder, "config.yaml").is_file():
+        try:
+            warning = Saved.open(Path(folder)).mix()
+        except InputError as error:  # the tables are still worth opening
+            warning = f"The tables in {folder} cannot be checked against its config.yaml: {error}"
+        if warning:
+            warnings.warn(warning, stacklevel=2)
     return read_all(Path(folder), found)
 
 
@@ -110,14 +123,16 @@ def snakefile() -> str:
     return str(WORKFLOW / "Snakefile")
 
 
-def _point(**settings: Any) -> tuple[Config, Task]:
-    config = validate({"alpha": 1, "init": "random", "seeds": 1} | settings)
-    for key in Config.model_fields.keys() - {"batch", "figures"}:
-        if isinstance(value := getattr(config, key), tuple) and len(value) > 1:
+def _point(kind: str, settings: Mapping[str, Any], **given: Any) -> tuple[Config, dict[str, Any]]:
+    """The config of one cell, and the cell's settings."""
+    unused = {"alpha": 1, "init": "random", "seeds": 1}  # their defaults are sweeps
+    config = validate(unused | canonical([*given.items(), *settings.items()]))
+    for key in AXIS_KEYS:
+        if isinstance(values := config[key.name], tuple) and len(values) > 1:
             raise InputError(
-                f"{key} has {len(value)} values; give one, or run a study to sweep it."
+                f"{key.name} has {len(values)} values; give one, or run a study to sweep it."
             )
-    return config, task_of({key: v[0] for key, v in config if isinstance(v, tuple) and v})
+    return config, {axis: values[0] for axis, values in grids.values(config, kind).items()}
 
 
 def _fields(row: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from attnphase import __version__
 from attnphase.cells.paths import expand
-from attnphase.config.schema import Config, validate
-from attnphase.config.sources import read_file
 from attnphase.errors import InputError
 from attnphase.files import WORKFLOW
 from attnphase.study import grids, outputs
 from attnphase.study.plans import table_plan
+from attnphase.study.saved import Saved
 
 SNAKEFILE = """\
 from pathlib import Path
@@ -54,31 +53,30 @@ def init(folder: Path) -> None:
 
 def status(folder: Path) -> None:
     """Count the finished cells of a running or interrupted study."""
-    config = _saved_config(folder)
-    for kind in grids.kinds(config):
-        paths = [path for path, _ in expand(kind, grids.grid(config, kind))]
+    study = Saved.open(folder)
+    for kind in grids.kinds(study.config):
+        paths = [path for path, _ in expand(kind, grids.grid(study.config, kind, study.code))]
         done = sum((folder.parent / "cells" / path).exists() for path in paths)
         print(f"{kind:<10} {done:>9,} of {len(paths):,} cells ({100 * done // len(paths)}%)")
+    if changed := study.changed_code():
+        print(
+            f"Today's code differs from the study's for: {', '.join(changed)}. These counts go by "
+            "the study's; a new run computes those cells again."
+        )
+    if mix := study.mix():
+        print(mix)
 
 
 def partial(folder: Path) -> None:
     """Write tables from the cells done so far into the study's folder partial/."""
     from attnphase.tables.build import build
 
-    config = _saved_config(folder)
-    for name in outputs.tables(config):
-        build(name, table_plan(config, name), folder.parent / "cells", folder / "partial", True)
+    study = Saved.open(folder)
+    for name in outputs.tables(study.config):
+        plan = table_plan(study.config, name, study.code)
+        build(name, plan, folder.parent / "cells", folder / "partial", partial=True)
     status(folder)
     print(f"Partial tables are in {folder / 'partial'}/. Missing cells have the status `pending`.")
-
-
-def _saved_config(folder: Path) -> Config:
-    if not (folder / "config.yaml").is_file():
-        raise InputError(
-            f"{folder} has no config.yaml. Give the folder of a study that has been started, "
-            "such as results/default."
-        )
-    return validate(read_file(folder / "config.yaml"))
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
-# The Snakefile, config.yaml, envs, profiles and studies: inside a wheel, or at a checkout's root.
-WORKFLOW = PACKAGE / "workflow" if (PACKAGE / "workflow").is_dir() else PACKAGE.parents[1]
+IN_CHECKOUT = not (PACKAGE / "workflow").is_dir()
+# The Snakefile, its rules, config.yaml, envs, profiles and studies.
+WORKFLOW = PACKAGE.parents[1] if IN_CHECKOUT else PACKAGE / "workflow"
 
 
 @contextmanager

@@ -1,35 +1,55 @@
-"""A hash of the code that computes each kind of cell.
+"""A hash of a module and of all the project's code that it imports, in whatever form.
 
-It covers the syntax trees of the kind's job module and of all the mathematics that this imports.
-Comments, docstrings, layout and the version of Python do not enter.
+It covers syntax trees. Comments, docstrings, annotations, help texts, layout and the version of
+Python do not enter.
 """
 
 import ast
 from functools import cache
 from hashlib import sha256
+from importlib.util import resolve_name
+from pathlib import Path
 
-from attnphase.files import PACKAGE
+from attnphase.files import IN_CHECKOUT, PACKAGE
 
-_MATHEMATICS = ("model", "theory", "training", "baseline", "thresholds")
-# Message passing uses the theory's inner minimiser. Only its own cells depend on that.
-AMP = "training.amp"
+_IGNORED_FIELDS = ("annotation", "returns", "type_comment")
+_TYPING = ("typing", "collections.abc", "numpy.typing")
 
 
 @cache
 def fingerprint(module: str) -> str:
-    """The hash for a module of the package, such as `jobs.theory`."""
-    digests, waiting = {}, [module]
+    """The hash for a module's full name, such as `attnphase.jobs.theory`."""
+    digests, seen, waiting = {}, set(), [module]
     while waiting:
         name = waiting.pop()
-        if name not in digests:
-            digests[name], imports = _scan(name)
-            waiting += [found for found in imports if found != AMP]
+        if name in seen:
+            continue
+        seen.add(name)
+        waiting.append(name.rpartition(".")[0])  # an import runs the packages above it
+        if path := _source(name):
+            digests[name], imports = _scan(name, path)
+            waiting += imports
     return sha256(repr(sorted(digests.items())).encode()).hexdigest()[:12]
 
 
 @cache
-def _scan(module: str) -> tuple[str, list[str]]:
-    """A module's own digest, and the modules of mathematics that it imports."""
+def _source(module: str) -> Path | None:
+    """The file of a module of the package or, in a checkout, of one beside the package.
+
+    The package's own __init__ holds the version and the API, and no mathematics.
+    """
+    parts = module.split(".")
+    ours = IN_CHECKOUT or parts[0] == PACKAGE.name
+    if not (ours and all(part.isidentifier() for part in parts)) or module == PACKAGE.name:
+        return None
+    base = PACKAGE.parent.joinpath(*parts)
+    return next((p for p in (base / "__init__.py", base.with_suffix(".py")) if p.is_file()), None)
+
+
+@cache
+def _scan(module: str, path: Path) -> tuple[str, list[str]]:
+    """A module's own digest, and every name in it that may be a module that it loads."""
+    package = module if path.name == "__init__.py" else module.rpartition(".")[0]
     words: list[str] = []
     imports: list[str] = []
 
@@ -40,22 +60,37 @@ def _scan(module: str) -> tuple[str, list[str]]:
             words.append("]")
         elif not isinstance(node, ast.AST):
             words.append(repr(node))
-        elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
-            if isinstance(node, ast.ImportFrom):
-                imports.extend(
-                    [node.module or "", *(f"{node.module}.{a.name}" for a in node.names)]
-                )
-            elif isinstance(node, ast.Import):
-                imports.extend(alias.name for alias in node.names)
+        elif not _is_inert(node):
+            imports.extend(_imported(node, package))
             words.append(type(node).__name__)
             for field in node._fields:
                 value = getattr(node, field, None)
-                if value is not None and value != []:  # newer Pythons add empty fields
+                # Newer Pythons add empty fields.
+                if value is not None and value != [] and field not in _IGNORED_FIELDS:
                     words.append(field)
                     visit(value)
 
-    visit(ast.parse((PACKAGE / f"{module.replace('.', '/')}.py").read_bytes()))
-    ours = [name.split(".")[1:] for name in imports if name.startswith("attnphase.")]
-    wanted = [parts for parts in ours if len(parts) == 2 and parts[0] in (*_MATHEMATICS, "jobs")]
-    found = [".".join(p) for p in wanted if (PACKAGE / p[0] / f"{p[1]}.py").is_file()]
-    return sha256(" ".join(words).encode()).hexdigest(), found
+    visit(ast.parse(path.read_bytes()))
+    return sha256(" ".join(words).encode()).hexdigest(), imports
+
+
+def _is_inert(node: ast.AST) -> bool:
+    match node:
+        case ast.Expr(ast.Constant()) | ast.keyword("help") | ast.If(ast.Name("TYPE_CHECKING")):
+            return True
+        case ast.ImportFrom(module):
+            return module in _TYPING
+    return False
+
+
+def _imported(node: ast.AST, package: str) -> list[str]:
+    match node:
+        case ast.Import(names):
+            return [alias.name for alias in names]
+        case ast.ImportFrom(module, names, level):
+            base = resolve_name("." * (level or 0) + (module or ""), package)
+            return [base, *(f"{base}.{alias.name}" for alias in names)]
+        case ast.Call(function, [ast.Constant(str(name)), *_]):
+            if ast.unparse(function).endswith(("import_module", "__import__", "resolve_name")):
+                return [resolve_name(name.partition(":")[0], package)]
+    return []

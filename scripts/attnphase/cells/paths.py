@@ -6,82 +6,92 @@ to a config can put other numbers under a cell's name.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import product
 from typing import Any
 
-Grid = Mapping[str, Sequence[str]]  # axis → its values, as they appear in paths
+from attnphase.catalog.axes import AXES
+from attnphase.catalog.kinds import KINDS
 
-_MODEL = ("code", "mixing", "student_rank", "teacher_rank", "sigma")
-AXES = {
-    "theory": (*_MODEL, "ridge", "alpha", "omega", "branch"),
-    "training": (*_MODEL, "ridge", "method", "dim", "alpha", "seed", "omega", "init"),
-    "baseline": ("code", "mixing", "teacher_rank", "sigma", "dim", "alpha", "seed", "omega"),
-    "threshold": (*_MODEL, "ridge", "alpha_max", "omega"),
-    "boundary": (*_MODEL, "ridge", "alpha_max", "omega"),
-    "limit": _MODEL,
-    "picture": (*_MODEL, "ridge", "dim", "alpha", "seed", "omega"),
-}
-_INTEGERS = ("student_rank", "teacher_rank", "dim", "seed")
-_WORDS = ("code", "branch", "init", "method")
+Cell = Mapping[str, str]  # `code` and each axis of a kind → its spelling
+Grid = Mapping[str, Sequence[str]]
 
-
-def encode(value: Any) -> str:
-    """One spelling for each value: 1.0 is `1`, and a matrix is `0.6_0.4+0.4_0.6`."""
-    if isinstance(value, float):
-        return f"{value + 0.0:.12g}"
-    if isinstance(value, list | tuple):
-        rows = ["_".join(encode(float(x)) for x in row) for row in value]
-        # A folder's name has at most 255 bytes.
-        return ("+" if sum(map(len, rows)) < 200 else "/").join(rows)
-    return str(value)
+# The axes of format 1, in the order of its paths. This list never grows: any other axis is left
+# out of a path at its default, so that adding one orphans no cell.
+_FORMAT_1 = (
+    *("mixing", "student_rank", "teacher_rank", "sigma", "ridge", "method", "alpha_max"),
+    *("dim", "alpha", "seed", "omega", "init", "branch"),
+)
+_NOT_IN_FORMAT_1 = {("picture", "method")}
 
 
-def decode(axis: str, text: str) -> Any:
-    if axis == "mixing":
-        return tuple(tuple(map(float, row.split("_"))) for row in re.split("[+/]", text))
-    return text if axis in _WORDS else int(text) if axis in _INTEGERS else float(text)
+@cache
+def defaults(kind: str) -> dict[str, str | None]:
+    """The axes that are left out of a path at their default, with its spelling."""
+    axes = sorted(KINDS[kind].axes)
+    later = [a for a in axes if a not in _FORMAT_1 or (kind, a) in _NOT_IN_FORMAT_1]
+    return {axis: AXES[axis].usual() for axis in later}
 
 
-def regex(axis: str) -> str:
-    """What the axis's values look like, for Snakemake's wildcard constraints."""
-    if axis == "mixing":
-        return r"[0-9_.+/e-]+"
-    return r"[a-z0-9_.+-]+" if axis in _WORDS else r"[0-9.e+-]+"
-
-
+@cache
 def pattern(kind: str) -> str:
-    """The path below the folder of cells, with a {field} for each axis."""
-    *folders, before, last = (f"{axis}={{{axis}}}" for axis in AXES[kind])
-    return "/".join([kind, *folders, f"{before}_{last}.json"])
+    """The path below the folder of cells, with a {field} for each axis. `field` fills one."""
+    always = [a for a in _FORMAT_1 if a in KINDS[kind].axes and a not in defaults(kind)]
+    parts = [f"{axis}={{{axis}}}" for axis in always]
+    later = "".join(f"{{{axis}}}" for axis in defaults(kind))
+    name = "_".join(parts[-2:]) or "cell"
+    return f"{kind}/code={{code}}/{later}" + "/".join([*parts[:-2], f"{name}.json"])
+
+
+def field(kind: str, axis: str, text: str) -> str:
+    """What stands in the axis's {field}: its spelling, or for a later axis a folder or nothing."""
+    if axis not in defaults(kind):
+        return text
+    return "" if text == defaults(kind)[axis] else f"{axis}={text}/"
+
+
+def text_of(kind: str, axis: str, filled: str) -> str:
+    """The inverse of `field`."""
+    if axis not in defaults(kind):
+        return filled
+    return filled[len(axis) + 1 : -1] if filled else str(defaults(kind)[axis])
+
+
+def regex(kind: str, axis: str) -> str:
+    """What may stand in the axis's {field}."""
+    if axis == "code":
+        return "[0-9a-f]+"
+    return f"(?:{axis}={AXES[axis].regex}/)?" if axis in defaults(kind) else AXES[axis].regex
+
+
+def fill(kind: str, fields: Grid) -> Iterator[str]:
+    """The pattern with each combination of these fields."""
+    for filled in product(*fields.values()):
+        yield pattern(kind).format_map(dict(zip(fields, filled, strict=True)))
 
 
 def expand(kind: str, grid: Grid) -> Iterator[tuple[str, dict[str, str]]]:
-    """The path and the encoded settings of each cell of a grid."""
-    template = pattern(kind)
-    for values in product(*grid.values()):
-        cell = dict(zip(grid, values, strict=True))
-        yield template.format_map(cell), cell
+    """The path and the spelt settings of each cell of a grid."""
+    fields = {axis: [field(kind, axis, text) for text in texts] for axis, texts in grid.items()}
+    for path, texts in zip(fill(kind, fields), product(*grid.values()), strict=True):
+        yield path, dict(zip(grid, texts, strict=True))
 
 
 def parse(kind: str, path: str) -> tuple[str, dict[str, str]]:
-    """The folder of cells that `path` lies in, and its encoded settings."""
-    fields = {axis: f"(?P<{axis}>{regex(axis)})" for axis in AXES[kind]}
-    match = re.fullmatch("(?P<root>.*)/" + pattern(kind).format_map(fields), path)
+    """The folder of cells that `path` lies in, and its spelt settings."""
+    axes = ["code", *KINDS[kind].axes]
+    groups = {axis: f"(?P<{axis}>{regex(kind, axis)})" for axis in axes}
+    match = re.fullmatch("(?P<root>.*)/" + pattern(kind).format_map(groups), path)
     if match is None:
         raise ValueError(f"not the path of a {kind} cell: {path}")
-    return match["root"], {axis: match[axis] for axis in AXES[kind]}
+    return match["root"], {axis: text_of(kind, axis, match[axis]) for axis in axes}
 
 
-def encode_method(optimizer: str, *settings: object, trajectory: bool = False) -> str:
-    """An optimizer with the settings that it reads: `flow_750`, `gd_0.15_5000`, `lbfgs_traced`."""
-    return "_".join([optimizer, *map(encode, settings), *["traced"] * trajectory])
+def settings(cell: Cell) -> dict[str, Any]:
+    """The value of each axis."""
+    return {axis: AXES[axis].read(text) for axis, text in cell.items() if axis != "code"}
 
 
-def decode_method(text: str) -> dict[str, Any]:
-    optimizer, *settings = text.removesuffix("_traced").split("_")
-    method: dict[str, Any] = {"optimizer": optimizer, "trajectory": text.endswith("_traced")}
-    if optimizer == "flow":
-        method["time"] = float(settings[0])
-    elif optimizer in ("gd", "adam"):
-        method |= {"step": float(settings[0]), "steps": int(settings[1])}
-    return method
+def values(grid: Grid) -> dict[str, list[Any]]:
+    """The values of each axis."""
+    return {a: [AXES[a].read(text) for text in grid[a]] for a in grid if a != "code"}

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from attnphase import __version__
-from attnphase.cells.paths import decode
+from attnphase.catalog.axes import AXES
+from attnphase.cells.paths import field
 from attnphase.errors import InputError
 from attnphase.files import write_text
 
@@ -26,7 +27,7 @@ def write(path: Path, kind: str, cell: Mapping[str, str], result: Mapping[str, A
     record = {
         "format": FORMAT,
         "kind": kind,
-        "settings": _settings(cell),
+        "settings": _settings(kind, cell),
         "versions": versions | {name: str(sys.modules[name].__version__) for name in loaded},
         "result": _plain(result),
     }
@@ -39,7 +40,7 @@ def read(path: Path, kind: str, cell: Mapping[str, str]) -> dict[str, Any]:
         record = json.loads(path.read_bytes())
         if record["format"] > FORMAT:
             raise InputError(f"{path} has format {record['format']}: upgrade attnphase to read it.")
-        if (record["kind"], record["settings"]) != (kind, _settings(cell)):
+        if (record["kind"], record["settings"]) != (kind, _settings(kind, cell)):
             cause = "it holds other settings or other code than its name says"
         elif not isinstance(record["result"]["status"], str):
             cause = "it has no status"
@@ -55,9 +56,10 @@ def read(path: Path, kind: str, cell: Mapping[str, str]) -> dict[str, Any]:
     )
 
 
-def _settings(cell: Mapping[str, str]) -> dict[str, Any]:
-    settings = {axis: decode(axis, text) for axis, text in cell.items()}
-    return settings | {"mixing": [list(row) for row in settings["mixing"]]}
+def _settings(kind: str, cell: Mapping[str, str]) -> dict[str, Any]:
+    """Those that its path shows."""
+    shown = {axis: text for axis, text in cell.items() if field(kind, axis, text)}
+    return {a: text if a == "code" else AXES[a].stored(text) for a, text in shown.items()}
 
 
 def _plain(value: Any) -> Any:

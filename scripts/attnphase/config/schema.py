@@ -1,129 +1,123 @@
-"""The one typed definition of the config. Validation and docs/config.md both come from it."""
+"""The config: the keys of the axes, and those of the study as a whole."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
-
-from attnphase.config import values as v
+from attnphase.catalog import values as v
+from attnphase.catalog.axes import AXES
+from attnphase.catalog.figures import FIGURES
+from attnphase.catalog.keys import Key, Section
+from attnphase.catalog.kinds import KINDS
 from attnphase.errors import InputError
-
-ALIASES = {"lambda": "ridge", "d": "dim"}
-INITS = ("positional", "semantic", "random", "mixed")
-OPTIMIZERS = ("flow", "gd", "adam", "lbfgs", "amp")
-# What `batch` may name, and the axis of the cells that each stands for.
-BATCH_AXES = {
-    **{key: key for key in ("alpha", "omega", "sigma", "ridge", "dim", "seed", "init", "branch")},
-    **{key: key for key in ("mixing", "student_rank", "teacher_rank")},
-    **{"optimizer": "method", "time": "method"},
-}
-FIGURES = (
-    "transition",
-    "loss_map",
-    "error_map",
-    "phase_diagram",
-    "comparison",
-    "finite_size",
-    "random_starts",
-    "random_gap",
-    "trajectories",
-    "risk_plane",
-    "attention",
-)
-MAX_RANK = 3
+from attnphase.model.mechanism import CUTOFF
 
 
-def _batch(value: Any) -> tuple[str, ...]:
-    parse = v.axis(v.name(*BATCH_AXES, aliases=ALIASES | {"seeds": "seed"}))
-    return () if value in (None, "", [], ()) else parse(value)
+def _batch_axes() -> dict[str, str]:
+    """What `batch` may name, and the axis that each stands for: a name, or a key of its own."""
+    found: dict[str, str] = {}
+    for name, axis in AXES.items():
+        if any(kind.batches and name in kind.axes for kind in KINDS.values()):
+            keys = [key.name for key in axis.config_keys()]
+            found |= dict.fromkeys(keys if len(keys) > 1 else [name], name)
+    return found
 
 
-def _key(default: Any, description: str) -> Any:
-    return Field(default=default, description=description)
+AXIS_KEYS = [key for axis in AXES.values() for key in axis.config_keys()]
+ALIASES = {alias: key.name for key in AXIS_KEYS for alias in key.aliases}
+BATCH_AXES = _batch_axes()
+_OPTIONS = [
+    Key("study", v.FOLDER, "default", "results go to results/STUDY/", Section.STUDY),
+    Key("device", v.name("cpu", "cuda"), "cpu", "where training runs: cpu or cuda", Section.RUN),
+    Key(
+        "batch",
+        v.several(v.name(*BATCH_AXES, aliases=ALIASES | {"seeds": "seed"}), empty=True),
+        [],
+        "the axes whose cells share a job; [omega, init, branch] is by far the fastest",
+        Section.RUN,
+    ),
+    Key("threads", v.whole(1, 1024), 1, "of one training job; more pay at large d", Section.RUN),
+    Key(
+        "memory_gb",
+        v.optional(v.within(0.1, 1e6)),
+        None,
+        "the most that a cell may need; null is this machine's, or 2000 on a cluster",
+        Section.RUN,
+    ),
+    Key(
+        "boundaries",
+        v.SWITCH,
+        True,
+        "also locate the semantic onset, the positional end and the limit in ω",
+        Section.REPORT,
+    ),
+    Key(
+        "cutoff",
+        v.within(0, 1),
+        CUTOFF,
+        "the cosine above which a student is semantic or positional; keep it above 3/√d",
+        Section.REPORT,
+    ),
+    Key("trajectory", v.SWITCH, False, "record (t, q, m, θ) while training", Section.REPORT),
+    Key(
+        "pictures",
+        v.SWITCH,
+        False,
+        "draw the risk and the attention of the first seed's two minima at each point",
+        Section.REPORT,
+    ),
+    Key(
+        "figures",
+        v.several(v.name("all", *FIGURES)),
+        "all",
+        "which to draw, where they apply: all, or a list such as [transition, phase_diagram]",
+        Section.REPORT,
+    ),
+]
+KEYS = {k.name: k for s in Section for k in [*AXIS_KEYS, *_OPTIONS] if k.section is s}
 
 
-def _optional(value: Any) -> float | None:
-    return None if str(value).lower() in ("none", "null", "") else v.within(0.1, 1e6)(value)
+@dataclass(frozen=True)
+class Config(Mapping[str, Any]):
+    """A valid study, by key. An axis is a sorted tuple without repeats."""
+
+    _values: Mapping[str, Any]
+
+    def __getitem__(self, key: str) -> Any:
+        return self._values[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def saved(self) -> dict[str, Any]:
+        """As plain data, which `validate` reads back."""
+        single = {k: x[0] for k, x in self.items() if KEYS[k].bare and len(x) == 1}
+        return {key: plain(value) for key, value in (dict(self) | single).items()}
 
 
-_Positive = Annotated[tuple[float, ...], BeforeValidator(v.axis(v.within(1e-6, 1e6)))]
-_Ranks = Annotated[tuple[int, ...], BeforeValidator(v.axis(v.whole(1, MAX_RANK)))]
-_Step = Annotated[float, BeforeValidator(v.within(1e-6, 1e6))]
-_Steps = Annotated[int, BeforeValidator(v.whole(1, 10**7))]
-_Switch = Annotated[bool, BeforeValidator(v.switch)]
+def plain(value: Any) -> Any:
+    """Lists for tuples, ranges, arrays and tensors, at any depth."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, range):
+        return f"range({value.start}, {value.stop}, {value.step})"  # it may be too long to list
+    return [plain(x) for x in value] if isinstance(value, list | tuple | set) else value
 
 
-class Config(BaseModel):
-    """A study. Each axis is a sorted tuple without repeats."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True)
-
-    study: Annotated[str, BeforeValidator(v.folder)] = _key(
-        "default", "Names the folder `results/STUDY/`."
-    )
-    alpha: _Positive = _key(
-        "linspace(0.25, 2, 8)", "Axis. Sentences per dimension, α = n/d. Needs round(α d) ≥ 1."
-    )
-    omega: Annotated[tuple[float, ...], BeforeValidator(v.axis(v.within(0, 1)))] = _key(
-        [0.1, 0.2, 0.3, 0.4], "Axis. ω in [0, 1]: how positional the teacher is."
-    )
-    sigma: Annotated[tuple[float, ...], BeforeValidator(v.axis(v.within(0.01, 10)))] = _key(
-        0.5, "Axis. σ in [0.01, 10]: the standard deviation of a token's entries."
-    )
-    ridge: _Positive = _key(0.01, "Axis. λ, the weight of the ridge penalty. Also `lambda`.")
-    dim: Annotated[tuple[int, ...], BeforeValidator(v.axis(v.whole(2, 10**7), rounded=True))] = (
-        _key(1000, "Axis. d, the dimension of a token. A range is rounded. Also `d`, in a file.")
-    )
-    seeds: Annotated[tuple[int, ...], BeforeValidator(v.seeds)] = _key(
-        4, "Axis. A list of seeds, or a count n, meaning 0 to n − 1."
-    )
-    init: Annotated[tuple[str, ...], BeforeValidator(v.axis(v.name(*INITS)))] = _key(
-        ["positional", "semantic"], f"Axis. Where training starts: {', '.join(INITS)}."
-    )
-    mixing: Annotated[tuple[tuple[tuple[float, ...], ...], ...], BeforeValidator(v.matrices)] = (
-        _key(
-            [[0.6, 0.4], [0.4, 0.6]],
-            f"Axis. The row-stochastic A. Its size is the number of tokens, 2 to {v.MAX_TOKENS}.",
-        )
-    )
-    student_rank: _Ranks = _key(1, f"Axis. r, the columns of Q, at most {MAX_RANK}.")
-    teacher_rank: _Ranks = _key(1, f"Axis. r*, the columns of Q*, at most {MAX_RANK}.")
-    optimizer: Annotated[tuple[str, ...], BeforeValidator(v.axis(v.name(*OPTIMIZERS)))] = _key(
-        "flow", f"Axis. How to train: {', '.join(OPTIMIZERS)}."
-    )
-    time: _Positive = _key(750, "Axis. How long `flow` runs. The paper's descent lasts 750.")
-    gd_step: _Step = _key(0.15, "The step of `gd`.")
-    gd_steps: _Steps = _key(5000, "How many steps `gd` takes.")
-    adam_step: _Step = _key(0.01, "The step of `adam`.")
-    adam_steps: _Steps = _key(2500, "How many steps `adam` takes.")
-    device: Annotated[str, BeforeValidator(v.name("cpu", "cuda"))] = _key(
-        "cpu", "Where training runs: cpu or cuda."
-    )
-    batch: Annotated[tuple[str, ...], BeforeValidator(_batch)] = _key(
-        [], f"The axes whose cells share a job: any of {', '.join(BATCH_AXES)}."
-    )
-    threads: Annotated[int, BeforeValidator(v.whole(1, 1024))] = _key(
-        1, "Threads of one training job. More pay only at large d."
-    )
-    memory_gb: Annotated[float | None, BeforeValidator(_optional)] = _key(
-        None, "The most one cell may need. By default this machine's memory, or 2000 on a cluster."
-    )
-    alpha_max: Annotated[float, BeforeValidator(v.within(0.1, 1000))] = _key(
-        20, "Where the search for thresholds ends, at most 1000."
-    )
-    boundaries: _Switch = _key(
-        True, "Also locate the semantic onset, the positional end and the limit in ω."
-    )
-    cutoff: Annotated[float, BeforeValidator(v.within(0, 1))] = _key(
-        0.2, "The cosine above which a student counts as semantic, or as positional."
-    )
-    trajectory: _Switch = _key(False, "Record (t, q, m, θ) while training.")
-    pictures: _Switch = _key(
-        False, "Draw the risk and the attention of the first seed's two minima at each point."
-    )
-    figures: Annotated[tuple[str, ...], BeforeValidator(v.axis(v.name("all", *FIGURES)))] = _key(
-        "all", f"Which figures to draw, where they apply: all, or any of {', '.join(FIGURES)}."
-    )
+def canonical(entries: Iterable[tuple[object, Any]]) -> dict[str, Any]:
+    """The values by the keys' own names. A key may be given once, however it is spelt."""
+    spelt: dict[str, object] = {}
+    values = {}
+    for key, value in entries:
+        name = canonical_key(key)
+        if name in spelt:
+            same = "is given twice" if spelt[name] == key else f"and {spelt[name]} are the same key"
+            raise InputError(f"{key} {same}; keep one of them.")
+        spelt[name], values[name] = key, value
+    return values
 
 
 def canonical_key(key: object) -> str:
@@ -133,22 +127,22 @@ def canonical_key(key: object) -> str:
 
 def validate(raw: Mapping[str, Any]) -> Config:
     """The config, or one error that lists every fault with its key, its value and its mend."""
-    given = {canonical_key(key): value for key, value in raw.items()}
+    given = canonical(raw.items())
     given.pop("provenance", None)  # a saved config records it
-    try:
-        config = Config(**given)
-    except ValidationError as error:
-        faults = []
-        for fault in error.errors():
-            key = str(fault["loc"][0])
-            if fault["type"] == "extra_forbidden":
-                nearest = v.suggestion(key, [*Config.model_fields, "lambda"])
-                mend = f"unknown key; {nearest}see the keys in docs/config.md"
-            else:
-                mend = fault["msg"].removeprefix("Value error, ")
-            faults.append(f"  {key} = {_short(given.get(key))}: {mend}")
-        raise InputError("\n".join(["the config is not valid:", *faults])) from None
-    return config
+    values, faults = {}, {}
+    for name, key in KEYS.items():
+        try:
+            values[name] = key.parser.parse(plain(given.get(name, key.default)))
+        except ValueError as error:
+            faults[name] = str(error)
+    for name in given:
+        if name not in KEYS:
+            nearest = v.suggestion(name, [*KEYS, *(alias for alias in ALIASES if len(alias) > 2)])
+            faults[name] = f"unknown key; {nearest}see the keys in docs/config.md"
+    if faults:
+        lines = [f"  {name} = {_short(given[name])}: {mend}" for name, mend in faults.items()]
+        raise InputError("\n".join(["the config is not valid:", *lines]))
+    return Config(values)
 
 
 def _short(value: object) -> str:

@@ -6,19 +6,35 @@ from typing import Any
 
 import yaml
 
-from attnphase.config.schema import canonical_key
+from attnphase.config.schema import canonical, canonical_key
 from attnphase.errors import InputError
 
 
 def read_file(path: Path, loader: Any = yaml.BaseLoader) -> dict[str, Any]:
     """A config file. By default every value stays text: YAML would read 1:2:8 as 3728."""
     try:
-        content = yaml.load(Path(path).read_text(encoding="utf-8-sig"), Loader=loader) or {}
+        text = Path(path).read_text(encoding="utf-8-sig").expandtabs()  # JSON may have tabs
+        content = yaml.load(text, Loader=loader) or {}
+        _refuse_repeats(yaml.compose(text, Loader=loader))
     except (OSError, UnicodeDecodeError, yaml.YAMLError) as error:
         raise InputError(f"cannot read the config {path}: {error}") from None
+    except InputError as error:
+        raise InputError(f"in the config {path}, {error}") from None
     if not isinstance(content, dict):
         raise InputError(f"the config {path} must be lines of `key: value`.")
     return content
+
+
+def _refuse_repeats(node: yaml.Node | None) -> None:
+    """YAML lets the last one win. Nested keys count too: a module's config is nested."""
+    if isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, value in node.value:
+            if key.value in seen:
+                line = key.start_mark.line + 1
+                raise InputError(f"{key.value} is given again on line {line}; keep one of them.")
+            seen.add(key.value)
+            _refuse_repeats(value)
 
 
 def layered(
@@ -36,12 +52,20 @@ def layered(
         layers.append({k: text[k] for k in text if k in merged and typed.get(k) == merged[k]})
     for layer in layers[1:]:
         untraced = {key: value for key, value in untraced.items() if key not in layer}
-    layers += [untraced, {key: merged[key] for key in command_line if key in merged}]
+    layers += [untraced, {key: value for key, value in command_line.items() if key in merged}]
     result: dict[str, Any] = {}
     for layer in layers:
-        spelt: dict[str, str] = {}
-        for key, value in layer.items():
-            if (first := spelt.setdefault(canonical_key(key), key)) != key:
-                raise InputError(f"{first} and {key} are the same key; keep one of them.")
-            result[canonical_key(key)] = value
+        result |= canonical(layer.items())
     return result
+
+
+def as_typed(converted: Mapping[str, Any], entries: Iterable[str]) -> dict[str, Any]:
+    """The values of --config, with `study` as it was typed: Snakemake reads 1.10 as 1.1."""
+    pairs = [entry.partition("=")[::2] for entry in entries]
+    canonical((key, text) for key, text in pairs if not isinstance(converted.get(key), Mapping))
+    names = {
+        key: text
+        for key, text in pairs
+        if canonical_key(key) == "study" and isinstance(converted.get(key), int | float)
+    }
+    return {**converted, **names}

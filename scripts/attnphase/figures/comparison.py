@@ -1,14 +1,15 @@
-"""Several values of one axis side by side: σ, λ, A, a rank, or the optimizer."""
+"""Several values of one axis side by side, such as σ, λ, A or the optimizer."""
 
 import json
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from attnphase.catalog.axes import AXES
 from attnphase.figures.curves import Curves, Tables
 from attnphase.figures.style import ALPHA, COLOURS, legend, panels, points, shades
 from attnphase.tables.measured import lowest
-from attnphase.tables.text import SYMBOLS, short
+from attnphase.tables.text import short
 
 _VALUES = {
     "train_loss": "training loss",
@@ -18,28 +19,24 @@ _VALUES = {
 }
 
 
-def comparison(tables: Tables) -> Figure:
+def comparison(tables: Tables, axis: str) -> Figure:
     """Lines are the theory's global minimum, which jumps at α_c. Points are each seed's run of
     lowest loss, as means over seeds with standard errors. Dashed lines in the last panel are the
     baseline's limit. Where optimizers are compared they share one theory, drawn in grey.
     """
     training = tables["training"]
-    axis = next(
-        a
-        for a in SYMBOLS
-        if a not in ("alpha", "dim") and a in training and training[a].nunique() > 1
-    )
     values = sorted(
         training[axis].unique(), key=lambda x: (x.count("["), x) if isinstance(x, str) else x
     )
+    one_theory = axis not in tables["theory"]
     figure, axes = panels(2, 2, size=(3.6, 2.6), sharex=True)
     for k, (value, colour) in enumerate(zip(values, shades(len(values)), strict=True)):
         part = {name: t[t[axis] == value] if axis in t else t for name, t in tables.items()}
         curves, best = Curves(part), lowest(part["training"], ["alpha", "seed"]).reset_index()
         # A small offset keeps equal results from hiding one another.
-        shift = 0.025 * np.ptp(curves.alpha) * (k - (len(values) - 1) / 2) * (axis == "method")
+        shift = 0.025 * np.ptp(curves.alpha) * (k - (len(values) - 1) / 2) if one_theory else 0
         for ax, name in zip(axes, _VALUES, strict=True):
-            curves.draw(ax, name, colour=COLOURS["neither"] if axis == "method" else colour)
+            curves.draw(ax, name, colour=COLOURS["neither"] if one_theory else colour)
             label = _label(axis, value, [str(other) for other in values])
             points(
                 ax,
@@ -67,4 +64,4 @@ def _label(axis: str, value: str | float, values: list[str]) -> str:
         lengths = [len(json.loads(text)) for text in values]
         if len(set(lengths)) == len(lengths):
             return f"$L$ = {len(json.loads(str(value)))}"
-    return short(value) if axis == "method" else f"{SYMBOLS[axis][1]} = {short(value)}"
+    return short(value) if axis == "method" else f"{AXES[axis].tex or axis} = {short(value)}"

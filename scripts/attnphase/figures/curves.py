@@ -13,6 +13,7 @@ from attnphase.model.arrays import Array
 from attnphase.tables.theory import VALUES
 
 Tables = Mapping[str, pd.DataFrame]
+LAST_RESORT = np.finfo(float).max  # a loss above any real one, and below that of an unknown branch
 
 
 class Curves:
@@ -71,7 +72,8 @@ class Curves:
         losses = np.nan_to_num([self.along(b, "train_loss") for b in self.branches], nan=np.inf)
         if pd.notna(self.thresholds.alpha_c):
             has_theta = np.isin(self.branches, ["semantic", "mixed"])[:, None]
-            losses = losses + (has_theta != (self.alpha >= self.thresholds.alpha_c))
+            wrong_side = has_theta != (self.alpha >= self.thresholds.alpha_c)
+            losses = np.where(wrong_side & np.isfinite(losses), LAST_RESORT, losses)
         names = np.array(self.branches)[losses.argmin(0)]
         # A branch that is lowest at its first or last known α may be so some way beyond it.
         known = self.known.alpha.unique()

@@ -8,6 +8,7 @@ from attnphase.figures.curves import Tables, threshold_line
 from attnphase.figures.maps import tiles
 from attnphase.figures.style import ALPHA, COLOURS, OMEGA, flag, legend, panels, shades
 from attnphase.tables.random_starts import MECHANISMS
+from attnphase.tables.text import short
 
 MOST_PANELS = 6
 
@@ -63,12 +64,12 @@ def random_gap(tables: Tables) -> Figure:
     step = 0.012 * max(np.ptp(table.omega), 0.1)
     for ax, (optimizer, rows) in zip(axes, table.groupby("optimizer"), strict=True):
         threshold_line(ax, tables["thresholds"], "alpha_c")
-        series = rows.groupby(["dim", "time"], dropna=False)
-        for k, (((d, time), runs), colour) in enumerate(
+        series = rows.groupby(["dim", "method"])
+        for k, (((d, method), runs), colour) in enumerate(
             zip(series, shades(series.ngroups), strict=True)
         ):
             omega = runs.omega + step * (k - (series.ngroups - 1) / 2)
-            label = f"$d$ = {d}" + (f", $t$ = {time:g}" if time == time else "")
+            label = f"$d$ = {d}, {short(method)}"
             ax.plot(runs.alpha_half, omega, "o-", ms=4, lw=0.8, color=colour, label=label)
             ax.hlines(omega, runs.alpha_half_low, runs.alpha_half_high, color=colour, lw=0.8)
             unsettled = (runs.not_converged > 0) & runs.alpha_half.notna()

@@ -24,7 +24,7 @@ def phase_diagram(tables: Tables) -> Figure:
     found = rows[list(LINES)].to_numpy(float)
     low = 0.5 * np.nanmin([*found.ravel(), 0.5])
     high = min(rows.alpha_max.max(), 1.6 * np.nanmax([*found.ravel(), theory.alpha.max()]))
-    half = 0.02 * (len(rows) == 1)
+    half = 0.02 if len(rows) == 1 else 0
     omega = np.linspace(rows.omega.min() - half, rows.omega.max() + half, 300)
     alpha_c, alpha_l, onset = (_edge(rows, name, omega, high) for name in list(LINES)[:3])
     blind = theory[theory.is_global & theory.branch.isin(["positional", "neither"])].branch

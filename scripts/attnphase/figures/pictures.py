@@ -58,6 +58,7 @@ def attention(tables: Tables) -> Figure:
         colours = LinearSegmentedColormap.from_list("", ["white", COLOURS.get(name, "0.35")])
         for k, (ax, S) in enumerate(zip(line, np.array(matrices), strict=True)):
             ax.imshow(S, cmap=colours, vmin=0, vmax=1)
+            ax.spines[:].set_visible(True)
             for (i, j), value in np.ndenumerate(S):
                 ax.text(j, i, f"{value:.2f}", ha="center", va="center", size=8 if len(S) < 4 else 5)
             ax.set(xticks=[], yticks=[], title=f"sentence {k + 1}" if name == "teacher" else "")
@@ -69,5 +70,9 @@ def attention(tables: Tables) -> Figure:
 
 
 def _name(init: str, student: dict[str, Any]) -> str:
-    parts = [f"{init} start"] + [f"ends {student['mechanism']}"] * (student["mechanism"] != init)
-    return ", ".join(parts + ["not converged"] * (student["status"] != "converged"))
+    parts = [f"{init} start"]
+    if student["mechanism"] != init:
+        parts.append(f"ends {student['mechanism']}")
+    if student["status"] != "converged":
+        parts.append("not converged")
+    return ", ".join(parts)

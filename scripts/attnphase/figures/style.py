@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import seaborn as sns
@@ -28,8 +29,10 @@ LINES: dict[str, dict[str, Any]] = {
 
 
 def use_theme() -> None:
+    matplotlib.rcdefaults()  # a matplotlibrc may ask for LaTeX or fonts that this machine lacks
     rc = {"pdf.fonttype": 42, "legend.frameon": False, "axes.formatter.limits": (-2, 4)}
     sns.set_theme("paper", "ticks", rc=rc | {"axes.formatter.use_mathtext": True})
+    matplotlib.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
 
 
 def panels(

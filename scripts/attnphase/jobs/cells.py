@@ -1,12 +1,14 @@
 """Compute the cells of one job."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
+from attnphase.catalog.kinds import KINDS
 from attnphase.cells import paths, store
-from attnphase.cells.fingerprint import AMP, fingerprint
+from attnphase.cells.revisions import revision
 from attnphase.errors import InputError
+from attnphase.jobs import devices
 
 
 def main(kind: str, device: str, first: str, *batched: str) -> None:
@@ -18,30 +20,27 @@ def main(kind: str, device: str, first: str, *batched: str) -> None:
     cells = [(Path(root, path), cell) for path, cell in paths.expand(kind, grid)]
     todo = [(path, cell) for path, cell in cells if not _finished(path, kind, cell)]
     print(f"{kind}: computing {len(todo)} of {len(cells)} cells", flush=True)
-    settings = [{axis: paths.decode(axis, text) for axis, text in c.items()} for _, c in todo]
-    module = import_module(f"attnphase.jobs.{kind}")
-    if kind == "training":
-        from attnphase.jobs.devices import claim
-
-        results = module.compute(settings, claim(device))
-    else:
-        results = module.compute(settings)
-    for index, result in results:
+    if not todo:
+        return
+    arguments: list[object] = [[paths.settings(cell) for _, cell in todo]]
+    if KINDS[kind].on_device:
+        arguments.append(devices.backend_for(device, paths.values(grid)))
+    for index, result in resolve_name(KINDS[kind].compute)(*arguments):
         store.write(todo[index][0], kind, todo[index][1], result)
 
 
 def _check_code(kind: str, grid: paths.Grid) -> None:
-    amp = [method for method in grid.get("method", []) if method.startswith("amp")]
-    if grid["code"][0] != fingerprint(f"jobs.{kind}") or any(
-        fingerprint(AMP) not in m for m in amp
-    ):
-        raise InputError(
-            f"the {kind} code changed after this job was planned. Run the same command again."
-        )
+    planned = {kind: grid["code"][0]}
+    planned |= {method.name: method.revision for method in paths.values(grid).get("method", [])}
+    for name, code in planned.items():
+        if code != revision(name):
+            raise InputError(
+                f"the {name} code changed after this job was planned. Run the same command again."
+            )
 
 
 def _finished(path: Path, kind: str, cell: Mapping[str, str]) -> bool:
-    """A batch keeps the cells that it already has."""
+    """A job keeps the cells that it already has."""
     try:
         store.read(path, kind, cell)
     except (FileNotFoundError, store.DamagedCell):

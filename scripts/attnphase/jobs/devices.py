@@ -2,25 +2,44 @@
 
 import fcntl
 import os
+import re
 import tempfile
 import time
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from attnphase.errors import InputError
+from attnphase.catalog import costs
+from attnphase.errors import NO_TORCH, InputError
 from attnphase.training.backend import Backend
 
 
-@cache  # a second claim would wait for this process's own lock
-def claim(device: str) -> Backend:
-    """NumPy for `cpu`; for `cuda`, a card that this process holds until it ends."""
+def backend_for(device: str, values: costs.Values) -> Backend:
+    """NumPy for `cpu`; for `cuda`, a card with room for these cells."""
     if device == "cpu":
         return Backend()
+    card = claim_card()
+    import torch
+
+    # What torch has cached for earlier cells of this process is free too.
+    cached = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
+    free, need = torch.cuda.mem_get_info(card)[0] + cached, costs.cell_bytes(values)
+    if need > free:
+        raise InputError(
+            f"dim = {max(values['dim'])} with alpha = {max(values['alpha']):g} needs "
+            f"{need / 1e9:,.1f} GB on the card, and {torch.cuda.get_device_name(card)} has "
+            f"{free / 1e9:,.1f} GB free. Lower dim or alpha, or set device: cpu."
+        )
+    return Backend(f"cuda:{card}")
+
+
+@cache  # a second claim would wait for this process's own lock
+def claim_card() -> int:
+    """The index of a card that this process holds until it ends."""
     try:
         import torch
     except ModuleNotFoundError:
-        raise InputError("device is cuda, but torch is not installed: pip install torch") from None
+        raise InputError(NO_TORCH) from None
 
     if not torch.cuda.is_available():
         raise InputError(
@@ -28,12 +47,34 @@ def claim(device: str) -> Backend:
             f"{os.uname().nodename}. Run on a GPU node with a CUDA build of torch, "
             "or set device: cpu."
         )
-    cards = [
-        str(torch.cuda.get_device_properties(k).uuid) for k in range(torch.cuda.device_count())
-    ]
-    # Snakemake counts local GPUs but assigns none. Cards go by UUID: SLURM renumbers them by job.
+    # Snakemake counts local GPUs but assigns none. SLURM does, and may share a card between its
+    # jobs: so only the processes of one allocation take turns.
+    allocation = os.environ.get("SLURM_JOB_ID", "local")
+    cards = [torch.cuda.get_device_properties(k) for k in range(torch.cuda.device_count())]
     folder = Path(tempfile.gettempdir(), f"attnphase-{os.getuid()}")
-    return Backend(f"cuda:{lock_one(cards, folder)}")
+    index = lock_one([f"{allocation}-{card.uuid}" for card in cards], folder)
+    card = cards[index]
+    check_kernels(card.name, 10 * card.major + card.minor, torch.cuda.get_arch_list())
+    return index
+
+
+def check_kernels(card: str, capability: int, architectures: Sequence[str]) -> None:
+    """torch calls a card available that it has no kernels for, and fails at the first product.
+
+    Machine code (`sm_70`) runs on later cards of its generation, and PTX (`compute_70`) on all.
+    """
+    built = [m.groups() for name in architectures if (m := re.match(r"(sm|compute)_(\d+)", name))]
+    for form, number in built:
+        same_generation = int(number) // 10 == capability // 10
+        if int(number) <= capability and (same_generation or form == "compute"):
+            return
+    if built:  # an AMD build lists none of these
+        too_old = capability < min(int(number) for _, number in built)
+        build = "CUDA 12.6 (cu126)" if too_old else "CUDA 13.0 (cu130) or later"
+        raise InputError(
+            f"the installed torch has no kernels for the {card} (sm_{capability}). Install its "
+            f"build for {build}, as PyTorch's installation page describes, or set device: cpu."
+        )
 
 
 def lock_one(names: Sequence[str], folder: Path) -> int:

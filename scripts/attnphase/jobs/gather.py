@@ -1,28 +1,39 @@
-"""The jobs that gather cells: tables, figures and the report."""
+"""The jobs that gather cells: tables, figures and the report. Each imports only what it needs."""
 
 import json
+import os
 from pathlib import Path
+from typing import Any
 
 from attnphase.files import write_text
+from attnphase.study import stamps
 from attnphase.tables.build import build, read_all
 
 
 def main(job: str, plan_file: str, output: str) -> None:
-    """Each job imports only what it needs."""
-    plan, path = json.loads(Path(plan_file).read_text(encoding="utf-8")), Path(output)
+    plan, path = json.loads(Path(plan_file).read_text(encoding="utf-8"))["plan"], Path(output)
+    {"table": table, "figures": figures, "report": report}[job](plan, path)
+    stamps.write(path, Path(plan_file).stem, plan if job == "table" else {})
+
+
+def table(plan: Any, path: Path) -> None:
+    build(path.name, plan, path.parents[1] / "cells", path.parent)
+
+
+def figures(plan: Any, captions: Path) -> None:
+    os.environ["MPLBACKEND"] = "agg"  # a notebook hands down its own, which may not load here
+    from attnphase.figures.draw import draw_all
+
+    draw_all(plan["figures"], read_all(captions.parents[1], plan["tables"]), captions)
+
+
+def report(plan: Any, path: Path) -> None:
+    from attnphase.report.page import page
+    from attnphase.study.provenance import resolved
+    from attnphase.tables.text import summary
+
     folder = path.parent
-    if job == "table":
-        build(path.name, plan, folder.parent / "cells", folder)
-    elif job == "figures":
-        from attnphase.figures.draw import draw_all
-
-        draw_all(plan["figures"], read_all(folder.parent, plan["tables"]), path)
-    else:
-        from attnphase.report.page import page
-        from attnphase.study.provenance import resolved
-        from attnphase.tables.text import summary
-
-        tables = read_all(folder, plan["tables"])
-        write_text(folder / "config.yaml", resolved(plan["config"]))
-        write_text(path, page(folder, tables))
-        write_text(folder / "summary.txt", summary(tables, str(folder)))
+    tables = read_all(folder, plan["tables"])
+    write_text(folder / "config.yaml", resolved(plan["config"]))
+    write_text(path, page(folder, tables))
+    write_text(folder / "summary.txt", summary(tables, str(folder)))

@@ -10,4 +10,5 @@ from attnphase.training.picture import picture
 def compute(cells: Sequence[Settings]) -> Results:
     for index, cell in enumerate(cells):
         task = task_of(cell)
-        yield index, picture(draw(cell["alpha"], cell["dim"], cell["seed"], task), task)
+        data = draw(cell["alpha"], cell["dim"], cell["seed"], task)
+        yield index, picture(data, task, cell["method"].optimizer)

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from attnphase.cells.paths import decode_method
 from attnphase.jobs.settings import Results, Settings, groups, task_of
 from attnphase.model.data import draw
 from attnphase.training.backend import Backend
-from attnphase.training.method import Method
 from attnphase.training.train import train
 
 
@@ -15,7 +13,8 @@ def compute(cells: Sequence[Settings], backend: Backend) -> Results:
         cell = cells[group[0]]
         data = draw(cell["alpha"], cell["dim"], cell["seed"], task_of(cell))
         starts = [(task_of(cells[k]), cells[k]["init"]) for k in group]
-        results = train(data, starts, Method(**decode_method(cell["method"])), backend)
+        method = cell["method"]
+        results = train(data, starts, method.optimizer, backend, method.trajectory)
         del data  # before the next group draws its own
         for index, trained in zip(group, results, strict=True):
             yield index, trained.row | {"device": "cuda" if backend.device else "cpu"}

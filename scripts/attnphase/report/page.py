@@ -11,23 +11,12 @@ from pathlib import Path
 import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
+from attnphase.catalog.axes import AXES
 from attnphase.tables.agreement import agreement
+from attnphase.tables.cells import settings
 from attnphase.tables.text import failures, readable
 
 MOST_ROWS = 50  # of each table of failures; the CSV has them all
-_SHOWN = [
-    "alpha",
-    "omega",
-    "sigma",
-    "ridge",
-    "dim",
-    "seed",
-    "init",
-    "branch",
-    "method",
-    "tokens",
-    "student_rank",
-]
 
 
 def page(folder: Path, tables: Mapping[str, pd.DataFrame]) -> str:
@@ -39,7 +28,7 @@ def page(folder: Path, tables: Mapping[str, pd.DataFrame]) -> str:
     failed = []
     for name, rows in failures(tables).items():
         why = [c for c in rows if c.endswith("status") or c in ("residual", "gradient")]
-        shown = rows[[c for c in _SHOWN if c in rows] + why].head(MOST_ROWS)
+        shown = rows[_telling(tables[name]) + why].head(MOST_ROWS)
         failed.append({"name": name, "count": len(rows), "of": len(tables[name]), "rows": shown})
     environment = Environment(autoescape=True, undefined=StrictUndefined)
     environment.filters["cell"] = _cell
@@ -56,6 +45,12 @@ def page(folder: Path, tables: Mapping[str, pd.DataFrame]) -> str:
         failed=failed,
         settings=(folder / "config.yaml").read_text(encoding="utf-8"),
     )
+
+
+def _telling(table: pd.DataFrame) -> list[str]:
+    """The axes that tell its rows apart, and those that every figure names."""
+    axes = [AXES[name] for name in settings(table) if name in AXES]
+    return [axis.name for axis in axes if axis.headline or table[axis.name].nunique() > 1]
 
 
 def _cell(value: object) -> str:

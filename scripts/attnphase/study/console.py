@@ -6,11 +6,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from attnphase.study import costs, grids
+from attnphase.catalog.kinds import KINDS
+from attnphase.study import grids
 from attnphase.study.rules import Study
-
-_ROUTINE = {"job_info", "job_started", "job_finished", "resources_info", "run_info"}
-_CHATTER = ("Select jobs to execute", "Execute ", "Finished jobid", "Activating conda")
+from attnphase.study.saved import Saved
 
 
 def duration(seconds: float) -> str:
@@ -21,11 +20,11 @@ def duration(seconds: float) -> str:
 
 
 def opening(study: Study) -> str:
-    rules = study.cell_rules()
+    rules = [study.rule(kind) for kind in grids.kinds(study.config)]
     counts = {rule.kind: grids.count(study.config, rule.kind) for rule in rules}
-    seconds = sum(r.seconds(r.grid) + r.jobs * costs.start_up(r.kind) for r in rules)
+    seconds = sum(r.seconds(r.grid) + r.jobs * KINDS[r.kind].start_up for r in rules)
     return (
-        f"Study {study.config.study}: {sum(counts.values()):,} cells "
+        f"Study {study.config['study']}: {sum(counts.values()):,} cells "
         f"({', '.join(f'{count:,} {kind}' for kind, count in counts.items())}) "
         f"in {sum(rule.jobs for rule in rules):,} jobs.\n"
         f"From scratch that is roughly {duration(seconds)} of one core; finished cells are reused."
@@ -33,7 +32,7 @@ def opening(study: Study) -> str:
 
 
 class Progress(logging.Filter):
-    """Swaps Snakemake's block for each job for one line every few seconds. Errors pass."""
+    """Swaps Snakemake's routine output for one line every few seconds. Warnings and errors pass."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,8 +47,7 @@ class Progress(logging.Filter):
                 line = f"  {done:,} of {total:,} jobs done ({share}%), {duration(now - self.began)}"
                 print(line, file=sys.stderr, flush=True)
             return False
-        routine = event in _ROUTINE or str(record.msg).startswith(_CHATTER)
-        return record.levelno > logging.INFO or not routine
+        return record.levelno > logging.INFO
 
 
 def start(study: Study, logger: logging.Logger, output_settings: Any) -> None:
@@ -64,8 +62,12 @@ def start(study: Study, logger: logging.Logger, output_settings: Any) -> None:
 
 
 def finish(study: Study, logger: logging.Logger, began: float) -> None:
+    for handler in logger.handlers:
+        handler.filters = [each for each in handler.filters if not isinstance(each, Progress)]
     summary = Path(study.folder, "summary.txt")
     if summary.exists() and summary.stat().st_mtime >= began:
         logger.info(summary.read_text(encoding="utf-8"))
     else:
         logger.info(f"Done. The files are in {study.folder}/.")
+    if mix := Saved.open(Path(study.folder)).mix():
+        logger.warning(mix)

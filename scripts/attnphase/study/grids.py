@@ -1,55 +1,37 @@
 """The cells of a study: one grid for each kind."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from attnphase.cells.fingerprint import AMP, fingerprint
-from attnphase.cells.paths import AXES, Grid, encode, encode_method
+from attnphase.catalog.axes import AXES
+from attnphase.catalog.kinds import KINDS
+from attnphase.cells import revisions
+from attnphase.cells.paths import Grid
 from attnphase.config.schema import Config
-from attnphase.model.task import Task
-from attnphase.theory.branches import default_branches
 
 
 def kinds(config: Config) -> list[str]:
-    extra = ["boundary", "limit"] * config.boundaries + ["picture"] * config.pictures
-    return ["theory", "training", "baseline", "threshold", *extra]
+    return [name for name, kind in KINDS.items() if kind.switch is None or config[kind.switch]]
 
 
-def methods(config: Config) -> list[str]:
-    """Each optimizer with the settings that it reads; only `flow` is repeated for each time."""
-    found = []
-    for optimizer in config.optimizer:
-        variants: dict[str, list[tuple[Any, ...]]] = {
-            "flow": [(time,) for time in config.time],
-            "gd": [(config.gd_step, config.gd_steps)],
-            "adam": [(config.adam_step, config.adam_steps)],
-        }
-        for settings in (
-            [(fingerprint(AMP),)] if optimizer == "amp" else variants.get(optimizer, [()])
-        ):
-            found.append(encode_method(optimizer, *settings, trajectory=config.trajectory))
-    return found
+def values(config: Config, kind: str) -> dict[str, Sequence[Any]]:
+    """The values of each of the kind's axes."""
+    found: dict[str, Sequence[Any]] = {a: AXES[a].chosen(config) for a in KINDS[kind].axes}
+    return found | {axis: narrow(found[axis]) for axis, narrow in KINDS[kind].narrow.items()}
 
 
-def values(config: Config, kind: str, axis: str) -> tuple[Any, ...]:
-    match axis:
-        case "code":
-            return (fingerprint(f"jobs.{kind}"),)
-        case "method":
-            return tuple(methods(config))
-        case "branch":
-            return default_branches(Task(student_rank=max(config.student_rank)))
-        case "seed":
-            return config.seeds[:1] if kind == "picture" else config.seeds
-        case "alpha_max":
-            return (config.alpha_max,)
-    return tuple(getattr(config, axis))
-
-
-def grid(config: Config, kind: str) -> Grid:
-    return {axis: [encode(x) for x in values(config, kind, axis)] for axis in AXES[kind]}
+def grid(config: Config, kind: str, code: revisions.Code | None = None) -> Grid:
+    """Their spellings, under today's code unless another is given."""
+    code = code or revisions.current()
+    found = values(config, kind)
+    if "method" in found:
+        found["method"] = [replace(m, revision=code[m.name]) for m in found["method"]]
+    spelt = {axis: [AXES[axis].spell(x) for x in chosen] for axis, chosen in found.items()}
+    return {"code": [code[kind]], **spelt}
 
 
 def count(config: Config, kind: str) -> int:
     """The number of cells, without listing them."""
-    return math.prod(len(values(config, kind, axis)) for axis in AXES[kind])
+    return math.prod(map(len, values(config, kind).values()))

@@ -1,18 +1,30 @@
 """What a valid config can still ask too much of. Checked before any cell is listed."""
 
+import math
+import os
+from importlib.util import find_spec
+
+from attnphase.catalog.costs import cell_bytes
+from attnphase.catalog.optimizers import keys_of
+from attnphase.catalog.values import MAX_CELLS
 from attnphase.config.schema import Config
-from attnphase.config.values import MAX_CELLS
-from attnphase.errors import InputError
+from attnphase.errors import NO_TORCH, InputError
 from attnphase.study import grids
-from attnphase.study.costs import cell_bytes, machine_gb
 
 CLUSTER_GB = 2000.0
 
 
+def machine_gb() -> float:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
+
+
 def check_size(config: Config) -> None:
-    cells = sum(grids.count(config, kind) for kind in grids.kinds(config))
+    # An optimizer's settings first: counting the cells lists their combinations.
+    cells = max(math.prod(len(config[k.name]) for k in keys_of(o)) for o in config["optimizer"])
+    if cells <= MAX_CELLS:
+        cells = sum(grids.count(config, kind) for kind in grids.kinds(config))
     if cells > MAX_CELLS:
-        axes = {key: len(value) for key, value in config if isinstance(value, tuple)}
+        axes = {key: len(value) for key, value in config.items() if isinstance(value, tuple)}
         long = " × ".join(f"{size:,} {key}" for key, size in axes.items() if size > 1)
         raise InputError(
             f"the study has {cells:,} cells ({long}), over the limit of {MAX_CELLS:,}. "
@@ -22,7 +34,7 @@ def check_size(config: Config) -> None:
 
 def check_data(config: Config, cluster: bool = False) -> None:
     """Each cell has a sentence, room for its positions, and fits in memory."""
-    alpha, d, L = min(config.alpha), min(config.dim), max(map(len, config.mixing))
+    alpha, d, L = min(config["alpha"]), min(config["dim"]), max(map(len, config["mixing"]))
     if round(alpha * d) < 1:
         raise InputError(
             f"alpha = {alpha:g} gives no sentence at dim = {d}: n = round(alpha × dim) is 0. "
@@ -32,12 +44,16 @@ def check_data(config: Config, cluster: bool = False) -> None:
         raise InputError(
             f"dim = {d} is too small for the positions of {L} tokens. Raise it to {L}."
         )
-    alpha, d = max(config.alpha), max(config.dim)
-    need = cell_bytes(alpha, d, L, max(config.student_rank)) / 1e9
-    limit = config.memory_gb or (CLUSTER_GB if cluster else machine_gb())
+    need = cell_bytes(config) / 1e9
+    limit = config["memory_gb"] or (CLUSTER_GB if cluster else machine_gb())
     if need > limit:
         raise InputError(
-            f"dim = {d} with alpha = {alpha:g} needs {need:,.1f} GB of memory for one cell, "
-            f"over the limit of {limit:,.1f} GB. Lower dim or alpha, or set memory_gb to what your "
-            "nodes have."
+            f"dim = {max(config['dim'])} with alpha = {max(config['alpha']):g} needs {need:,.1f} "
+            f"GB of memory for one cell, over the limit of {limit:,.1f} GB. Lower dim or alpha, or "
+            "set memory_gb to what your nodes have."
         )
+
+
+def check_torch(config: Config) -> None:
+    if config["device"] == "cuda" and find_spec("torch") is None:
+        raise InputError(NO_TORCH)

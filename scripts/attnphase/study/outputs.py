@@ -1,88 +1,60 @@
-"""The tables and figures of a study, and what each is made from."""
+"""The tables and figures that a study has."""
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Any, NamedTuple
+from typing import TypedDict
 
-from attnphase.cells.paths import encode
+from attnphase.catalog.axes import AXES
+from attnphase.catalog.figures import FIGURE_AXES, FIGURES, FigureKind
+from attnphase.catalog.tables import TABLES
 from attnphase.config.schema import Config
-from attnphase.study import grids
 
 
-class Sources(NamedTuple):
-    """Kinds of cell, other tables and config keys."""
-
-    cells: tuple[str, ...] = ()
-    tables: tuple[str, ...] = ()
-    keys: tuple[str, ...] = ()
-
-
-TABLES = {
-    "theory.csv": Sources(cells=("theory",)),
-    "training.csv": Sources(cells=("training",), keys=("cutoff",)),
-    "baseline.csv": Sources(cells=("baseline",)),
-    "thresholds.csv": Sources(cells=("threshold", "boundary", "limit")),
-    "thresholds_measured.csv": Sources(tables=("training.csv", "baseline.csv")),
-    "thresholds.tex": Sources(tables=("thresholds.csv",)),
-    "theory_scan.csv": Sources(cells=("threshold",)),
-    "random_starts.csv": Sources(tables=("training.csv",)),
-    "random_thresholds.csv": Sources(tables=("training.csv",)),
-    "trajectories.csv": Sources(cells=("training",), keys=("cutoff",)),
-    "pictures.json": Sources(cells=("picture",)),
-}
-_COMPARED = ("sigma", "ridge", "mixing", "student_rank", "teacher_rank", "method")
-_AXES = ("alpha", "omega", "dim", *_COMPARED)
+class FigureEntry(TypedDict):
+    name: str
+    kind: str
+    title: str
+    where: dict[str, str]  # the spelling of each axis that it holds fixed
+    compared: str | None
 
 
 def tables(config: Config) -> list[str]:
-    random = "random" in config.init
-    wanted = {
-        "random_starts.csv": random,
-        "random_thresholds.csv": random,
-        "trajectories.csv": config.trajectory,
-        "pictures.json": config.pictures,
-    }
-    return [name for name in TABLES if wanted.get(name, True)]
+    return [name for name, table in TABLES.items() if table.wanted(config)]
 
 
-def figures(config: Config) -> list[dict[str, Any]]:
-    """Each figure's name, its kind, the axes that it spans, and the values of the others."""
-    grid = grids.grid(config, "training")
-    found = []
-    for kind, spans in _spans(config):
-        if "all" not in config.figures and kind not in config.figures:
+def figures(config: Config) -> list[FigureEntry]:
+    grid = {a: [AXES[a].spell(x) for x in AXES[a].chosen(config)] for a in FIGURE_AXES}
+    found: list[FigureEntry] = []
+    for kind in FIGURES.values():
+        asked = "all" in config["figures"] or kind.name in config["figures"]
+        if not (asked and kind.wanted(config)):
             continue
-        fixed = [axis for axis in _AXES if axis not in spans]
-        for values in product(*(grid[axis] for axis in fixed)):
-            where = dict(zip(fixed, values, strict=True))
-            named = [a for a in fixed if len(grid[a]) > 1 or (kind, a) == ("transition", "omega")]
-            parts = [kind, *spans[-1:] * (kind == "comparison")]
-            parts += [f"{axis}={_label(config, axis, where[axis])}" for axis in named]
-            found.append({"name": "_".join(parts), "kind": kind, "spans": spans, "where": where})
+        if not kind.compares:
+            found += _entries(kind, grid, None)
+        for axis in kind.compares:
+            if len(grid[axis]) > 1:
+                found += _entries(kind, grid, axis)
     return found
 
 
-def _spans(config: Config) -> Iterator[tuple[str, tuple[str, ...]]]:
-    yield "transition", ("alpha",)
-    yield "loss_map", ("alpha", "omega")
-    yield "error_map", ("alpha", "omega")
-    yield "phase_diagram", ("alpha", "omega", "dim", "method")
-    for axis in _COMPARED:
-        if len(grids.values(config, "training", axis)) > 1:
-            yield "comparison", ("alpha", axis)
-    if len(config.dim) > 1:
-        yield "finite_size", ("dim",)
-    if "random" in config.init:
-        yield "random_starts", ("alpha", "omega")
-        yield "random_gap", ("alpha", "omega", "dim", "method")
-    if config.trajectory:
-        yield "trajectories", ("alpha",)
-    if config.pictures:
-        yield "risk_plane", ("alpha", "method")
-        yield "attention", ("method",)
-
-
-def _label(config: Config, axis: str, text: str) -> str:
-    if axis == "mixing":
-        return f"A{1 + [encode(A) for A in config.mixing].index(text)}"
-    return "amp" if text.startswith("amp") else text.removesuffix("_traced")
+def _entries(
+    kind: FigureKind, grid: dict[str, list[str]], compared: str | None
+) -> Iterator[FigureEntry]:
+    """One figure for each combination of the axes that it does not span."""
+    fixed = [axis for axis in grid if axis not in (*kind.spans, compared)]
+    for texts in product(*(grid[axis] for axis in fixed)):
+        where = dict(zip(fixed, texts, strict=True))
+        name, title = [kind.name, compared] if compared else [kind.name], []
+        for key, text in where.items():
+            axis, varies = AXES[key], len(grid[key]) > 1
+            if varies or key in kind.named:
+                name.append(f"{key}={axis.label(text, grid[key])}")
+            if varies or axis.headline or text != axis.usual():
+                title.append(axis.title(text))
+        yield FigureEntry(
+            name="_".join(name),
+            kind=kind.name,
+            title=", ".join(title),
+            where=where,
+            compared=compared,
+        )

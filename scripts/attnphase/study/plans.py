@@ -1,48 +1,95 @@
 """What each gathering job is to do, as an input file named by its content.
 
-A job then never reads a config that may have been edited since. The files live in .snakemake/: if
-Snakemake's records are deleted they are made anew, and what was built from them is rebuilt.
+A job then never reads a config that may have been edited since. An output is current only if its
+stamp shows that this very plan made it, whatever the files' dates and Snakemake's records say.
 """
 
 import json
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
+from attnphase.catalog.tables import TABLES
+from attnphase.cells.paths import Grid
+from attnphase.cells.revisions import Code
 from attnphase.config.schema import Config
 from attnphase.files import PACKAGE, write_text
-from attnphase.study import grids, outputs
+from attnphase.study import grids, outputs, stamps
+
+CAPTIONS, REPORT = "figures/captions.json", "report.html"
 
 
-def save_plans(config: Config) -> dict[str, str]:
-    """The path of the plan for each table, for `figures` and for `report`."""
-    tables = outputs.tables(config)
-    return {name: _save(table_plan(config, name), "tables") for name in tables} | {
-        "figures": _save({"figures": outputs.figures(config), "tables": tables}, "figures"),
-        "report": _save({"config": config.model_dump(), "tables": tables}, "."),
-    }
+class TablePlan(TypedDict):
+    """All that a table depends on, also by way of other tables."""
+
+    grids: dict[str, Grid]
+    options: dict[str, Any]
 
 
-def table_plan(config: Config, table: str) -> dict[str, Any]:
-    """All that a table's job needs to know."""
-    sources = outputs.TABLES[table]
-    kinds = [kind for kind in sources.cells if kind in grids.kinds(config)]
-    options = {key: getattr(config, key) for key in sources.keys}
-    return {"grids": {kind: grids.grid(config, kind) for kind in kinds}, **options}
+def table_plan(config: Config, name: str, code: Code | None = None) -> TablePlan:
+    table = TABLES[name]
+    kinds = [kind for kind in table.cells if kind in grids.kinds(config)]
+    plan = TablePlan(
+        grids={kind: grids.grid(config, kind, code) for kind in kinds},
+        options={key: config[key] for key in table.keys},
+    )
+    for parent in table.tables:
+        inherited = table_plan(config, parent, code)
+        plan["grids"] |= inherited["grids"]
+        plan["options"] |= inherited["options"]
+    return plan
 
 
-def _save(plan: dict[str, Any], folder: str) -> str:
-    text = json.dumps(plan)
-    name = sha256(text.encode() + _source(folder)).hexdigest()[:16]
-    path = Path(".snakemake", "attnphase", f"{name}.json").absolute()
-    if not path.exists():
-        write_text(path, text)
-    return str(path)
+@dataclass(frozen=True)
+class Plan:
+    """The file of a plan. Its stem is the plan's identity."""
+
+    path: Path
+    content: Mapping[str, Any]
+
+    def save(self) -> None:
+        """Dated far back: a plan that is merely new here makes nothing stale."""
+        if not self.path.exists():
+            write_text(self.path, json.dumps({"plan": self.content}))
+            os.utime(self.path, (0, 0))
+
+    def demand(self, output: Path) -> None:
+        """Have Snakemake rebuild `output` unless this plan made it.
+
+        It reruns a job whose input is newer than the output, and has another checksum.
+        """
+        if not output.exists():
+            return
+        if stamps.made_by(output) == self.path.stem:
+            os.utime(self.path, (0, 0))
+            return
+        now = time.time()
+        if output.stat().st_mtime > now - 1:  # or from a machine whose clock is ahead
+            os.utime(output, (now - 2, now - 2))
+        write_text(self.path, json.dumps({"plan": self.content, "demanded": now}))
+
+
+def plans(config: Config) -> dict[str, Plan]:
+    """By the path, in the study's folder, of the output that each makes."""
+    tables = {name: _plan(table_plan(config, name), "tables") for name in outputs.tables(config)}
+    made_from = {name: plan.path.stem for name, plan in tables.items()}
+    figures = _plan({"figures": outputs.figures(config), "tables": made_from}, "figures")
+    report = _plan({"config": config.saved(), "tables": made_from}, ".")
+    return tables | {CAPTIONS: figures, REPORT: report}
+
+
+def _plan(content: Mapping[str, Any], part: str) -> Plan:
+    """The code that carries a plan out is part of its identity."""
+    name = sha256(json.dumps(content).encode() + _source(part) + _source("catalog")).hexdigest()
+    return Plan(Path(".snakemake", "attnphase", f"{name[:16]}.json").absolute(), content)
 
 
 @cache
-def _source(folder: str) -> bytes:
-    """The code that carries a plan out is part of it."""
-    files = sorted(p for p in (PACKAGE / folder).rglob("*") if p.suffix in (".py", ".html"))
+def _source(part: str) -> bytes:
+    files = sorted(p for p in (PACKAGE / part).rglob("*") if p.suffix in (".py", ".html"))
     return b"".join(path.read_bytes() for path in files)

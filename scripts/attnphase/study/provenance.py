@@ -11,10 +11,9 @@ from typing import Any
 import yaml
 
 from attnphase import __version__
-from attnphase.cells.fingerprint import fingerprint
-from attnphase.cells.paths import AXES
+from attnphase.cells import revisions
 from attnphase.files import WORKFLOW
-from attnphase.study.costs import machine_gb
+from attnphase.study.limits import machine_gb
 
 _LIBRARIES = ("numpy", "scipy", "numba", "torch", "pandas", "matplotlib", "seaborn", "snakemake")
 
@@ -28,7 +27,7 @@ def resolved(config: dict[str, Any]) -> str:
     provenance = {
         "attnphase": __version__,
         "commit": _commit(),
-        "code": {kind: fingerprint(f"jobs.{kind}") for kind in AXES},
+        "code": revisions.current(),
         "libraries": libraries,
         "hardware": hardware(),
     }

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from attnphase.tables.cells import RUN, TASK
+from attnphase.tables.cells import settings
 
 
 def agreement(training: pd.DataFrame, theory: pd.DataFrame) -> pd.DataFrame:
@@ -10,7 +10,8 @@ def agreement(training: pd.DataFrame, theory: pd.DataFrame) -> pd.DataFrame:
 
     Runs that ended in a mechanism whose branch is absent are counted apart.
     """
-    point = ["alpha", *TASK, "mechanism"]
+    point = [*settings(theory, but=["branch"]), "mechanism"]
+    series = settings(training, but=["seed", "init"])
     values = ["train_loss", "test_error"]
     branches = theory[theory.status == "converged"].rename(columns={"branch": "mechanism"})
     ended = training.dropna(subset="mechanism").astype({"mechanism": str})
@@ -18,7 +19,7 @@ def agreement(training: pd.DataFrame, theory: pd.DataFrame) -> pd.DataFrame:
     gaps = runs.assign(**{name: runs[name] / runs[f"{name}_theory"] - 1 for name in values})
     rows = []
     for (mechanism, d, method), group in gaps.groupby(["mechanism", "dim", "method"]):
-        means = group.groupby(point + RUN, dropna=False)[values].mean().abs()
+        means = group.groupby(series, dropna=False)[values].mean().abs()
         row = {"ended": mechanism, "d": d, "optimizer": method, "runs": len(group)}
         row["not converged"] = int((group.status != "converged").sum())
         row["no such branch in theory"] = int(group.train_loss_theory.isna().sum())

@@ -1,45 +1,32 @@
-"""Each table by its file name: how it is built, written and read."""
+"""Building, writing and reading a table by its file name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import pandas as pd
 
+from attnphase.catalog.tables import TABLES
 from attnphase.files import write_text
-from attnphase.tables import measured, random_starts, text, theory, training
+from attnphase.study.plans import TablePlan
 from attnphase.tables.cells import read_cells
 
 
-def build(
-    name: str, plan: Mapping[str, Any], root: Path, folder: Path, partial: bool = False
-) -> None:
+def build(name: str, plan: TablePlan, root: Path, folder: Path, partial: bool = False) -> None:
     """Write `folder/name` from the cells under `root` and from other tables in `folder`."""
-    cells = {kind: read_cells(root, kind, grid, partial) for kind, grid in plan["grids"].items()}
-
-    def table(parent: str) -> pd.DataFrame:
-        return read(folder / f"{parent}.csv")
-
-    builders: dict[str, Callable[[], pd.DataFrame]] = {
-        "theory.csv": lambda: theory.theory(cells["theory"]),
-        "theory_scan.csv": lambda: theory.scan(cells["threshold"]),
-        "thresholds.csv": lambda: theory.thresholds(cells),
-        "training.csv": lambda: training.training(cells["training"], plan["cutoff"]),
-        "trajectories.csv": lambda: training.trajectories(cells["training"], plan["cutoff"]),
-        "baseline.csv": lambda: training.baseline(cells["baseline"]),
-        "thresholds_measured.csv": lambda: measured.thresholds_measured(
-            table("training"), table("baseline")
-        ),
-        "random_starts.csv": lambda: random_starts.outcomes(table("training")),
-        "random_thresholds.csv": lambda: random_starts.half_way(table("training")),
-    }
-    if name == "thresholds.tex":
-        content = "% Partial: some cells are pending.\n" * partial + text.latex(table("thresholds"))
-    elif name == "pictures.json":
-        content = cells["picture"].to_json(orient="records", double_precision=15)
+    table = TABLES[name]
+    sources: dict[str, Any] = read_all(folder, table.tables)
+    for kind, grid in plan["grids"].items():
+        if kind in table.cells:
+            sources[kind] = read_cells(root, kind, grid, partial)
+    built = resolve_name(table.build)(**sources, **{k: plan["options"][k] for k in table.keys})
+    if name.endswith(".tex"):
+        content = f"% Partial: some cells are pending.\n{built}" if partial else built
+    elif name.endswith(".json"):
+        content = built.to_json(orient="records", double_precision=15)
     else:
-        frame = builders[name]()
-        content = (frame.assign(partial=True) if partial else frame).to_csv(index=False)
+        content = (built.assign(partial=True) if partial else built).to_csv(index=False)
     write_text(folder / name, content)
 
 
@@ -49,6 +36,6 @@ def read(path: Path) -> pd.DataFrame:
     return pd.read_csv(path, float_precision="round_trip", low_memory=False)
 
 
-def read_all(folder: Path, names: list[str]) -> dict[str, pd.DataFrame]:
+def read_all(folder: Path, names: Iterable[str]) -> dict[str, pd.DataFrame]:
     """The named tables of a study, by their stems."""
     return {Path(name).stem: read(folder / name) for name in names if not name.endswith(".tex")}

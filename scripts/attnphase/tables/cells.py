@@ -1,51 +1,55 @@
-"""Cells read into a DataFrame, with a column for each axis."""
+"""Cells read into a DataFrame, with columns for each axis."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from attnphase.catalog.axes import AXES
+from attnphase.catalog.kinds import TASK
 from attnphase.cells import paths, store
 
-# The columns that tell tasks apart, and those that tell trainings of one task apart.
-MODEL = ["sigma", "tokens", "mixing", "student_rank", "teacher_rank"]
-TASK = ["omega", "sigma", "ridge", *MODEL[1:]]
-RUN = ["dim", "optimizer", "time", "method"]
-_ORDER = [
-    "alpha",
-    *TASK[:3],
-    "dim",
-    "seed",
-    "init",
-    "branch",
-    "optimizer",
-    "time",
-    *MODEL[1:],
-    "method",
+# The columns of format 1 keep their order, and later ones follow.
+_FORMAT_1 = [
+    *("alpha", "omega", "sigma", "ridge", "dim", "seed", "init", "branch", "optimizer", "time"),
+    *("tokens", "mixing", "student_rank", "teacher_rank", "method"),
 ]
 
 
-@cache
-def columns_for(axis: str, text: str) -> dict[str, Any]:
-    """The columns that stand for one value of an axis."""
-    value = paths.decode(axis, text)
-    if axis == "mixing":
-        return {"mixing": json.dumps(value), "tokens": len(value)}
-    if axis == "method":
-        method = paths.decode_method(text)
-        label = "amp" if method["optimizer"] == "amp" else text.removesuffix("_traced")
-        return {"optimizer": method["optimizer"], "time": method.get("time"), "method": label}
-    return {} if axis == "code" else {axis: value}
+def columns_of(axes: Iterable[str]) -> list[str]:
+    names = [name for axis in axes for name in AXES[axis].column_names()]
+    return [n for n in _FORMAT_1 if n in names] + [n for n in names if n not in _FORMAT_1]
+
+
+SETTINGS = columns_of(AXES)
+
+
+def settings(frame: pd.DataFrame, but: Iterable[str] = ()) -> list[str]:
+    """The table's columns that are settings, less those of the axes in `but`."""
+    left_out = columns_of(but)
+    return [name for name in SETTINGS if name in frame and name not in left_out]
+
+
+def group_rows(
+    frame: pd.DataFrame, pooled: Iterable[str]
+) -> list[tuple[Mapping[str, Any], pd.DataFrame]]:
+    """The rows that differ only along the `pooled` axes, with their other settings.
+
+    No axis is pooled unless it is named. An empty setting, such as Adam's `time`, is a value too.
+    """
+    first = columns_of(["alpha", *TASK])
+    keys = sorted(settings(frame, but=pooled), key=lambda name: name not in first)
+    groups = frame.groupby(keys, dropna=False)
+    return [(dict(zip(keys, values, strict=True)), rows) for values, rows in groups]
 
 
 def read_cells(root: Path, kind: str, grid: paths.Grid, partial: bool = False) -> pd.DataFrame:
     """One row for each cell. With `partial`, a cell that is not there yet has status `pending`."""
     rows, damaged = [], []
     for path, cell in paths.expand(kind, grid):
-        row = {k: v for axis, text in cell.items() for k, v in columns_for(axis, text).items()}
+        row = {k: v for axis, text in cell.items() for k, v in _columns(axis, text).items()}
         try:
             rows.append(row | store.read(root / path, kind, cell))
         except store.DamagedCell as error:
@@ -57,19 +61,17 @@ def read_cells(root: Path, kind: str, grid: paths.Grid, partial: bool = False) -
     if damaged:
         raise store.DamagedCell("\n".join(damaged))
     frame = pd.DataFrame(rows)
-    first = [name for name in _ORDER if name in frame]
+    first = settings(frame)
     frame = frame[first + [name for name in frame if name not in first]]
     return frame.sort_values(first, kind="stable", ignore_index=True)
 
 
-def with_columns(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """The settings, then `names`: a column is there even if no cell has a value for it."""
-    return frame.reindex(columns=[name for name in _ORDER if name in frame] + names)
+def with_columns(frame: pd.DataFrame, row: type, but: Iterable[str] = ()) -> pd.DataFrame:
+    """The settings, then the fields of a typed row: a column is there even if no cell fills it."""
+    names = [name for name in row.__annotations__ if name not in but]
+    return frame.reindex(columns=settings(frame) + names)
 
 
-def group_rows(
-    frame: pd.DataFrame, keys: list[str]
-) -> list[tuple[Mapping[str, Any], pd.DataFrame]]:
-    """Each group with its keys by name. An empty key, such as Adam's `time`, is a value too."""
-    groups = frame.groupby(keys, dropna=False)
-    return [(dict(zip(keys, values, strict=True)), rows) for values, rows in groups]
+@cache
+def _columns(axis: str, text: str) -> dict[str, Any]:
+    return {} if axis == "code" else AXES[axis].columns(text)

@@ -2,12 +2,11 @@
 
 import pandas as pd
 
-from attnphase.tables.cells import RUN, TASK, group_rows
+from attnphase.tables.cells import group_rows, settings
 from attnphase.tables.crossings import counts, crossing
 
 _CELL = ["alpha", "seed"]
 _MEANING = ["semantic", "mixed"]
-_SAME_DATA = ["alpha", "omega", "sigma", "dim", "seed", "mixing", "teacher_rank"]
 
 
 def lowest(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -36,17 +35,17 @@ def loss_gap(runs: pd.DataFrame, keys: list[str]) -> pd.Series | None:
 
 def with_baseline(runs: pd.DataFrame, baseline: pd.DataFrame) -> pd.DataFrame:
     """Each run beside the test error of the baseline on its own sentences."""
-    errors = baseline[[*_SAME_DATA, "test_error"]].rename(columns={"test_error": "baseline"})
-    return runs.merge(errors, on=_SAME_DATA, how="left")
+    same_data = settings(baseline)
+    errors = baseline[[*same_data, "test_error"]].rename(columns={"test_error": "baseline"})
+    return runs.merge(errors, on=same_data, how="left")
 
 
 def thresholds_measured(training: pd.DataFrame, baseline: pd.DataFrame) -> pd.DataFrame:
     rows = []
-    for keys, runs in group_rows(with_baseline(training, baseline), TASK + RUN):
+    for keys, runs in group_rows(with_baseline(training, baseline), pooled=[*_CELL, "init"]):
         informed = runs[runs.init != "random"]
         gap, best = loss_gap(informed, _CELL), lowest(informed, _CELL)
         lead = None if gap is None else best.baseline - best.test_error
-        rows.append(
-            {**keys, **crossing("alpha_c", gap), **crossing("alpha_l", lead), **counts(informed)}
-        )
+        alpha_c, alpha_l = crossing(gap).columns("alpha_c"), crossing(lead).columns("alpha_l")
+        rows.append({**keys, **alpha_c, **alpha_l, **counts(informed)})
     return pd.DataFrame(rows)

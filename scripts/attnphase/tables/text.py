@@ -6,18 +6,11 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from attnphase.tables.cells import RUN, TASK
+from attnphase.catalog.axes import AXES
+from attnphase.tables.cells import settings
 
-SYMBOLS = {
-    "alpha": ("α", r"$\alpha$"),
-    "omega": ("ω", r"$\omega$"),
-    "sigma": ("σ", r"$\sigma$"),
-    "ridge": ("λ", r"$\lambda$"),
-    "mixing": ("A", "$A$"),
-    "student_rank": ("r", "$r$"),
-    "teacher_rank": ("r*", "$r^*$"),
-    "dim": ("d", "$d$"),
-    "method": ("optimizer", "optimizer"),
+# As text, and as TeX.
+THRESHOLDS = {
     "alpha_c": ("α_c", r"$\alpha_c$"),
     "alpha_l": ("α_l", r"$\alpha_l$"),
     "alpha_half": ("α_½", r"$\alpha_{1/2}$"),
@@ -48,15 +41,15 @@ def short(value: str | float) -> str:
 def readable(frame: pd.DataFrame, latex: bool = False) -> pd.DataFrame:
     """A table of thresholds with one column for each, and ω with the axes that vary."""
     shown = {}
-    for name, symbols in SYMBOLS.items():
-        if f"{name}_status" in frame:
-            parts = frame[[name, f"{name}_err", f"{name}_status"]]
-            if (parts.iloc[:, 2] != "not_requested").any():
-                shown[symbols[latex]] = [with_error(*row) for row in parts.itertuples(index=False)]
-        elif (
-            name in TASK + RUN and name in frame and (name == "omega" or frame[name].nunique() > 1)
-        ):
-            shown[symbols[latex]] = [short(x) for x in frame[name]]
+    for name in settings(frame):
+        if name in AXES and (name == "omega" or frame[name].nunique() > 1):
+            axis = AXES[name]
+            heading = (axis.tex or name.replace("_", " ")) if latex else (axis.symbol or name)
+            shown[heading] = [short(x) for x in frame[name]]
+    for name, (text, tex) in THRESHOLDS.items():
+        if f"{name}_status" in frame and (frame[f"{name}_status"] != "not_requested").any():
+            parts = frame[[name, f"{name}_err", f"{name}_status"]].itertuples(index=False)
+            shown[tex if latex else text] = [with_error(*row) for row in parts]
     if "not_converged" in frame:
         shown["not converged"] = [
             f"{a} of {b}" for a, b in zip(frame.not_converged, frame.runs, strict=True)

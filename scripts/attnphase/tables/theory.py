@@ -1,14 +1,13 @@
 """The tables of the theory: fixed points and thresholds."""
 
-from collections.abc import Mapping
-
 import pandas as pd
 
-from attnphase.tables.cells import MODEL, TASK, with_columns
+from attnphase.catalog.kinds import KINDS
+from attnphase.tables.cells import columns_of, settings, with_columns
+from attnphase.theory.row import TheoryRow
+from attnphase.thresholds.rows import BoundaryRow, LimitRow, ThresholdRow
 
 VALUES = ["q", "m", "theta", "train_loss", "test_error"]
-_DETAILS = ["V", "active_rank", "residual", "quadrature_error", "nodes"]
-_TRUST = ["replicon", "two_minima_share", "inner_jumps", "theta_growth", "m_growth"]
 # For each branch, the branches that grow out of it, and by which overlap.
 _CHILDREN = {
     "neither": {"semantic": "theta_growth", "positional": "m_growth"},
@@ -17,41 +16,36 @@ _CHILDREN = {
 }
 
 
-def theory(cells: pd.DataFrame) -> pd.DataFrame:
-    errors = [f"{name}_err" for name in VALUES]
-    frame = with_columns(cells, ["status", "is_global", *VALUES, *errors, *_DETAILS, *_TRUST])
-    return frame.assign(is_global=_is_global(frame)).astype(
-        {"active_rank": "Int64", "nodes": "Int64"}
-    )
+def fixed_points(theory: pd.DataFrame) -> pd.DataFrame:
+    frame = with_columns(theory, TheoryRow)
+    frame.insert(frame.columns.get_loc("status") + 1, "is_global", _is_global(frame))
+    return frame.astype({"active_rank": "Int64", "nodes": "Int64"})
 
 
-def scan(cells: pd.DataFrame) -> pd.DataFrame:
+def scan(threshold: pd.DataFrame) -> pd.DataFrame:
     """The fixed points that the search for thresholds met, on its first, coarser nodes."""
-    done = cells[cells.status != "pending"].to_dict("records")
-    rows = [{key: cell[key] for key in TASK} | point for cell in done for point in cell["scan"]]
-    return pd.DataFrame(rows).reindex(columns=["alpha", *TASK, "branch", "status", *VALUES])
+    task = settings(threshold, but=["alpha_max"])
+    done = threshold[threshold.status != "pending"].to_dict("records")
+    rows = [{key: cell[key] for key in task} | point for cell in done for point in cell["scan"]]
+    return pd.DataFrame(rows).reindex(columns=["alpha", *task, "branch", "status", *VALUES])
 
 
-def thresholds(cells: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    def triple(*names: str) -> list[str]:
-        return [name + suffix for name in names for suffix in ("", "_err", "_status")]
-
-    parts = {
-        "threshold": (TASK, triple("alpha_c", "alpha_l")),
-        "boundary": (
-            TASK,
-            [*triple("alpha_semantic_onset", "alpha_positional_end"), "alpha_positional_end_by"],
-        ),
-        "limit": (MODEL, triple("omega_limit")),
-    }
-    frame = cells["threshold"][[*TASK, "alpha_max"]]
-    for kind, (keys, names) in parts.items():
-        found = cells.get(kind, frame[keys].drop_duplicates()).reindex(columns=keys + names)
-        missing = "pending" if kind in cells else "not_requested"
-        found = found.assign(
-            **{n: found[n].astype(object).fillna(missing) for n in names if n.endswith("_status")}
-        )
-        frame = frame.merge(found, on=keys)
+def thresholds(
+    threshold: pd.DataFrame, boundary: pd.DataFrame | None = None, limit: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    frame = threshold[settings(threshold)]
+    parts = [
+        ("threshold", threshold, ThresholdRow),
+        ("boundary", boundary, BoundaryRow),
+        ("limit", limit, LimitRow),
+    ]
+    for kind, cells, row in parts:
+        keys = columns_of(KINDS[kind].axes)
+        missing = "not_requested" if cells is None else "pending"
+        found = frame[keys].drop_duplicates() if cells is None else cells
+        found = with_columns(found, row, but=["status", "scan"])
+        statuses = found.filter(like="_status").astype(object).fillna(missing)
+        frame = frame.merge(found.assign(**statuses), on=keys)
     return frame
 
 
@@ -61,7 +55,7 @@ def _is_global(frame: pd.DataFrame) -> pd.Series:
     A branch that is unstable toward another one that exists lies above it. That decides just past
     an onset, where the two losses agree within their errors.
     """
-    point = frame.groupby(["alpha", *TASK]).ngroup()
+    point = frame.groupby(settings(frame, but=["branch"])).ngroup()
     loss = frame.train_loss.astype(float)
     for parent, children in _CHILDREN.items():
         for child, growth in children.items():

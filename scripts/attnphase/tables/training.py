@@ -1,31 +1,46 @@
-"""The tables of finite-d cells."""
+"""The tables of finite-d cells.
+
+Mechanisms are named again here, so that changing the cutoff recomputes no cell.
+"""
+
+from typing import Any
 
 import pandas as pd
 
+from attnphase.baseline.fit import BaselineRow
 from attnphase.model.mechanism import mechanism
-from attnphase.tables.cells import RUN, TASK, with_columns
-from attnphase.tables.theory import VALUES
-
-_COSINES = ["cos_semantic", "cos_positional"]
+from attnphase.tables.cells import settings, with_columns
+from attnphase.training.row import TrainingRow, Trajectory
 
 
-def training(cells: pd.DataFrame, cutoff: float) -> pd.DataFrame:
-    """The mechanism is named again here, so that changing the cutoff recomputes no cell."""
-    frame = with_columns(cells, ["status", "mechanism", *VALUES, *_COSINES, "gradient", "device"])
-    cosines = frame[_COSINES].dropna()
+def runs(training: pd.DataFrame, cutoff: float) -> pd.DataFrame:
+    frame = with_columns(training, TrainingRow, but=["trajectory"])
+    cosines = frame[["cos_semantic", "cos_positional"]].dropna()
     names = [mechanism(a, b, cutoff) for a, b in cosines.itertuples(index=False)]
     return frame.assign(mechanism=pd.Series(names, index=cosines.index, dtype=object))
 
 
-def baseline(cells: pd.DataFrame) -> pd.DataFrame:
-    return with_columns(cells, ["status", "test_error", "test_error_theory"])
+def fits(baseline: pd.DataFrame) -> pd.DataFrame:
+    return with_columns(baseline, BaselineRow, but=["W"])
 
 
-def trajectories(cells: pd.DataFrame, cutoff: float) -> pd.DataFrame:
+def trajectories(training: pd.DataFrame, cutoff: float) -> pd.DataFrame:
     """One row for each recorded time; `status` and `mechanism` are those of the end."""
-    labels = training(cells, cutoff)[["alpha", *TASK, *RUN, "seed", "init", "status", "mechanism"]]
-    names = ["t", "q", "m", "theta"]
-    recorded = cells.reindex(columns=["trajectory"]).trajectory
+    labels = runs(training, cutoff)[[*settings(training), "status", "mechanism"]]
+    names = list(Trajectory.__annotations__)
+    recorded = training.reindex(columns=["trajectory"]).trajectory
     paths = [path if isinstance(path, dict) else {} for path in recorded]
     lists = {name: [path.get(name, [None]) for path in paths] for name in names}
     return labels.assign(**lists).explode(names, ignore_index=True)
+
+
+def pictures(picture: pd.DataFrame, cutoff: float) -> pd.DataFrame:
+    def renamed(students: dict[str, Any]) -> dict[str, Any]:
+        return {
+            init: row | {"mechanism": mechanism(row["cos_semantic"], row["cos_positional"], cutoff)}
+            for init, row in students.items()
+        }
+
+    if "students" not in picture:  # all diverged, or are pending
+        return picture
+    return picture.assign(students=picture.students.map(renamed, na_action="ignore"))

@@ -8,7 +8,7 @@ from attnphase.model.arrays import Array
 from attnphase.model.data import Sentences
 from attnphase.model.task import Task
 from attnphase.training.backend import Backend
-from attnphase.training.method import Method
+from attnphase.training.optimizer import Optimizer
 from attnphase.training.risk import Risk
 from attnphase.training.row import TrainingRow
 from attnphase.training.train import train
@@ -28,9 +28,9 @@ class PictureRow(TypedDict, total=False):
     attention: dict[str, Array]
 
 
-def picture(data: Sentences, task: Task) -> PictureRow:
+def picture(data: Sentences, task: Task, optimizer: Optimizer) -> PictureRow:
     """R(a Q_positional + b Q_semantic)/d over a and b, and attention on fresh sentences."""
-    pair = train(data, [(task, init) for init in STARTS], Method(), Backend())
+    pair = train(data, [(task, init) for init in STARTS], optimizer, Backend())
     statuses = {trained.row["status"] for trained in pair}
     if "diverged" in statuses:
         return {"status": "diverged"}

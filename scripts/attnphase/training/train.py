@@ -1,21 +1,19 @@
 """Train students that share their sentences, and report on each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from attnphase.model.arrays import Array, Tensor
+from attnphase.model.arrays import Array
 from attnphase.model.data import Sentences
 from attnphase.model.generalisation import student_error
 from attnphase.model.task import Task
 from attnphase.training.backend import Backend
-from attnphase.training.method import Method
 from attnphase.training.observe import Observer
-from attnphase.training.optimizers import OPTIMIZERS
+from attnphase.training.optimizer import Optimizer
 from attnphase.training.risk import Risk
 from attnphase.training.row import TrainingRow
-from attnphase.training.starts import starts
 
 WORKSPACE = 2**27  # bytes for one piece of a batch, beside the tokens
 # `converged`: the loss still to be gained at curvature λ, ‖∇R‖²/(2λ), is under this share of R.
@@ -31,13 +29,17 @@ class Trained:
 
 
 def train(
-    data: Sentences, cells: Sequence[tuple[Task, str]], method: Method, backend: Backend
+    data: Sentences,
+    cells: Sequence[tuple[Task, str]],
+    optimizer: Optimizer,
+    backend: Backend,
+    trajectory: bool = False,
 ) -> list[Trained]:
     """One result for each (task, start). The tasks may differ in ω, λ and A only."""
     runs = [
         (k, task, Q)
         for k, (task, init) in enumerate(cells)
-        for Q in starts(init, data, task, method.optimizer)
+        for Q in optimizer.starts(init, data, task)
     ]
     L, n, d = data.tokens.shape
     r = cells[0][0].student_rank
@@ -46,28 +48,27 @@ def train(
     for first in range(0, len(runs), size):
         owners, tasks, weights = zip(*runs[first : first + size], strict=True)
         with np.errstate(all="ignore"):  # a divergence is reported in the row
-            results = _piece(Risk(data, tasks, backend), np.stack(weights), method)
+            results = _piece(Risk(data, tasks, backend), np.stack(weights), optimizer, trajectory)
         for k, (loss, trained) in zip(owners, results, strict=True):
             if k not in best or loss < best[k][0]:
                 best[k] = loss, trained
     return [best[k][1] for k in range(len(cells))]
 
 
-def _piece(risk: Risk, start: Array, method: Method) -> list[tuple[float, Trained]]:
+def _piece(
+    risk: Risk, start: Array, optimizer: Optimizer, trajectory: bool
+) -> list[tuple[float, Trained]]:
     data, backend = risk.data, risk.backend
     observer = Observer(data, risk.tasks[0].sigma, backend)
-    watch = observer.watch if method.trajectory else lambda cells, t, Q: None
+    watch = observer.watch if trajectory else lambda cells, t, Q: None
     Q = backend.put(start)
     watch(np.arange(len(Q)), 0 * risk.ridge, Q)
     # A loss this far above the start's and Q = 0's has run away, even if it is still finite.
     ceiling = 10 * np.maximum(risk.value(Q), risk.n * risk.L * risk.tasks[0].sigma ** 2 / 100)
-    Q = OPTIMIZERS[method.optimizer](risk, Q, method, watch)
+    Q = optimizer.run(risk, Q, watch)
     losses, rows, weights = risk.value(Q), observer.describe(Q), backend.get(Q).astype(float)
-    squares = own = _gradient_squared(risk, Q)
-    if method.optimizer == "amp":  # it rests where the risk with G and H at their limits does
-        xx = np.broadcast_to(risk.tasks[0].sigma ** 2 * np.eye(risk.L)[..., None], data.xx.shape)
-        limit = replace(data, xx=xx, xp=0 * data.xp, p=0 * data.p)
-        own = _gradient_squared(Risk(limit, risk.tasks, backend), Q)
+    squares, objective = _gradient_squared(risk, weights), optimizer.objective(risk)
+    own = squares if objective is risk else _gradient_squared(objective, weights)
     paths = observer.trajectories(len(Q))
     results = []
     for k, task in enumerate(risk.tasks):
@@ -79,11 +80,12 @@ def _piece(risk: Risk, start: Array, method: Method) -> list[tuple[float, Traine
         row["train_loss"] = float(losses[k] / data.d)
         row["test_error"] = student_error(weights[k].T, data.Q_star, data.p, task)
         row["gradient"] = float(np.sqrt(squares[k] / data.d))
-        if method.trajectory:
+        if trajectory:
             row["trajectory"] = paths[k]
         results.append((losses[k], Trained(weights[k].T, row)))
     return results
 
 
-def _gradient_squared(risk: Risk, Q: Tensor) -> Array:
-    return (risk.backend.get(risk.gradient(Q)).astype(float) ** 2).sum((1, 2))
+def _gradient_squared(risk: Risk, Q: Array) -> Array:
+    gradient = risk.backend.get(risk.gradient(risk.backend.put(Q)))
+    return (gradient.astype(float) ** 2).sum((1, 2))

@@ -5,13 +5,14 @@ A step of s stages is stable for a time that grows as s², so few gradients cove
 and its own top curvature, so its path does not depend on the rest of the batch.
 """
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from numpy.polynomial import Chebyshev
 
 from attnphase.model.arrays import Tensor
-from attnphase.training.method import Method, Watch
+from attnphase.training.optimizer import Optimizer, Watch, setting
 from attnphase.training.risk import Risk
 
 TOLERANCE = 5e-3  # on the error of one step, relative to ‖Q‖
@@ -20,8 +21,23 @@ NUDGE = 0.01  # the finite difference that measures the curvature, relative to �
 MAX_STEPS = 20_000
 
 
-def flow(risk: Risk, Q: Tensor, method: Method, watch: Watch) -> Tensor:
-    """Q at time `method.time`; NaN for a cell whose steps fail to get there."""
+@dataclass(frozen=True)
+class Flow(Optimizer):
+    """The limit of gradient descent with small steps. The paper's lasts 0.15 × 5,000 = 750."""
+
+    time: float = setting(
+        750.0, key="time", help="how long flow runs; raise it if cells do not converge"
+    )
+
+    def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
+        return flow(risk, Q, self.time, watch)
+
+    def gradients(self) -> float:
+        return 80 + self.time / 12
+
+
+def flow(risk: Risk, Q: Tensor, time: float, watch: Watch) -> Tensor:
+    """Q at `time`; NaN for a cell whose steps fail to get there."""
     xp, backend = risk.xp, risk.backend
     final, cells = xp.full_like(Q, np.nan), np.arange(len(Q))
     G = risk.gradient(Q)
@@ -34,7 +50,7 @@ def flow(risk: Risk, Q: Tensor, method: Method, watch: Watch) -> Tensor:
                 risk.gradient(Q + stiffest * (NUDGE * _size(Q) / (_norm(stiffest) + 1e-20))) - G
             )
         safe = SAFETY * (stages(step) ** 2 - 1) * NUDGE * _size(Q) / (_norm(stiffest) + 1e-30)
-        left = method.time - t
+        left = time - t
         h = xp.minimum(xp.minimum(h, safe + 1e-11), left)
         new_Q = _step(risk, Q, G, h, stages(step))
         new_G = risk.gradient(new_Q)
@@ -42,13 +58,13 @@ def flow(risk: Risk, Q: Tensor, method: Method, watch: Watch) -> Tensor:
         error = xp.nan_to_num(error, nan=1e9, posinf=1e9)
         good = error < 2
         Q, G = xp.where(good, new_Q, Q), xp.where(good, new_G, G)
-        t = xp.where(good, xp.where(h < left, t + h, method.time), t)
+        t = xp.where(good, xp.where(h < left, t + h, time), t)
         h = h * xp.clip(0.9 * (error + 1e-9) ** (-1 / 3), 0.2, 2.0)
         watch(cells, t, Q)
         # A cell that can no longer move in the time left is at its end already.
-        t = xp.where(_norm(G) * (method.time - t) < 1e-5 * _size(Q), method.time, t)
+        t = xp.where(_norm(G) * (time - t) < 1e-5 * _size(Q), time, t)
         if step % backend.patience == backend.patience - 1:
-            done = backend.get(t >= method.time).ravel()
+            done = backend.get(t >= time).ravel()
             going = ~done & backend.get(h > 1e-12).ravel()
             if not going.all():
                 final[backend.put(cells[done])] = Q[backend.put(done)]

@@ -6,37 +6,56 @@
 Its fixed points are stationary points of the risk with G and H at their d → ∞ values.
 """
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
 from attnphase.model.data import Sentences
 from attnphase.model.task import Task
-from attnphase.theory.inner import minimise, response
-from attnphase.training.method import Watch
+from attnphase.training.backend import Backend
+from attnphase.training.optimizer import Optimizer, Watch
 from attnphase.training.risk import Risk
+from attnphase.training.starts import starts
 
 DAMPINGS = (0.5, 0.15, 0.05)  # tried in turn, until one settles
 ROUNDS = 300  # at a damping of 0.5, and more in proportion at the others
 
 
-def message_passing(risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
+@dataclass(frozen=True)
+class MessagePassing(Optimizer):
     """Each cell in turn, on the host."""
-    ends = []
-    for cell, (task, start) in enumerate(zip(risk.tasks, risk.backend.get(Q), strict=True)):
-        for damping in DAMPINGS:
-            path, settled = _iterate(risk.data, task, start.T.astype(float), damping)
-            if settled:
-                break
-        for k in np.unique(np.geomspace(1, len(path), 50).astype(int)):
-            watch(
-                np.array([cell]), *map(risk.backend.put, (np.array([1.0 * k]), path[k - 1].T[None]))
-            )
-        ends.append(path[-1].T)
-    return risk.backend.put(np.stack(ends))
+
+    def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
+        ends, put = [], risk.backend.put
+        for cell, (task, start) in enumerate(zip(risk.tasks, risk.backend.get(Q), strict=True)):
+            for damping in DAMPINGS:
+                path, settled = _iterate(risk.data, task, start.T.astype(float), damping)
+                if settled:
+                    break
+            for k in np.unique(np.geomspace(1, len(path), 50).astype(int)):
+                watch(np.array([cell]), put(np.array([float(k)])), put(path[k - 1].T[None]))
+            ends.append(path[-1].T)
+        return put(np.stack(ends))
+
+    def gradients(self) -> float:
+        return 10_000  # a round solves an inner problem for every sentence
+
+    def starts(self, init: str, data: Sentences, task: Task) -> list[Array]:
+        """It needs a start of about the size of its fixed point."""
+        return starts(init, data, task, semantic=0.6, as_in_paper=False)
+
+    def objective(self, risk: Risk) -> Risk:
+        """On the host: a card holds the tokens once already."""
+        data = risk.data
+        xx = np.broadcast_to(risk.tasks[0].sigma ** 2 * np.eye(risk.L)[..., None], data.xx.shape)
+        return Risk(replace(data, xx=xx, xp=0 * data.xp, p=0 * data.p), risk.tasks, Backend())
 
 
 def _iterate(data: Sentences, task: Task, Q: Array, damping: float) -> tuple[list[Array], bool]:
     """Every iterate, and whether they settled."""
+    from attnphase.theory.inner import minimise, response  # numba, which no other optimizer loads
+
     L, n, d = data.tokens.shape
     X, s2, eye = data.tokens.reshape(-1, d), task.sigma**2, np.eye(Q.shape[1])
     T = np.ascontiguousarray(task.T(data.u).transpose(2, 0, 1))

@@ -1,0 +1,31 @@
+"""A key of the config."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from attnphase.catalog.values import Parser
+
+
+class Section(Enum):
+    """The headings of config.yaml, in their order."""
+
+    STUDY = "The study"
+    TASK = "The task (all axes)"
+    TRAINING = "Training (all axes)"
+    RUN = "How to run. None of these changes a result beyond rounding, or recomputes a cell."
+    REPORT = "What to report"
+
+
+@dataclass(frozen=True)
+class Key:
+    """`default` and `example` are as one would type them. The tests try the example."""
+
+    name: str
+    parser: Parser
+    default: Any
+    help: str
+    section: Section
+    example: Any = None
+    aliases: tuple[str, ...] = ()
+    bare: bool = False  # a saved config gives a single value without brackets

@@ -1,0 +1,107 @@
+"""The kinds of cell."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from attnphase.catalog import costs
+from attnphase.catalog.axes import affecting
+from attnphase.catalog.axis import Part
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`compute` names a function as `module:function`, so that a job loads its own kind alone.
+
+    It takes the settings of some cells, and a backend if `on_device`, and yields each cell's index
+    with its row.
+    """
+
+    name: str
+    compute: str
+    axes: tuple[str, ...]
+    seconds: costs.Seconds
+    memory_mb: Callable[[costs.Values], int]
+    start_up: float  # seconds
+    switch: str | None = None  # the key that asks for it; without one, every study has it
+    batches: bool = False  # whether `batch` applies: a long search outlasts its start-up by far
+    on_device: bool = False
+    narrow: Mapping[str, Callable[[Sequence[Any]], Sequence[Any]]] = field(default_factory=dict)
+
+
+TASK = affecting(Part.TEACHER, Part.STUDENT)
+SAMPLE = ("alpha", *affecting(Part.SAMPLE))
+OPTIMIZER = affecting(Part.OPTIMIZER)
+NUMPY_START, NUMBA_START = 0.3, 1.0
+
+_DECLARED = [
+    Kind(
+        "theory",
+        "attnphase.jobs.theory:compute",
+        (*TASK, "alpha", "branch"),
+        costs.solving(0.3),
+        costs.theory_mb,
+        NUMBA_START,
+        batches=True,
+    ),
+    Kind(
+        "training",
+        "attnphase.jobs.training:compute",
+        (*TASK, *SAMPLE, *OPTIMIZER, "init"),
+        costs.training,
+        costs.sample_mb,
+        NUMPY_START,
+        batches=True,
+        on_device=True,
+    ),
+    Kind(
+        "baseline",
+        "attnphase.jobs.baseline:compute",
+        (*affecting(Part.TEACHER), *SAMPLE),
+        costs.drawing,
+        costs.sample_mb,
+        NUMPY_START,
+        batches=True,
+    ),
+    Kind(
+        "threshold",
+        "attnphase.jobs.threshold:compute",
+        (*TASK, "alpha_max"),
+        costs.solving(5),
+        costs.theory_mb,
+        NUMBA_START,
+    ),
+    Kind(
+        "boundary",
+        "attnphase.jobs.boundary:compute",
+        (*TASK, "alpha_max"),
+        costs.solving(5),
+        costs.theory_mb,
+        NUMBA_START,
+        switch="boundaries",
+    ),
+    Kind(
+        "limit",
+        "attnphase.jobs.limit:compute",
+        # It searches over ω, with unlimited data, against which the ridge has no weight.
+        affecting(Part.TEACHER, Part.STUDENT, but=("omega", "ridge")),
+        costs.solving(4),
+        costs.theory_mb,
+        NUMBA_START,
+        switch="boundaries",
+    ),
+    Kind(
+        "picture",
+        "attnphase.jobs.picture:compute",
+        (*TASK, *SAMPLE, *OPTIMIZER),
+        costs.picture,
+        costs.sample_mb,
+        NUMPY_START,
+        switch="pictures",
+        narrow={
+            "seed": lambda seeds: seeds[:1],
+            "method": lambda methods: [replace(method, trajectory=False) for method in methods],
+        },
+    ),
+]
+KINDS = {kind.name: kind for kind in _DECLARED}

@@ -1,0 +1,93 @@
+"""What the rule for one kind of cell asks of a study."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from attnphase.catalog import costs
+from attnphase.catalog.kinds import KINDS
+from attnphase.cells import paths
+from attnphase.config.schema import BATCH_AXES, Config
+from attnphase.study import grids
+
+CELLS = "results/cells"
+# The SLURM plugin joins a job's wildcards into the name of one folder, of at most 255 bytes.
+WILDCARD_BYTES = 250
+SPARE_MINUTES, SAFETY = 10, 6  # a job asks for six times its estimate, and ten minutes more
+
+
+@dataclass(frozen=True)
+class CellRule:
+    """Batched axes are spelt out in the rule's outputs. The others are its wildcards."""
+
+    config: Config
+    kind: str
+
+    @cached_property
+    def grid(self) -> paths.Grid:
+        return grids.grid(self.config, self.kind)
+
+    @cached_property
+    def batched(self) -> paths.Grid:
+        """Those of `batch`, any that no path shows, and any that is too long for a wildcard."""
+        widths = {
+            axis: max(len(paths.field(self.kind, axis, text)) for text in texts)
+            for axis, texts in self.grid.items()
+        }
+        asked = {BATCH_AXES[key] for key in self.config["batch"] if KINDS[self.kind].batches}
+        wildcards = sorted(
+            (a for a in widths if widths[a] > 0 and a not in asked), key=widths.__getitem__
+        )
+        while sum(widths[axis] + 1 for axis in wildcards) > WILDCARD_BYTES:
+            wildcards.pop()
+        return {axis: texts for axis, texts in self.grid.items() if axis not in wildcards}
+
+    @property
+    def wildcards(self) -> list[str]:
+        return [axis for axis in self.grid if axis not in self.batched]
+
+    @property
+    def outputs(self) -> list[str]:
+        """With each wildcard's constraint written into it."""
+        fields = {a: [f"{{{a},{paths.regex(self.kind, a)}}}"] for a in self.wildcards}
+        for axis, texts in self.batched.items():
+            fields[axis] = [paths.field(self.kind, axis, text) for text in texts]
+        return [f"{CELLS}/{path}" for path in paths.fill(self.kind, fields)]
+
+    @property
+    def log(self) -> str:
+        fields = {axis: [f"{{{axis}}}"] for axis in self.wildcards}
+        for axis, texts in self.batched.items():
+            fields[axis] = [paths.field(self.kind, axis, texts[0] if len(texts) == 1 else "all")]
+        (path,) = paths.fill(self.kind, fields)
+        return f"results/logs/{path.removesuffix('.json')}.log"
+
+    @property
+    def jobs(self) -> int:
+        return math.prod(len(self.grid[axis]) for axis in self.wildcards)
+
+    def cells(self, wildcards: Any, output: Any) -> list[str]:
+        """A job's outputs in brief: the first path, and the values of each axis that varies."""
+        varied = {axis: texts for axis, texts in self.batched.items() if len(texts) > 1}
+        return [str(output[0]), *(f"{axis}={','.join(texts)}" for axis, texts in varied.items())]
+
+    def seconds(self, grid: paths.Grid) -> float:
+        cells = math.prod(map(len, grid.values()))
+        return cells * KINDS[self.kind].seconds(paths.values(grid), "omega" in self.batched)
+
+    def mem_mb(self, wildcards: Any, attempt: int) -> int:
+        """Doubled on each retry."""
+        need = KINDS[self.kind].memory_mb(paths.values(self._job(wildcards)))
+        if KINDS[self.kind].on_device and self.config["device"] == "cuda":
+            need += costs.TORCH_MB
+        return need * 2 ** (attempt - 1)
+
+    def runtime(self, wildcards: Any, attempt: int) -> int:
+        """Minutes, doubled on each retry."""
+        minutes = SPARE_MINUTES + SAFETY * self.seconds(self._job(wildcards)) / 60
+        return math.ceil(minutes) * 2 ** (attempt - 1)
+
+    def _job(self, wildcards: Any) -> paths.Grid:
+        own = {axis: [paths.text_of(self.kind, axis, wildcards[axis])] for axis in self.wildcards}
+        return {**own, **self.batched}

@@ -1,0 +1,30 @@
+"""The two settings that keep finished cells, for runs whose profile lacks them.
+
+Snakemake deletes all outputs of a failed job, and with them the finished cells of a batch, unless
+it has --keep-incomplete. Its triggers other than `mtime` would schedule valid cells again. Both
+settings hold for a whole workflow, and are safe only for rules that write atomically and track
+their own staleness. So they are not imposed where a user has added rules with outputs.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from attnphase.files import WORKFLOW
+
+
+def protect_cells(workflow: Any, batched: bool) -> None:
+    """Call it while the jobs are planned: these settings do not exist as the Snakefile is read."""
+    from snakemake.logging import logger
+    from snakemake.settings.enums import RerunTrigger
+
+    execution = workflow.execution_settings
+    folders = {Path(str(rule.basedir)).resolve() for rule in workflow.rules if rule.output}
+    if folders == {WORKFLOW / "rules"}:
+        workflow.dag_settings.rerun_triggers = {RerunTrigger.MTIME}
+        if execution is not None:
+            execution.keep_incomplete = True
+    elif batched and execution is not None and not execution.keep_incomplete:
+        logger.warning(
+            "attnphase: if a batch fails, Snakemake will delete its finished cells. "
+            "--keep-incomplete prevents that; it also keeps the outputs of your own failed jobs."
+        )

@@ -1,0 +1,83 @@
+"""A study as its folder records it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from attnphase.catalog.axes import AXES
+from attnphase.catalog.tables import TABLES
+from attnphase.cells import revisions
+from attnphase.config.schema import Config, validate
+from attnphase.config.sources import read_file
+from attnphase.errors import InputError
+from attnphase.study import grids, outputs, stamps
+from attnphase.study.plans import table_plan
+
+
+@dataclass(frozen=True)
+class Saved:
+    """The config that the study last ran with, and the code that it ran on."""
+
+    folder: Path
+    config: Config
+    code: revisions.Code
+
+    @classmethod
+    def open(cls, folder: Path) -> "Saved":
+        if not (folder / "config.yaml").is_file():
+            raise InputError(
+                f"{folder} has no config.yaml. Give the folder of a study that has been started, "
+                "such as results/default."
+            )
+        raw = read_file(folder / "config.yaml")
+        recorded = raw.get("provenance", {}).get("code", {})
+        return cls(folder, validate(raw), revisions.current() | revisions.FORMAT_1 | recorded)
+
+    def changed_code(self) -> list[str]:
+        """The study's kinds and optimizers whose code is another today."""
+        used = [*grids.kinds(self.config), *self.config["optimizer"]]
+        return [name for name in used if self.code[name] != revisions.revision(name)]
+
+    def mix(self) -> str | None:
+        """A warning, if some tables in the folder were not made with the saved config."""
+        present = [name for name in TABLES if (self.folder / name).is_file()]
+        faults = [f"  {name}: {fault}" for name in present if (fault := self._fault(name))]
+        if not faults:
+            return None
+        return "\n".join(
+            [
+                f"Some tables in {self.folder} do not go with its config.yaml:",
+                *faults,
+                "Run the whole study to rebuild its tables, and delete those that it lacks.",
+            ]
+        )
+
+    def _fault(self, name: str) -> str | None:
+        if name not in outputs.tables(self.config):
+            return "the config has no such table"
+        plan, stamp = table_plan(self.config, name, self.code), stamps.read(self.folder / name)
+        if stamp is None and stamps.path_of(self.folder / name).exists():
+            return "it has been changed or replaced since it was built"
+        if stamp is None:  # format 1 has no stamps
+            return self._fault_in_columns(name)
+        differing = {k for k, value in plan["options"].items() if stamp["options"].get(k) != value}
+        if plan["grids"].keys() != stamp["grids"].keys():
+            differing.add("kinds of cell")
+        for kind in plan["grids"].keys() & stamp["grids"].keys():
+            for axis, texts in plan["grids"][kind].items():
+                # An axis that is newer than the table was at its default.
+                if texts != (stamp["grids"][kind].get(axis) or [AXES[axis].usual()]):
+                    differing.add(axis)
+        return f"made with other {', '.join(sorted(differing))}" if differing else None
+
+    def _fault_in_columns(self, name: str) -> str | None:
+        import pandas as pd  # a second of start-up, for old studies alone
+
+        if not name.endswith(".csv"):
+            return None
+        table = pd.read_csv(self.folder / name, float_precision="round_trip", low_memory=False)
+        differing = set()
+        for grid in table_plan(self.config, name, self.code)["grids"].values():
+            for axis in grid.keys() & set(table):
+                if set(table[axis]) != {AXES[axis].columns(text)[axis] for text in grid[axis]}:
+                    differing.add(axis)
+        return f"made with other {', '.join(sorted(differing))}" if differing else None

@@ -1,0 +1,54 @@
+"""What an optimizer is: its settings, its steps, its starts and its cost."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from attnphase.model.arrays import Array, Tensor
+from attnphase.model.data import Sentences
+from attnphase.model.task import Task
+from attnphase.training.risk import Risk
+from attnphase.training.starts import starts
+
+# Called as training goes, with the indices of the cells, their times and their weights.
+Watch = Callable[[Array, Tensor, Tensor], None]
+
+
+def setting(default: float, *, help: str, most: float = 1e6, key: str | None = None) -> Any:
+    """A positive number that the config sets, by the key NAME_FIELD unless `key` gives another.
+
+    It is a whole number if its default is an int, and otherwise at most `most`.
+    """
+    return field(default=default, metadata={"help": help, "most": most, "key": key})
+
+
+@dataclass(frozen=True)
+class Optimizer(ABC):
+    """Its fields are its settings."""
+
+    @abstractmethod
+    def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
+        """From a batch of starts, (cells, r, d), to their final weights."""
+
+    @abstractmethod
+    def gradients(self) -> float:
+        """About how many gradients a run takes, for resource requests."""
+
+    def starts(self, init: str, data: Sentences, task: Task) -> list[Array]:
+        return starts(init, data, task)
+
+    def objective(self, risk: Risk) -> Risk:
+        """The risk at whose stationary points it comes to rest."""
+        return risk
+
+
+def is_watched(step: int) -> bool:
+    """About twenty steps in each decade are."""
+    return step < 10 or int(20 * np.log10(step)) > int(20 * np.log10(step - 1))
+
+
+def watch_all(watch: Watch, risk: Risk, t: float, Q: Tensor) -> None:
+    watch(np.arange(len(Q)), risk.xp.full_like(risk.ridge, t), Q)

@@ -1,0 +1,1 @@
+"""The optimizers, one in each file. catalog/optimizers.py lists them."""

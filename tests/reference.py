@@ -1,0 +1,99 @@
+"""Reference cells, which guard the record of revisions. `make revisions` runs this file.
+
+Where a kind's or an optimizer's source has changed and its reference cells have not, it keeps its
+revision, and users keep their cells. Otherwise it gets a new one.
+"""
+
+import json
+import math
+import tempfile
+from pathlib import Path
+
+from attnphase.catalog.axes import AXES
+from attnphase.catalog.kinds import KINDS
+from attnphase.catalog.optimizers import OPTIMIZERS
+from attnphase.cells import paths, revisions, store
+from attnphase.config.schema import validate
+from attnphase.jobs import cells as job
+from attnphase.study.grids import grid
+
+STORED = Path(__file__).parent / "data" / "reference.json"
+BASE = {"alpha": 2, "omega": 0.3, "dim": 50, "seeds": 1}
+TOLERANCE = 1e-3  # BLAS and compilers differ between machines, and adaptive steps amplify that
+ROUNDING = ("gradient", "residual", "quadrature_error", "scan", "trajectory")
+
+
+def cases():
+    """Each kind at one point; the quick kinds along each axis too; and each optimizer."""
+    found = {name: (name, BASE) for name in KINDS}
+    for name, kind in KINDS.items():
+        for axis in kind.axes if kind.batches else ():
+            for key in AXES[axis].config_keys()[:1]:
+                found[f"{name}, {key.name}"] = name, BASE | {key.name: key.example}
+    for name in OPTIMIZERS:
+        found[f"training, {name}"] = "training", BASE | {"optimizer": name}
+    del found["training, optimizer"]
+    return found
+
+
+def compute(kind, settings, run=job.main):
+    """The results of the cells, in the order of their grid."""
+    results = []
+    with tempfile.TemporaryDirectory() as folder:
+        for path, cell in paths.expand(kind, grid(validate(settings), kind)):
+            run(kind, "cpu", f"{folder}/{path}")
+            results.append(kept(store.read(Path(folder, path), kind, cell)))
+    return results
+
+
+def kept(result):
+    """Without what is itself rounding or the path of a search, and with a sample of long lists."""
+    if isinstance(result, dict):
+        names = [name for name in result if name not in ROUNDING and not name.endswith("_err")]
+        return {name: kept(result[name]) for name in names}
+    if isinstance(result, list):
+        return [kept(item) for item in result[:: 1 + len(result) // 4]]
+    return float(f"{result:.7g}") if isinstance(result, float) else result
+
+
+def same(a, b):
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(same, a, b))
+    if isinstance(a, float) and isinstance(b, float):
+        return math.isclose(a, b, rel_tol=TOLERANCE, abs_tol=1e-7)
+    return a == b
+
+
+def users(kind, settings):
+    """The names in the record that a case speaks for."""
+    return {kind, *validate(settings)["optimizer"]} if "method" in KINDS[kind].axes else {kind}
+
+
+def save(stored):
+    lines = [f"{json.dumps(label)}: {json.dumps(results)}" for label, results in stored.items()]
+    STORED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def main():
+    record, stored = json.loads(revisions.RECORD.read_bytes()), json.loads(STORED.read_bytes())
+    sources = {name: revisions.source(name) for name in revisions.MODULES}
+    edited = {name for name in sources if record.get(name, {}).get("source") != sources[name]}
+    renewed = sources.keys() - record.keys()
+    for label, case in cases().items():
+        if label not in stored or users(*case) & edited:
+            results = compute(*case)
+            if not same(stored.setdefault(label, results), results):
+                stored[label] = results
+                renewed |= users(*case) & edited
+    for name in sorted(edited):
+        revision = sources[name] if name in renewed else record[name]["revision"]
+        record[name] = {"revision": revision, "source": sources[name]}
+        print(f"{name}: {'a new revision' if name in renewed else 'the same numbers, and cells'}")
+    save({label: stored[label] for label in cases()})
+    revisions.RECORD.write_text(json.dumps({k: record[k] for k in sources}, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

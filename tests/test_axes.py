@@ -1,0 +1,144 @@
+"""Every declared axis changes the cells that it claims to, no others, and is never pooled."""
+
+from dataclasses import fields
+from functools import cache
+from pkgutil import resolve_name
+
+import pytest
+
+from attnphase.catalog.axes import AXES
+from attnphase.catalog.figures import FIGURE_AXES, FIGURES
+from attnphase.catalog.kinds import KINDS, TASK
+from attnphase.catalog.optimizers import OPTIMIZERS, keys_of
+from attnphase.catalog.tables import TABLES
+from attnphase.cells import paths, store
+from attnphase.config.schema import validate
+from attnphase.model.task import Task
+from attnphase.study import grids, outputs
+from attnphase.study.cell_rule import CellRule
+from attnphase.study.plans import table_plan
+from attnphase.tables.agreement import agreement
+from attnphase.tables.build import build, read_all
+from attnphase.training.backend import Backend
+from reference import kept
+
+BASE = {"alpha": 2, "omega": 0.3, "dim": 30, "seeds": [0], "init": "semantic"}
+BASE |= {"trajectory": True, "pictures": True}
+OWNER = {key.name: name for name in OPTIMIZERS for key in keys_of(name)}
+CASES = [(axis, key) for axis in AXES.values() for key in axis.config_keys()]
+SWEPT = [(axis, key) for axis, key in CASES if isinstance(validate({})[key.name], tuple)]
+every_key = pytest.mark.parametrize("axis, key", CASES, ids=[key.name for _, key in CASES])
+SEARCHES = ("threshold", "boundary", "limit")
+# The only axes that a table may pool. Every other one keeps its own rows.
+POOLED = {
+    "thresholds_measured": {"alpha", "seed", "init"},
+    "random_starts": {"seed", "init"},
+    "random_thresholds": {"alpha", "seed", "init"},
+    "theory_scan": {"alpha_max"},
+}
+
+
+def pair(key):
+    """The base config, and the same with this key at its example."""
+    base = BASE | {"optimizer": OWNER.get(key.name, "flow")}
+    return validate(base), validate(base | {key.name: key.example})
+
+
+def cells(config, kind):
+    return {path for path, _ in paths.expand(kind, grids.grid(config, kind))}
+
+
+def numbers(config, kind):
+    """The kind's numbers when it is handed the value of every axis, claimed or not."""
+    values = {name: axis.chosen(config)[0] for name, axis in AXES.items()}
+    branches = ("positional", "semantic") if kind == "theory" else ("semantic",)
+    return [_numbers(kind, tuple((values | {"branch": b}).items())) for b in branches]
+
+
+@cache
+def _numbers(kind, items):
+    arguments = [Backend()] if KINDS[kind].on_device else []
+    ((_, row),) = resolve_name(KINDS[kind].compute)([dict(items)], *arguments)
+    return kept(store._plain(row))
+
+
+def test_the_task_and_its_axes_are_the_same():
+    assert {field.name for field in fields(Task)} - {"attention"} == set(TASK)
+
+
+def test_every_record_names_a_function():
+    names = [kind.compute for kind in KINDS.values()] + [table.build for table in TABLES.values()]
+    assert all(callable(resolve_name(name)) for name in names)
+    assert all(resolve_name(figure.draw).__doc__ for figure in FIGURES.values())
+
+
+@every_key
+def test_it_changes_the_paths_that_it_claims(axis, key):
+    base, moved = pair(key)
+    for name, kind in KINDS.items():
+        if axis.name in kind.axes:
+            assert not cells(base, name) & cells(moved, name), name
+        else:
+            assert cells(base, name) == cells(moved, name), name
+        for path, cell in paths.expand(name, grids.grid(moved, name)):
+            assert paths.parse(name, f"root/{path}") == ("root", cell)
+        assert CellRule(moved, name).seconds(grids.grid(moved, name)) > 0
+
+
+@every_key
+@pytest.mark.parametrize("kind", [name for name in KINDS if name not in SEARCHES])
+def test_it_changes_the_numbers_that_it_claims(axis, key, kind):
+    base, moved = pair(key)
+    if kind == "theory" and axis.name in ("mixing", "student_rank"):
+        base, moved = (validate(c.saved() | {"alpha": 0.01}) for c in (base, moved))  # quicker
+    if axis.name in KINDS[kind].axes or kind != "theory":
+        assert (numbers(base, kind) != numbers(moved, kind)) == (axis.name in KINDS[kind].axes)
+    else:  # the theory is handed no more than a Task, α and a branch
+        assert axis.name not in TASK
+
+
+def test_a_search_depends_on_all_that_the_theory_does():
+    for kind in SEARCHES:
+        left_out = set(KINDS["theory"].axes) - set(KINDS[kind].axes) - {"alpha", "branch"}
+        assert left_out == ({"omega", "ridge"} if kind == "limit" else set())
+
+
+def stand_in(kind, cell):
+    """A result with the right fields. What is tested is how the tables tell cells apart."""
+    values = dict.fromkeys(["q", "m", "theta", "train_loss", "test_error"], 1.0)
+    student = {"status": "converged", "cos_semantic": 1, "cos_positional": 0, **values}
+    path = {"t": [0], "q": [1], "m": [1], "theta": [1]}
+    scan = [{"alpha": 1, "branch": "semantic", "status": "converged", **values}]
+    return student | {"trajectory": path, "scan": scan, "students": {"semantic": student}}
+
+
+@pytest.mark.parametrize("axis, key", SWEPT, ids=[key.name for _, key in SWEPT])
+def test_no_table_or_figure_pools_it(axis, key, tmp_path):
+    base, moved = (validate(c.saved() | {"init": [*c["init"], "random"]}) for c in pair(key))
+    if key.name == "init":
+        base = validate(base.saved() | {"init": "semantic"})
+        moved = validate(base.saved() | {"init": "random"})
+    both = validate(base.saved() | {key.name: [*base[key.name], *moved[key.name]]})
+    for kind in KINDS:
+        for path, cell in paths.expand(kind, grids.grid(both, kind)):
+            store.write(tmp_path / "cells" / path, kind, cell, stand_in(kind, cell))
+    for name in TABLES:
+        build(name, table_plan(both, name), tmp_path / "cells", tmp_path)
+    tables = read_all(tmp_path, TABLES)
+    for name in TABLES.keys() - {"thresholds.tex"}:
+        stem = name.partition(".")[0]
+        table, used = tables[stem], table_plan(both, name)["grids"].values()
+        values = max(len(grid.get(axis.name, [])) for grid in used)
+        if values and axis.name not in POOLED.get(stem, ()):
+            column = key.name if key.name in table else axis.name
+            assert table[column].value_counts().nunique() == 1, name
+            assert table[column].nunique() == values, name
+    assert len(tables["training"]) == agreement(tables["training"], tables["theory"]).runs.sum()
+    assert tables["theory"].is_global.sum() * tables["theory"].branch.nunique() == len(
+        tables["theory"]
+    )
+    figures = outputs.figures(both)
+    assert len({figure["name"] for figure in figures}) == len(figures)
+    for figure in figures if axis.name in FIGURE_AXES else ():
+        spanned = (*FIGURES[figure["kind"]].spans, figure["compared"])
+        assert axis.name in spanned or axis.title(figure["where"][axis.name]) in figure["title"]

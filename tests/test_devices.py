@@ -1,0 +1,126 @@
+"""Choosing a card, and asking a cluster for one."""
+
+import os
+import re
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import attnphase
+from attnphase.errors import InputError
+from attnphase.jobs import devices
+from attnphase.model.data import draw
+from attnphase.model.task import Task
+from attnphase.training.backend import Backend
+from attnphase.training.optimizers.amp import MessagePassing
+from attnphase.training.train import train
+from helpers import ONE, RELEASED, ROOT, SNAKEMAKE, TRAINING, edit, needs_cuda
+
+CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
+
+
+@pytest.fixture
+def card(monkeypatch, tmp_path):
+    """One stand-in card, with 1 GB free. Waiting for it fails the test."""
+    properties = SimpleNamespace(uuid="u", name="A100", major=8, minor=0)
+    answers = {
+        "is_available": True,
+        "device_count": 1,
+        "get_device_properties": properties,
+        "get_device_name": "A100",
+        "get_arch_list": CUDA_13,
+        "mem_get_info": (10**9, 10**9),
+        "memory_reserved": 0,
+        "memory_allocated": 0,
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+    monkeypatch.setattr(devices.tempfile, "gettempdir", lambda: tmp_path)
+    monkeypatch.setattr(devices.time, "sleep", lambda _: pytest.fail("waits"))
+    monkeypatch.setattr(devices, "claim_card", devices.claim_card.__wrapped__)
+    return properties
+
+
+def test_cuda_without_a_card_is_an_error(card, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(InputError, match="no CUDA device"):
+        devices.claim_card()
+
+
+def test_jobs_take_a_card_each_and_then_wait(card, tmp_path):
+    assert [devices.lock_one(["a", "b"], tmp_path) for _ in range(2)] == [0, 1]
+    with pytest.raises(pytest.fail.Exception, match="waits"):
+        devices.lock_one(["a", "b"], tmp_path)
+
+
+def test_only_the_processes_of_one_slurm_job_take_turns(card, monkeypatch):
+    for job in ("1", "2"):
+        monkeypatch.setenv("SLURM_JOB_ID", job)
+        assert devices.claim_card() == 0
+    with pytest.raises(pytest.fail.Exception, match="waits"):
+        devices.claim_card()
+
+
+def test_a_card_without_kernels_names_the_build(card):
+    card.name, card.major = "V100", 7
+    with pytest.raises(InputError, match=r"V100 \(sm_70\).*cu126"):
+        devices.claim_card()
+    with pytest.raises(InputError, match="cu130"):
+        devices.check_kernels("B200", 100, ["sm_50", "sm_90a"])
+    assert [devices.check_kernels("any", c, CUDA_13) for c in (75, 89, 130)] == [None] * 3
+
+
+def test_tokens_larger_than_the_card_are_refused(card):
+    with pytest.raises(InputError, match=r"needs 3\.8 GB on the card, and A100 has 1\.0 GB free"):
+        attnphase.train(1, 0.3, "semantic", dim=20_000, device="cuda")
+
+
+@needs_cuda
+def test_cuda_refuses_what_the_real_card_cannot_hold():
+    with pytest.raises(InputError, match="GB on the card"):
+        attnphase.train(1, 0.3, "semantic", dim=200_000, device="cuda", memory_gb=1000)
+
+
+def test_message_passing_uploads_the_tokens_once(monkeypatch):
+    data, uploads, put = draw(2, 30, 0, Task()), [], Backend.put
+
+    def counted(self, array):
+        uploads.append(self.device is not None and array is data.tokens)
+        return put(self, array)
+
+    monkeypatch.setattr(Backend, "put", counted)
+    train(data, [(Task(), "semantic")], MessagePassing(), Backend("cpu"))
+    assert sum(uploads) == 1
+
+
+def test_without_torch_a_cuda_study_stops_before_any_job(project, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['torch'] = None")
+    project.env = os.environ | {"PYTHONPATH": f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}"}
+    message = project.run(config=ONE | {"device": "cuda"}, check=False).stderr
+    assert "`make setup`" in message and not (project.folder / "results").exists()
+
+
+@pytest.mark.parametrize("rule", ["training_gpu", "attn_training_gpu"])
+def test_a_gpu_job_keeps_the_sites_request(project, rule):
+    """In a released profile, under --set-resources, --directory and a module's names."""
+    site = project.folder / "site"
+    site.mkdir()
+    (site / "config.yaml").write_text((RELEASED / "profiles/slurm/config.yaml").read_text())
+    edit(site / "config.yaml", "slurm_partition: gpu", "slurm_partition: big")
+    edit(site / "config.yaml", "# gres:", "gres:")
+    (project.folder / "Snakefile").write_text(
+        f'module attn:\n    snakefile: "{ROOT}/Snakefile"\n    config: config\n\n'
+        f"use rule * from attn as {rule.removesuffix('training_gpu')}*\n"
+    )
+    options = ["-n", "--profile", "site", "--directory", "elsewhere", "--config", "device=cuda"]
+    options += ["--set-resources", f"{rule}:mem_mb=3000"]
+    printed = subprocess.check_output(
+        [*SNAKEMAKE, TRAINING.replace("/s/", "/default/"), *options],
+        cwd=project.folder,
+        env=os.environ | {"PWD": str(project.folder)},
+        text=True,
+    )
+    resources = re.search(r"resources: (.*gpu=1.*)", printed)[1].split(", ")
+    assert {"slurm_partition=big", "gres=gpu:1", "mem_mb=3000"} <= set(resources)
