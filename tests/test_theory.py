@@ -48,6 +48,13 @@ def test_matrix_form(task, alpha, branch, expected):
     assert point.status == "converged" and found == pytest.approx(expected, rel=0.01)
 
 
+def test_position_strength():
+    """Against a separate solver on 2¹⁵ nodes, good to 1%, and 2% for the test error."""
+    values = solve(2, Task(position_strength=2), "positional").values
+    assert [values["train_loss"], values["m"]] == pytest.approx([3.550e-3, 0.339], rel=0.01)
+    assert values["test_error"] == pytest.approx(2.815e-3, rel=0.02)
+
+
 def test_matrix_solver_agrees_with_the_two_token_one(monkeypatch):
     pair = find(1.5, Task(), "semantic", 2**13).values
     monkeypatch.delitem(inner.KERNELS, "pair")
@@ -56,7 +63,7 @@ def test_matrix_solver_agrees_with_the_two_token_one(monkeypatch):
 
 def test_gradient_is_the_derivative_of_the_potential():
     """Away from any fixed point, with coupled columns."""
-    task = Task(student_rank=2, mixing=((0.3, 0.7), (0.8, 0.2)))
+    task = Task(student_rank=2, mixing=((0.3, 0.7), (0.8, 0.2)), position_strength=1.5)
     free = np.array([True, False]), np.array([True, True])
     W = np.array([[0.3, 0.05], [0.05, 0.2]])
     state = State(np.array([[0.2, -0.1]]), np.array([0.3, 0]), np.array([0.2, 0.1]), W, *free)
@@ -92,7 +99,7 @@ def test_the_papers_loss_is_stationary_in_all_eight_quantities(branch):
         return energy + coupling - N / (task.ridge + s2 * V_hat) / 2
 
     values = point.values
-    overlaps = [values["q"], values["theta"], state.m[0, 0], 1 / state.W.item()]
+    overlaps = [values["q"], values["theta"], state.m(task)[0, 0], 1 / state.W.item()]
     x = np.array(
         [*overlaps, hats.q_hat.item(), hats.theta_hat.item(), hats.m_hat[0, 0], hats.V_hat.item()]
     )

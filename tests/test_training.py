@@ -158,6 +158,19 @@ def test_higher_rank_and_length(task, init, alpha, loss, theta, m):
     )
 
 
+def test_position_strength():
+    """Against descent at d = 30,000; here one seed's loss scatters by about 7%."""
+    task = Task(position_strength=2)
+    runs = [
+        train(draw(2, 1000, s, task), [(task, "positional")], Flow(), NUMPY)[0] for s in range(6)
+    ]
+    assert np.mean(column(runs, "train_loss")) == pytest.approx(3.553e-3, rel=0.08)
+    assert np.mean(column(runs, "m")) == pytest.approx(0.338, rel=0.03)
+    Q = runs[0].Q[:, 0]
+    cosine = abs(Q.sum()) / (np.linalg.norm(Q) * 1000**0.5)  # p₁ is along (1, …, 1)
+    assert runs[0].row["cos_positional"] == pytest.approx(cosine, rel=1e-4)
+
+
 def test_a_trajectory_runs_from_the_start_to_the_end():
     (end,) = train(draw(2, 100, 0, Task()), INFORMED[:1], Flow(), NUMPY, trajectory=True)
     path = end.row["trajectory"]

@@ -99,6 +99,16 @@ _DECLARED = [
         tex="$r^*$",
     ),
     Axis(
+        "position_strength",
+        Part.STUDENT,
+        several(within(0.1, 10)),
+        default=Task.position_strength,
+        example=2,
+        help="the norm of each token's positional encoding",
+        symbol="γ",
+        tex=r"$\gamma$",
+    ),
+    Axis(
         "seed",
         Part.SAMPLE,
         SEEDS,

@@ -35,7 +35,10 @@ def draw(alpha: float, d: int, seed: int, task: Task) -> Sentences:
     n, L = round(alpha * d), task.L
     entropy = (seed, n, d, L, task.teacher_rank)
     rng = np.random.default_rng([*entropy, 0])
-    Q_star, p = rng.standard_normal((d, task.teacher_rank)), positions(L, d)
+    Q_star, p = (
+        rng.standard_normal((d, task.teacher_rank)),
+        task.position_strength * positions(L, d),
+    )
     probes = np.column_stack([Q_star / np.sqrt(d), p.T / d]).astype(np.float32)
     tokens = np.empty((L, n, d), np.float32)
     fields, xx = np.empty((L, n, probes.shape[1])), np.empty((L, L, n))

@@ -6,6 +6,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.attention import Attention
+from attnphase.model.positions import simplex
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Task:
     mixing: tuple[tuple[float, ...], ...] = ((0.6, 0.4), (0.4, 0.6))
     student_rank: int = 1
     teacher_rank: int = 1
+    position_strength: float = 1.0
     attention: Attention = field(default_factory=Attention)
 
     @property
@@ -29,6 +31,11 @@ class Task:
     def A(self) -> Array:
         """The positional part of the teacher's attention."""
         return np.array(self.mixing, dtype=float)
+
+    @property
+    def P(self) -> Array:
+        """The positions in their own span, (L, L − 1): P Pᵀ = p pᵀ = K, with rows of norm γ."""
+        return self.position_strength * simplex(self.L)
 
     def S(self, z: Array) -> Array:
         """The student's attention. Shapes: (L, r, ...) → (L, L, ...)."""

@@ -35,7 +35,7 @@ def starts(alpha: float, task: Task, branch: str) -> list[State]:
             frame = np.linalg.qr(np.column_stack([pattern, np.eye(L - 1)]))[0]
             c = np.zeros((L - 1, r))
             count = positional.sum()
-            size = START_M * np.sqrt(L - 1)
+            size = START_M * np.sqrt(L - 1) / task.position_strength
             c[:, positional] = size * frame[:, :count] * NEXT_C ** np.arange(count)
             a = np.where(semantic, START_A * task.sigma, 0.0)
             s = np.where(semantic | positional, START_S, START_S_BARE)
@@ -47,7 +47,8 @@ def starts(alpha: float, task: Task, branch: str) -> list[State]:
 
 def below(cutoff: float, task: Task, state: State, branch: str) -> list[str]:
     """The branch's overlaps whose cosine is under `cutoff` in every column."""
-    parts = {"m": task.sigma * np.linalg.norm(state.c, axis=0), "theta": np.abs(state.a)}
+    gain = max(1, task.position_strength)  # strong positions make a large m of a small cosine
+    parts = {"m": gain * task.sigma * np.linalg.norm(state.c, axis=0), "theta": np.abs(state.a)}
     # Against at most the teacher's norm: a nearly diagonal A blows up q, but not the overlaps.
     size = np.minimum(np.sqrt(np.diag(state.q(task))), task.sigma)
     return [name for name in OVERLAPS[branch] if (parts[name] <= cutoff * size).all()]

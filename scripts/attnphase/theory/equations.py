@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.positions import simplex
 from attnphase.model.task import Task
 from attnphase.theory.inner import Inner, minimise
 from attnphase.theory.nodes import Nodes
@@ -37,7 +36,7 @@ def student_field(task: Task, state: State, nodes: Nodes) -> Array:
     if state.semantic.any():
         mu += _tokens(nodes.eta).dot(state.a_matrix(task).T)
     mu = mu.reshape(len(nodes.weights), task.L, state.rank)
-    return mu + state.m if state.positional.any() else mu
+    return mu + state.m(task) if state.positional.any() else mu
 
 
 def solve_inner(task: Task, state: State, nodes: Nodes) -> Inner:
@@ -76,7 +75,7 @@ def overlaps(task: Task, hats: Conjugates) -> tuple[Array, Array, Array, Array]:
 
     q = σ² D⁻¹ N D⁻¹        θ = σ⁴ D⁻¹ θ̂        m = K m̂ D⁻¹        V = σ² D⁻¹
     """
-    s2, K = task.sigma**2, simplex(task.L) @ simplex(task.L).T
+    s2, K = task.sigma**2, task.P @ task.P.T
     inverse = np.linalg.inv(task.ridge * np.eye(len(hats.V_hat)) + s2 * hats.V_hat)
     N = s2 * hats.q_hat + s2**2 * hats.theta_hat @ hats.theta_hat.T + hats.m_hat.T @ K @ hats.m_hat
     q = s2 * inverse @ N @ inverse
@@ -84,13 +83,13 @@ def overlaps(task: Task, hats: Conjugates) -> tuple[Array, Array, Array, Array]:
 
 
 def residual(task: Task, state: State, hats: Conjugates) -> float:
-    """The largest change in one undamped round: of q and V relative, of θ/σ and m over √q."""
+    """The largest change in one undamped round: of q and V relative, of θ/σ, m/γ over √q."""
     q, theta, m, V = overlaps(task, hats)
     size = np.trace(state.q(task))
     changes = [
         (q - state.q(task)) / size,
         (theta / task.sigma - state.a_matrix(task)) / np.sqrt(size),
-        (m - state.m) / np.sqrt(size),
+        (m - state.m(task)) / (task.position_strength * np.sqrt(size)),
         V @ state.W - np.eye(state.rank),
     ]
     return float(max(np.abs(change).max() for change in changes))
@@ -108,7 +107,7 @@ def gradient(task: Task, state: State, hats: Conjugates) -> Array:
     D = task.ridge * np.eye(state.rank) + s2 * hats.V_hat
     theta_hat = (hats.theta_hat * np.eye(*hats.theta_hat.shape)).sum(1)
     return state.gather(
-        state.c @ D - simplex(task.L).T @ hats.m_hat,
+        state.c @ D - task.P.T @ hats.m_hat,
         np.diag(D) * state.a / s2 - task.sigma * theta_hat,
         np.diag(D / s2 - state.W) * state.s**2,
     )

@@ -55,10 +55,10 @@ def descend(
         stop = give_up(state) or not alive(state).all() or len(seen) > patience
         return loss, eq.gradient(task, state, hats), stop
 
-    V, ones = 1 / np.diag(state.W), np.ones_like(state.c)
-    H = np.diag(state.gather(V * ones, V, V / state.s**2)) if start.H is None else start.H
+    V, c_unit = 1 / np.diag(state.W), np.ones_like(state.c) / max(1, task.position_strength)
+    H = np.diag(state.gather(V * c_unit**2, V, V / state.s**2)) if start.H is None else start.H
     size = np.full(state.rank, 0.4 * np.sqrt(np.trace(state.q(task))))
-    cap = state.gather(size * ones, size, np.full(state.rank, 0.5))
+    cap = state.gather(size * c_unit, size, np.full(state.rank, 0.5))
     x, H = bfgs(objective, state.pack(), H, cap, tolerance, iterations=40 + 4 * len(cap))
     end = replace(seen[x.tobytes()], H=H)
     if alive(end.state).all():

@@ -3,7 +3,6 @@
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.positions import simplex
 from attnphase.model.task import Task
 from attnphase.theory.equations import solve_inner
 from attnphase.theory.inner import response
@@ -27,7 +26,7 @@ def growth(alpha: float, task: Task, state: State, nodes: Nodes) -> dict[str, fl
     f *= alpha * nodes.weights[:, None, None]
     values, vectors = np.linalg.eigh(state.B2(task))
     g = nodes.xi[..., : state.rank] @ (vectors / np.sqrt(values)) @ vectors.T
-    eta, P = nodes.eta[..., 0], simplex(task.L)  # the teacher's columns are all alike
+    eta, P = nodes.eta[..., 0], task.P  # the teacher's columns are all alike
     to_theta = np.einsum("nla,nl->an", f, eta) @ np.einsum("nkb,nk->nb", g, eta)
     to_theta -= np.tensordot(f, g, ((0, 1), (0, 1)))
     to_m = (P.T @ f).reshape(len(f), -1).T @ (P.T @ g).reshape(len(f), -1) / task.sigma**2

@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.positions import simplex
 from attnphase.model.task import Task
 
 
@@ -21,7 +20,7 @@ from attnphase.model.task import Task
 class State:
     """One entry, or one column, for each column of Q that has not collapsed to zero."""
 
-    c: Array  # (L − 1, r): m = simplex(L) c, so that mᵀ K⁺ m = cᵀ c
+    c: Array  # (L − 1, r): m = P c, so that mᵀ K⁺ m = cᵀ c
     a: Array  # (r,)
     s: Array  # (r,)
     W: Array  # (r, r)
@@ -32,9 +31,8 @@ class State:
     def rank(self) -> int:
         return len(self.s)
 
-    @property
-    def m(self) -> Array:
-        return simplex(len(self.c) + 1) @ self.c
+    def m(self, task: Task) -> Array:
+        return task.P @ self.c
 
     @property
     def coupled(self) -> Array:
@@ -54,7 +52,7 @@ class State:
         """The scalars of the tables: tr q, the root mean square of m over tokens, and ‖θ‖."""
         return {
             "q": float(np.trace(self.q(task))),
-            "m": float(np.linalg.norm(self.m) / np.sqrt(task.L)),
+            "m": float(np.linalg.norm(self.m(task)) / np.sqrt(task.L)),
             "theta": float(task.sigma * np.linalg.norm(self.a)),
         }
 

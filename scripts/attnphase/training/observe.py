@@ -5,6 +5,7 @@ import numpy as np
 from attnphase.model.arrays import Array, Tensor
 from attnphase.model.data import Sentences
 from attnphase.model.mechanism import mechanism
+from attnphase.model.task import Task
 from attnphase.training.backend import Backend
 from attnphase.training.row import TrainingRow, Trajectory
 
@@ -14,9 +15,10 @@ COLLAPSED = 1e-4  # ‖Q‖²/d below this is Q = 0, whose direction means nothi
 class Observer:
     """q = σ² ‖Q‖²/d, θ = σ² ‖Qᵀ Q*‖/d, and m, the root mean square of ‖Qᵀ p_l‖/√d."""
 
-    def __init__(self, data: Sentences, sigma: float, backend: Backend) -> None:
-        self.backend, self.sigma, self.d = backend, sigma, data.d
-        self.teacher = backend.put(sigma**2 * data.Q_star / data.d)
+    def __init__(self, data: Sentences, task: Task, backend: Backend) -> None:
+        self.backend, self.d = backend, data.d
+        self.sigma, self.gamma = task.sigma, task.position_strength
+        self.teacher = backend.put(self.sigma**2 * data.Q_star / data.d)
         self.positions = backend.put(data.p.T / np.sqrt(data.p.size))
         self.seen: list[tuple[Array, Tensor, Tensor]] = []
 
@@ -30,7 +32,7 @@ class Observer:
         rows = []
         for q, m, theta in self.backend.get(self.overlaps(Q)).tolist():
             size = q**0.5 if q > COLLAPSED * self.sigma**2 else np.inf
-            semantic, positional = theta / (self.sigma * size), self.sigma * m / size
+            semantic, positional = theta / (self.sigma * size), self.sigma * m / (self.gamma * size)
             rows.append(
                 TrainingRow(
                     mechanism=mechanism(semantic, positional),

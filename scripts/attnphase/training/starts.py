@@ -4,7 +4,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.data import Sentences
-from attnphase.model.positions import START_M, positional_patterns, simplex
+from attnphase.model.positions import START_M, positional_patterns
 from attnphase.model.task import Task
 
 INITS = ("positional", "semantic", "random", "mixed")
@@ -15,7 +15,7 @@ def starts(
 ) -> list[Array]:
     """Candidates of shape (r, d); the cell keeps the one that ends lowest.
 
-    Semantic columns are `semantic` times Q*. A positional one has m = START_M, or is p₁ in the
+    Semantic columns are `semantic` times Q*. A positional one has m = START_M, or is p₁/γ² in the
     paper's own case. Columns left open are N(0, 0.1²): a zero or repeated one would stay so.
     """
     r, L, d = task.student_rank, task.L, data.d
@@ -27,7 +27,7 @@ def starts(
         return [Q]
     papers = as_in_paper and (L, r) == (2, 1) and init == "positional"
     size = 1.0 if papers else START_M * np.sqrt(d * (L - 1))
-    directions = np.linalg.pinv(simplex(L)) @ data.p
+    directions = np.linalg.pinv(task.P) @ data.p / task.position_strength  # the same m at any γ
     candidates = []
     for pattern in positional_patterns(L):
         start = Q.copy()

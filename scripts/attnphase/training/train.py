@@ -59,7 +59,7 @@ def _piece(
     risk: Risk, start: Array, optimizer: Optimizer, trajectory: bool
 ) -> list[tuple[float, Trained]]:
     data, backend = risk.data, risk.backend
-    observer = Observer(data, risk.tasks[0].sigma, backend)
+    observer = Observer(data, risk.tasks[0], backend)
     watch = observer.watch if trajectory else lambda cells, t, Q: None
     Q = backend.put(start)
     watch(np.arange(len(Q)), 0 * risk.ridge, Q)
