@@ -10,6 +10,7 @@ from attnphase.training import train as trainer
 from attnphase.training.backend import Backend
 from attnphase.training.optimizers.flow import Flow
 from attnphase.training.optimizers.gd import GD
+from attnphase.training.optimizers.sgd import SGD
 from attnphase.training.picture import picture
 from attnphase.training.risk import Risk
 from attnphase.training.starts import starts
@@ -36,6 +37,26 @@ def test_steps_are_torchs(name, optimizer):
         stepper.step()
     (ours,) = train(data, [(task, "random")], OPTIMIZERS[name](step=0.02, steps=50), NUMPY)
     np.testing.assert_allclose(ours.Q, student.Q.detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("task", [Task(), Task(mixing=uniform_plus_identity(3))])
+def test_sgd_is_torchs_on_the_same_samples(task):
+    data = draw(2, 30, 0, task)
+    student, x, y = modules(data, task, starts("random", data, task)[0])
+    rng, stepper = np.random.default_rng([*data.entropy, 3]), torch.optim.SGD([student.Q], lr=0.1)
+    for _ in range(50):
+        sample = rng.choice(60, 15, replace=False)
+        stepper.zero_grad()
+        (student.risk(x[sample], y[sample], 0.25 * task.ridge) / 0.25).backward()
+        stepper.step()
+    ours, _ = train(data, [(task, "random"), (task, "semantic")], SGD(0.1, 50, 0.25), NUMPY)
+    np.testing.assert_allclose(ours.Q, student.Q.detach(), atol=1e-5)
+
+
+def test_sgd_on_all_sentences_is_gd():
+    data = draw(2, 30, 0, Task())
+    whole, plain = (train(data, INFORMED, o, NUMPY) for o in (SGD(0.15, 99, 1), GD(0.15, 99)))
+    assert column(whole, "train_loss") == column(plain, "train_loss")
 
 
 @pytest.mark.parametrize("alpha, task", [(0.5, Task()), (2, Task()), (1, Task(ridge=0.1))])

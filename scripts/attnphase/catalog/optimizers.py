@@ -13,6 +13,7 @@ from attnphase.training.optimizers.amp import MessagePassing
 from attnphase.training.optimizers.flow import Flow
 from attnphase.training.optimizers.gd import GD
 from attnphase.training.optimizers.lbfgs import LBFGS
+from attnphase.training.optimizers.sgd import SGD
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {
     "flow": Flow,
@@ -20,6 +21,7 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
     "adam": Adam,
     "lbfgs": LBFGS,
     "amp": MessagePassing,
+    "sgd": SGD,
 }
 
 

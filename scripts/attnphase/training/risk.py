@@ -42,10 +42,16 @@ class Risk:
         part.ridge, part._each = self.ridge[index], self._each[index]
         return part
 
-    def gradient(self, Q: Tensor) -> Tensor:
-        z = self._times(Q, self.X.T).reshape(*Q.shape[:2], self.L, self.n)
-        dz = self.kernel.pull(self.tasks[0], z, self._shared, self._each, self.d, self.xp)
-        gradient = self._times(dz.reshape(*Q.shape[:2], -1), self.X)
+    def gradient(self, Q: Tensor, sample: Array | None = None) -> Tensor:
+        """∇R, or its estimate from the sentences whose indices are `sample`."""
+        X, shared, each = self.X, self._shared, self._each
+        if sample is not None:
+            index = self.backend.put(sample)
+            X = X[self.backend.put((self.n * np.arange(self.L)[:, None] + sample).ravel())]
+            shared, each = (x[..., index] * (self.n / len(sample)) for x in (shared, each))
+        z = self._times(Q, X.T).reshape(*Q.shape[:2], self.L, -1)
+        dz = self.kernel.pull(self.tasks[0], z, shared, each, self.d, self.xp)
+        gradient = self._times(dz.reshape(*Q.shape[:2], -1), X)
         gradient += self.ridge * Q
         return gradient
 
