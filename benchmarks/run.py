@@ -102,6 +102,9 @@ def main() -> None:
     rows["batch of 50, whole job, per cell"] = timed(lambda: job(omega=omegas)) / 50
     if options.cuda:
         rows["the same on CUDA"] = timed(lambda: job("cuda", omega=omegas)) / 50
+        for device in ("cpu", "cuda"):
+            seconds = timed(partial(job, device, omega=omegas, dim=10_000), repeats=1)
+            print(f"batch of 50 at d = 10,000, whole job, {device}: {seconds:.1f} s")
     for branch in (*STARTS, "neither"):
         rows[f"fixed point on 2^14 nodes, {branch}"] = timed(partial(fixed_point, branch))
 

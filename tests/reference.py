@@ -4,9 +4,11 @@ Where a kind's or an optimizer's source has changed and its reference cells have
 revision, and users keep their cells. Otherwise it gets a new one.
 """
 
+import io
 import json
 import math
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from attnphase.catalog.axes import AXES
@@ -20,6 +22,7 @@ from attnphase.study.grids import grid
 STORED = Path(__file__).parent / "data" / "reference.json"
 BASE = {"alpha": 2, "omega": 0.3, "dim": 50, "seeds": 1}
 TOLERANCE = 1e-3  # BLAS and compilers differ between machines, and adaptive steps amplify that
+BUILT_ON = {"theory": ("threshold", "boundary", "limit"), "training": ("picture",)}
 ROUNDING = ("gradient", "residual", "quadrature_error", "scan", "trajectory")
 
 
@@ -36,12 +39,12 @@ def cases():
     return found
 
 
-def compute(kind, settings, run=job.main):
+def compute(kind, settings):
     """The results of the cells, in the order of their grid."""
     results = []
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
         for path, cell in paths.expand(kind, grid(validate(settings), kind)):
-            run(kind, "cpu", f"{folder}/{path}")
+            job.main(kind, "cpu", f"{folder}/{path}")
             results.append(kept(store.read(Path(folder, path), kind, cell)))
     return results
 
@@ -67,8 +70,9 @@ def same(a, b):
 
 
 def users(kind, settings):
-    """The names in the record that a case speaks for."""
-    return {kind, *validate(settings)["optimizer"]} if "method" in KINDS[kind].axes else {kind}
+    """The names in the record that a case speaks for. The slow kinds have few of their own."""
+    names = {kind, *BUILT_ON.get(kind, ())}
+    return names | set(validate(settings)["optimizer"]) if "method" in KINDS[kind].axes else names
 
 
 def save(stored):
