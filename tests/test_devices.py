@@ -29,7 +29,7 @@ def card(monkeypatch, tmp_path):
         "is_available": True,
         "device_count": 1,
         "get_device_properties": properties,
-        "get_device_name": "A100",
+        "current_device": 0,
         "get_arch_list": CUDA_13,
         "mem_get_info": (10**9, 10**9),
         "memory_reserved": 0,
@@ -39,7 +39,6 @@ def card(monkeypatch, tmp_path):
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
     monkeypatch.setattr(devices.tempfile, "gettempdir", lambda: tmp_path)
     monkeypatch.setattr(devices.time, "sleep", lambda _: pytest.fail("waits"))
-    monkeypatch.setattr(devices, "claim_card", devices.claim_card.__wrapped__)
     return properties
 
 
@@ -66,7 +65,7 @@ def test_only_the_processes_of_one_slurm_job_take_turns(card, monkeypatch):
 def test_a_card_without_kernels_names_the_build(card):
     card.name, card.major = "V100", 7
     with pytest.raises(InputError, match=r"V100 \(sm_70\).*cu126"):
-        devices.claim_card()
+        attnphase.train(1, 0.3, "semantic", device="cuda")
     with pytest.raises(InputError, match="cu130"):
         devices.check_kernels("B200", 100, ["sm_50", "sm_90a"])
     assert [devices.check_kernels("any", c, CUDA_13) for c in (75, 89, 130)] == [None] * 3
@@ -75,6 +74,7 @@ def test_a_card_without_kernels_names_the_build(card):
 def test_tokens_larger_than_the_card_are_refused(card):
     with pytest.raises(InputError, match=r"needs 3\.8 GB on the card, and A100 has 1\.0 GB free"):
         attnphase.train(1, 0.3, "semantic", dim=20_000, device="cuda")
+    assert devices.claim_card() == 0  # the API holds no card
 
 
 @needs_cuda

@@ -15,6 +15,7 @@ from attnphase.jobs.settings import task_of
 from attnphase.model.arrays import Array
 from attnphase.study import grids, limits
 from attnphase.study.saved import Saved
+from attnphase.training.backend import Backend
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,7 +77,7 @@ def locate_thresholds(omega: float, **settings: Any) -> Thresholds:
 
 def train(alpha: float, omega: float, init: str, seed: int = 0, **settings: Any) -> Student:
     """One training cell, with the numbers that the workflow gives for it."""
-    from attnphase.jobs.devices import backend_for
+    from attnphase.jobs import devices
     from attnphase.model.data import draw
     from attnphase.model.mechanism import mechanism
     from attnphase.training import train as trainer
@@ -85,7 +86,8 @@ def train(alpha: float, omega: float, init: str, seed: int = 0, **settings: Any)
         raise InputError("train takes one seed, such as seed=3. Run a study to sweep seeds.")
     config, cell = _point("training", settings, alpha=alpha, omega=omega, init=init, seeds=[seed])
     limits.check_data(config)
-    backend = backend_for(config["device"], grids.values(config, "training"))
+    on_cpu = config["device"] == "cpu"
+    backend = Backend() if on_cpu else devices.cuda(devices.current_card(), config)
     task, method = task_of(cell), cell["method"]
     data = draw(cell["alpha"], cell["dim"], cell["seed"], task)
     starts = [(task, cell["init"])]

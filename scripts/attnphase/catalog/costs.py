@@ -4,8 +4,7 @@ Times are for one core of a current server, and leave out the start-up of the jo
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from statistics import fmean
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 Values = Mapping[str, Sequence[Any]]  # axis → its values
@@ -44,18 +43,18 @@ def solving(seconds: float) -> Seconds:
     """`seconds` for two tokens at rank one, which have a kernel of their own."""
 
     def cost(values: Values, shared: bool) -> float:
-        return seconds * fmean(1 if size == 2 else size**2 for size in _sizes(values))
+        return seconds * _mean(1 if size == 2 else size**2 for size in _sizes(values))
 
     return cost
 
 
 def drawing(values: Values, shared: bool) -> float:
     sharing = len(values["omega"]) if shared else 1
-    return DRAW * _entries(values) * fmean(map(len, values["mixing"])) / sharing
+    return DRAW * _entries(values) * _mean(map(len, values["mixing"])) / sharing
 
 
 def training(values: Values, shared: bool) -> float:
-    gradients = fmean(method.optimizer.gradients() for method in values["method"])
+    gradients = _mean(method.optimizer.gradients() for method in values["method"])
     return drawing(values, shared) + gradients * _gradient(values, shared)
 
 
@@ -64,15 +63,21 @@ def picture(values: Values, shared: bool) -> float:
 
 
 def _gradient(values: Values, shared: bool) -> float:
-    seconds = (SHARED_PRODUCT if shared else PRODUCT) * _entries(values) * fmean(_sizes(values))
+    seconds = (SHARED_PRODUCT if shared else PRODUCT) * _entries(values) * _mean(_sizes(values))
     if max(map(len, values["mixing"])) > 2:
         seconds *= LONG_SENTENCES
     return seconds + CALL
 
 
+def _mean(numbers: Iterable[float]) -> float:
+    """Every job imports this module, and `statistics` is slow to load."""
+    listed = list(numbers)
+    return sum(listed) / len(listed)
+
+
 def _entries(values: Values) -> float:
     """n d."""
-    return fmean(values["alpha"]) * fmean(d * d for d in values["dim"])
+    return _mean(values["alpha"]) * _mean(d * d for d in values["dim"])
 
 
 def _sizes(values: Values) -> list[int]:

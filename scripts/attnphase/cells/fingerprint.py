@@ -5,18 +5,34 @@ Python do not enter.
 """
 
 import ast
+import json
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from importlib.util import resolve_name
 from pathlib import Path
 
-from attnphase.files import IN_CHECKOUT, PACKAGE
+from attnphase.files import IN_CHECKOUT, PACKAGE, write_text
 
 _IGNORED_FIELDS = ("annotation", "returns", "type_comment")
 _TYPING = ("typing", "collections.abc", "numpy.typing")
 
 
 @cache
+def fingerprints(modules: tuple[str, ...]) -> dict[str, str]:
+    """By module. They are kept until any source file changes: parsing takes a tenth of a job."""
+    files = sorted(map(str, (PACKAGE.parent if IN_CHECKOUT else PACKAGE).rglob("*.py")))
+    sources = b"".join(Path(file).read_bytes() for file in files)
+    key = sha256(repr((modules, files)).encode() + sources).hexdigest()
+    kept = PACKAGE / "__pycache__" / "fingerprints.json"
+    with suppress(OSError, ValueError, KeyError):
+        return dict(json.loads(kept.read_bytes())[key])
+    found = {module: fingerprint(module) for module in modules}
+    with suppress(OSError):  # a read-only installation
+        write_text(kept, json.dumps({key: found}))
+    return found
+
+
 def fingerprint(module: str) -> str:
     """The hash for a module's full name, such as `attnphase.jobs.theory`."""
     digests, seen, waiting = {}, set(), [module]

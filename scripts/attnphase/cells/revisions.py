@@ -12,7 +12,7 @@ from pathlib import Path
 
 from attnphase.catalog.kinds import KINDS
 from attnphase.catalog.optimizers import OPTIMIZERS
-from attnphase.cells.fingerprint import fingerprint
+from attnphase.cells.fingerprint import fingerprints
 
 RECORD = Path(__file__).with_suffix(".json")
 MODULES = {name: kind.compute.partition(":")[0] for name, kind in KINDS.items()} | {
@@ -25,7 +25,7 @@ Code = Mapping[str, str]  # a kind or an optimizer → its revision
 
 
 def source(name: str) -> str:
-    return fingerprint(MODULES[name])
+    return fingerprints(tuple(MODULES.values()))[MODULES[name]]
 
 
 @cache

@@ -8,7 +8,7 @@ from attnphase.catalog.kinds import KINDS
 from attnphase.cells import paths, store
 from attnphase.cells.revisions import revision
 from attnphase.errors import InputError
-from attnphase.jobs import devices
+from attnphase.training.backend import Backend
 
 
 def main(kind: str, device: str, first: str, *batched: str) -> None:
@@ -24,9 +24,15 @@ def main(kind: str, device: str, first: str, *batched: str) -> None:
         return
     arguments: list[object] = [[paths.settings(cell) for _, cell in todo]]
     if KINDS[kind].on_device:
-        arguments.append(devices.backend_for(device, paths.values(grid)))
+        arguments.append(Backend() if device == "cpu" else _card(grid))
     for index, result in resolve_name(KINDS[kind].compute)(*arguments):
         store.write(todo[index][0], kind, todo[index][1], result)
+
+
+def _card(grid: paths.Grid) -> Backend:
+    from attnphase.jobs import devices  # a CPU job's time is mostly imports
+
+    return devices.cuda(devices.claim_card(), paths.values(grid))
 
 
 def _check_code(kind: str, grid: paths.Grid) -> None:

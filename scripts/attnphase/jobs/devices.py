@@ -6,36 +6,50 @@ import re
 import tempfile
 import time
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
+from types import ModuleType
 
 from attnphase.catalog import costs
 from attnphase.errors import NO_TORCH, InputError
 from attnphase.training.backend import Backend
 
 
-def backend_for(device: str, values: costs.Values) -> Backend:
-    """NumPy for `cpu`; for `cuda`, a card with room for these cells."""
-    if device == "cpu":
-        return Backend()
-    card = claim_card()
-    import torch
-
+def cuda(card: int, values: costs.Values) -> Backend:
+    """The backend for a card, if torch can run on it and these cells fit."""
+    torch = _torch_with_cuda()
+    properties = torch.cuda.get_device_properties(card)
+    capability = 10 * properties.major + properties.minor
+    check_kernels(properties.name, capability, torch.cuda.get_arch_list())
     # What torch has cached for earlier cells of this process is free too.
     cached = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
     free, need = torch.cuda.mem_get_info(card)[0] + cached, costs.cell_bytes(values)
     if need > free:
         raise InputError(
             f"dim = {max(values['dim'])} with alpha = {max(values['alpha']):g} needs "
-            f"{need / 1e9:,.1f} GB on the card, and {torch.cuda.get_device_name(card)} has "
+            f"{need / 1e9:,.1f} GB on the card, and {properties.name} has "
             f"{free / 1e9:,.1f} GB free. Lower dim or alpha, or set device: cpu."
         )
     return Backend(f"cuda:{card}")
 
 
-@cache  # a second claim would wait for this process's own lock
 def claim_card() -> int:
-    """The index of a card that this process holds until it ends."""
+    """The index of a card that this job holds until it ends.
+
+    Snakemake counts local GPUs but assigns none. SLURM does, and may share a card between its
+    jobs: so only the processes of one allocation take turns.
+    """
+    torch, allocation = _torch_with_cuda(), os.environ.get("SLURM_JOB_ID", "local")
+    cards = [torch.cuda.get_device_properties(k).uuid for k in range(torch.cuda.device_count())]
+    folder = Path(tempfile.gettempdir(), f"attnphase-{os.getuid()}")
+    return lock_one([f"{allocation}-{card}" for card in cards], folder)
+
+
+def current_card() -> int:
+    """For a notebook. It takes no lock, which would stop every job for as long as it is open."""
+    return int(_torch_with_cuda().cuda.current_device())
+
+
+def _torch_with_cuda() -> ModuleType:
     try:
         import torch
     except ModuleNotFoundError:
@@ -47,15 +61,7 @@ def claim_card() -> int:
             f"{os.uname().nodename}. Run on a GPU node with a CUDA build of torch, "
             "or set device: cpu."
         )
-    # Snakemake counts local GPUs but assigns none. SLURM does, and may share a card between its
-    # jobs: so only the processes of one allocation take turns.
-    allocation = os.environ.get("SLURM_JOB_ID", "local")
-    cards = [torch.cuda.get_device_properties(k) for k in range(torch.cuda.device_count())]
-    folder = Path(tempfile.gettempdir(), f"attnphase-{os.getuid()}")
-    index = lock_one([f"{allocation}-{card.uuid}" for card in cards], folder)
-    card = cards[index]
-    check_kernels(card.name, 10 * card.major + card.minor, torch.cuda.get_arch_list())
-    return index
+    return torch
 
 
 def check_kernels(card: str, capability: int, architectures: Sequence[str]) -> None:

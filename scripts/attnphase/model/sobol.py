@@ -5,7 +5,6 @@ scipy.stats takes longer to load than a training cell takes to run. The points a
 """
 
 from functools import cache
-from statistics import NormalDist
 
 import numpy as np
 from numpy.polynomial import Chebyshev
@@ -73,6 +72,8 @@ def _directions() -> Array:
 @cache
 def _lower_tail() -> Chebyshev:
     """Φ⁻¹ as a series in log(−log p), in which it is smooth all along the tail."""
+    from statistics import NormalDist  # slow to load, and most jobs do not come here
+
     exact = np.vectorize(NormalDist().inv_cdf)
     ends = np.log(np.log([2.0, 2.0**32]))
     return Chebyshev.interpolate(lambda x: exact(np.exp(-np.exp(x))), 22, ends)
