@@ -46,4 +46,4 @@ docs: $(RUNS)
 	$(BIN)/python -m attnphase.config.reference
 
 revisions: $(RUNS)
-	$(BIN)/python tests/reference.py
+	$(BIN)/python tests/reference.py $(NEW)

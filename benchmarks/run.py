@@ -52,9 +52,38 @@ def job(device: str = "cpu", **settings: object) -> float:
     return usage.ru_maxrss * 1024 / 1e6
 
 
-def cell(init: str) -> float:
-    trained = train(draw(1, 1000, 0, Task()), [(Task(), init)], Flow(), Backend())
+def cell(init: str, d: int = 1000, sampling: str = "dense") -> float:
+    trained = train(draw(1, d, 0, Task(), sampling), [(Task(), init)], Flow(), Backend())
     return trained[0].row["train_loss"]
+
+
+def lazy_growth() -> None:
+    """Whole jobs at α = 2, less one so small that it is all start-up."""
+    costs = {}
+    for d in (10, 10**4, 10**5, 10**6):
+        began = time.perf_counter()
+        peak = job(alpha=2, dim=d, init="semantic", sampling="lazy")
+        costs[d] = time.perf_counter() - began, peak
+    idle_seconds, idle_peak = costs.pop(10)
+    for d, (seconds, peak) in costs.items():
+        each = (
+            f"{1e6 * (seconds - idle_seconds) / d:.0f} µs and {1e3 * (peak - idle_peak) / d:.1f} kB"
+        )
+        print(
+            f"lazy job at d = {d:>9,}: {seconds:5.1f} s, {peak:5.0f} MB; {each} for each dimension"
+        )
+
+
+def lazy_against_dense() -> None:
+    """In turns, since the load on a shared machine drifts."""
+    dense, lazy = [], []
+    for _ in range(3):
+        dense.append(timed(partial(cell, "semantic", 10_000), repeats=1))
+        lazy.append(timed(partial(cell, "semantic", 10_000, "lazy"), repeats=9))
+    print(
+        f"cell at d = 10,000: dense {median(dense):.1f} s, lazy {median(lazy):.3f} s, "
+        f"{median(dense) / median(lazy):.0f} times faster"
+    )
 
 
 def plain(steps: int) -> float:
@@ -96,15 +125,18 @@ def main() -> None:
             f"peak memory at d = {d}: {peak:.0f} MB, {peak / (1.5 * tokens + 100):.2f} of the bound"
         )
 
+    lazy_growth()
+    lazy_against_dense()
+
     omegas = "linspace(0.02, 0.5, 25)"
     rows = {f"cell, {init} start": timed(partial(cell, init)) for init in STARTS}
     rows |= {f"whole job, {init} start": timed(partial(job, init=init)) for init in STARTS}
     rows["batch of 50, whole job, per cell"] = timed(lambda: job(omega=omegas)) / 50
     if options.cuda:
         rows["the same on CUDA"] = timed(lambda: job("cuda", omega=omegas)) / 50
-        for device in ("cpu", "cuda"):
-            seconds = timed(partial(job, device, omega=omegas, dim=10_000), repeats=1)
-            print(f"batch of 50 at d = 10,000, whole job, {device}: {seconds:.1f} s")
+        for settings in ({"dim": 10_000, "omega": omegas}, {"dim": 10**6, "sampling": "lazy"}):
+            times = {d: timed(partial(job, d, **settings), repeats=1) for d in ("cpu", "cuda")}
+            print(f"job with {settings}: {times['cpu']:.1f} s, {times['cuda']:.1f} s on CUDA")
     for branch in (*STARTS, "neither"):
         rows[f"fixed point on 2^14 nodes, {branch}"] = timed(partial(fixed_point, branch))
 

@@ -6,6 +6,7 @@ TRAINING = STUDY.rule("training")
 BASELINE = STUDY.rule("baseline")
 THRESHOLD = STUDY.rule("threshold")
 BOUNDARY = STUDY.rule("boundary")
+STABILITY = STUDY.rule("stability")
 LIMIT = STUDY.rule("limit")
 PICTURE = STUDY.rule("picture")
 SEARCH = 10  # the long searches go first, so that no core waits for one at the end
@@ -131,6 +132,26 @@ rule boundary:
         cells=BOUNDARY.cells,
     shell:
         "{params.launch:q} cells boundary cpu {params.cells:q} > {log:q} 2>&1"
+
+
+rule stability:
+    """Locate where the semantic branch turns from a saddle into a minimum."""
+    output:
+        update(STABILITY.outputs),
+    log:
+        STABILITY.log,
+    priority: SEARCH
+    conda:
+        "../envs/cpu.yaml"
+    threads: 1
+    resources:
+        mem_mb=STABILITY.mem_mb,
+        runtime=STABILITY.runtime,
+    params:
+        launch=STUDY.launch,
+        cells=STABILITY.cells,
+    shell:
+        "{params.launch:q} cells stability cpu {params.cells:q} > {log:q} 2>&1"
 
 
 rule limit:

@@ -1,12 +1,13 @@
 """Reference cells, which guard the record of revisions. `make revisions` runs this file.
 
 Where a kind's or an optimizer's source has changed and its reference cells have not, it keeps its
-revision, and users keep their cells. Otherwise it gets a new one.
+revision, and users keep their cells. Otherwise it gets a new one, as do those named as arguments.
 """
 
 import io
 import json
 import math
+import sys
 import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -72,7 +73,7 @@ def same(a, b):
 def users(kind, settings):
     """The names in the record that a case speaks for. The slow kinds have few of their own."""
     names = {kind, *BUILT_ON.get(kind, ())}
-    return names | set(validate(settings)["optimizer"]) if "method" in KINDS[kind].axes else names
+    return names | set(validate(settings)["optimizer"]) if kind == "training" else names
 
 
 def save(stored):
@@ -80,18 +81,21 @@ def save(stored):
     STORED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def main():
+def main(*known_to_differ):
     record, stored = json.loads(revisions.RECORD.read_bytes()), json.loads(STORED.read_bytes())
     sources = {name: revisions.source(name) for name in revisions.MODULES}
     edited = {name for name in sources if record.get(name, {}).get("source") != sources[name]}
-    renewed = sources.keys() - record.keys()
+    renewed = set(known_to_differ)
     for label, case in cases().items():
         if label not in stored or users(*case) & edited:
             results = compute(*case)
             if not same(stored.setdefault(label, results), results):
                 stored[label] = results
                 renewed |= users(*case) & edited
-    for name in sorted(edited):
+    if "training" in renewed:  # that renews every optimizer's cells already
+        renewed -= OPTIMIZERS.keys()
+    renewed |= sources.keys() - record.keys()
+    for name in sorted(edited | renewed):
         revision = sources[name] if name in renewed else record[name]["revision"]
         record[name] = {"revision": revision, "source": sources[name]}
         print(f"{name}: {'a new revision' if name in renewed else 'the same numbers, and cells'}")
@@ -100,4 +104,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -28,12 +28,17 @@ OWNER = {key.name: name for name in OPTIMIZERS for key in keys_of(name)}
 CASES = [(axis, key) for axis in AXES.values() for key in axis.config_keys()]
 SWEPT = [(axis, key) for axis, key in CASES if isinstance(validate({})[key.name], tuple)]
 every_key = pytest.mark.parametrize("axis, key", CASES, ids=[key.name for _, key in CASES])
-SEARCHES = ("threshold", "boundary", "limit")
+SEARCHES = ("threshold", "boundary", "stability", "limit")
 # The only axes that a table may pool. Every other one keeps its own rows.
 POOLED = {
     "thresholds_measured": {"alpha", "seed", "init"},
     "random_starts": {"seed", "init"},
     "random_thresholds": {"alpha", "seed", "init"},
+    "theory_gaps": {"seed"},
+    "saddles": {"alpha", "seed", "init"},
+    "threshold_limits": {"alpha", "seed", "init", "dim"},
+    "escape_times": {"seed", "init"},
+    "escape_growth": {"seed", "init", "dim"},
     "theory_scan": {"alpha_max"},
 }
 
@@ -106,6 +111,7 @@ def test_a_search_depends_on_all_that_the_theory_does():
 def stand_in(kind, cell):
     """A result with the right fields. What is tested is how the tables tell cells apart."""
     values = dict.fromkeys(["q", "m", "theta", "train_loss", "test_error"], 1.0)
+    values |= dict.fromkeys(["test_error_err", "curvature", "curvature_cos_semantic"], 0.1)
     student = {"status": "converged", "cos_semantic": 1, "cos_positional": 0, **values}
     path = {"t": [0], "q": [1], "m": [1], "theta": [1]}
     scan = [{"alpha": 1, "branch": "semantic", "status": "converged", **values}]
@@ -114,9 +120,11 @@ def stand_in(kind, cell):
 
 @pytest.mark.parametrize("axis, key", SWEPT, ids=[key.name for _, key in SWEPT])
 def test_no_table_or_figure_pools_it(axis, key, tmp_path):
-    base, moved = (validate(c.saved() | {"init": [*c["init"], "random"]}) for c in pair(key))
+    base, moved = (
+        validate(c.saved() | {"init": [*c["init"], "positional", "random"]}) for c in pair(key)
+    )
     if key.name == "init":
-        base = validate(base.saved() | {"init": "semantic"})
+        base = validate(base.saved() | {"init": "positional"})
         moved = validate(base.saved() | {"init": "random"})
     both = validate(base.saved() | {key.name: [*base[key.name], *moved[key.name]]})
     for kind in KINDS:

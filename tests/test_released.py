@@ -17,6 +17,7 @@ from attnphase.study import outputs
 from helpers import RELEASED, SNAKEMAKE, Project, edit
 
 STORED = {path.stem: pd.read_csv(path) for path in RELEASED.glob("results/old/*.csv")}
+MEASURED = ("thresholds_measured", "random_thresholds")
 
 
 @pytest.fixture
@@ -26,18 +27,25 @@ def old(tmp_path, monkeypatch):
     return Project(tmp_path / "old")
 
 
-def assert_whole(folder):
+def assert_whole(folder, names=STORED, rebuilt=True):
     with warnings.catch_warnings(action="error"):
         found = attnphase.load_study(folder)
     assert found.keys() == STORED.keys() and len(found) == 9
-    for name, stored in STORED.items():
+    for name in names:
+        stored = STORED[name]
+        if rebuilt:  # format 1's intervals covered too little
+            stored = stored.drop(
+                columns=stored.filter(regex="^alpha_.*_(low|high|err)$").columns
+                if name in MEASURED
+                else []
+            )
         # Format 1 rounded the normal quantile in Wilson's interval to 1.96.
         rtol = 1e-4 if name == "random_starts" else 1e-12
         pd.testing.assert_frame_equal(found[name][stored.columns], stored, rtol=rtol, atol=1e-15)
 
 
 def test_the_study_opens_whole(old, capsys):
-    assert_whole("results/old")
+    assert_whole("results/old", rebuilt=False)
     cli.main(["partial", "old"])
     assert capsys.readouterr().out.count("(100%)") == 6
     assert_whole("results/old/partial")
@@ -49,13 +57,17 @@ def test_a_mix_in_it_is_reported(old):
         attnphase.load_study("results/old")
 
 
-def test_its_saved_config_runs_and_recomputes_no_cell(old):
+def test_its_saved_config_runs_and_recomputes_only_training(old):
+    """Format 1 called some runs converged that do not stay."""
     before = old.cells()
     command = [*SNAKEMAKE, "--cores", "2", "--configfile", "results/old/config.yaml"]
     subprocess.run(command, check=True, capture_output=True)
-    assert len(before) == 25 and old.cells() == before
-    assert not (old.folder / "results" / "logs").exists()  # no cell had a job
-    assert_whole("results/old")
+    assert len(before) == 25 and before.items() <= old.cells().items()
+    assert {path.name for path in old.folder.glob("results/logs/*")} == {"training", "stability"}
+    assert_whole("results/old", ["theory", "theory_scan", "baseline", "thresholds"])
+    numbers = ["init", "mechanism", "train_loss", "test_error", "theta"]
+    again = old.table("results/old/training.csv")
+    pd.testing.assert_frame_equal(again[numbers], STORED["training"][numbers], rtol=1e-3)
     assert (old.folder / "results/old/figures/transition_omega=0.3.png").exists()
     saved, stored = (read_file(f / "results/old/config.yaml") for f in (old.folder, RELEASED))
     assert all(saved[key] == stored[key] for key in stored.keys() - {"provenance"})

@@ -12,7 +12,14 @@ from attnphase.cells import revisions
 from helpers import edit
 
 STORED = json.loads(reference.STORED.read_bytes())
-SLOW = ("boundary", "limit", "theory, mixing", "theory, student_rank", "theory, teacher_rank")
+SLOW = (
+    "boundary",
+    "stability",
+    "limit",
+    "theory, mixing",
+    "theory, student_rank",
+    "theory, teacher_rank",
+)
 
 
 def test_the_record_is_current():

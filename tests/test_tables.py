@@ -50,7 +50,7 @@ def test_measured_thresholds_and_their_intervals():
     assert (row.alpha_c, row.alpha_l) == pytest.approx((1.5, 2.5))
     assert row.alpha_c_low < 1.5 < row.alpha_c_high
     assert row.alpha_c_err == pytest.approx(
-        1.96 * np.linspace(-0.1, 0.1, 8).std() / 8**0.5, rel=0.15
+        2.365 * np.linspace(-0.1, 0.1, 8).std(ddof=1) / 8**0.5, rel=0.02
     )
 
 

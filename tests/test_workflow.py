@@ -40,6 +40,11 @@ def test_it_shows_the_transition(miniature):
     assert row.alpha_semantic_onset_status == "not_requested"
     assert theory[theory.is_global].branch.tolist() == ["positional", "semantic"]
     assert theory[theory.status == "absent"].train_loss.isna().tolist() == [True]
+    assert theory.set_index(["alpha", "branch"]).stable[2].to_dict() == {
+        "neither": False,
+        "positional": True,
+        "semantic": True,
+    }
     assert len(training) == 12 and len(found["baseline"]) == 4
     assert 0.5 < found["thresholds_measured"].alpha_c[0] < 2
     assert found["baseline"].test_error_theory.tolist() == pytest.approx([0.00197138] * 4, rel=1e-5)
@@ -155,7 +160,12 @@ def test_figures_for_one_point_mark_what_failed(miniature, tmp_path):
         for k, t in found.items()
     }
     labels = {text.get_text() for text in transition(one).legends[0].get_texts()}
-    assert {"theory did not converge", "a run did not converge", "diverged"} <= labels
+    assert {
+        "theory did not converge",
+        "a run did not converge",
+        "no numbers",
+        "theory, a saddle",
+    } <= labels
 
 
 def test_a_table_runs_only_its_own_jobs_and_config_matches_a_file(project):
@@ -272,6 +282,7 @@ def test_a_study_over_omega_with_every_line(project):
     project.run(config=config | {"batch": ["alpha", "omega", "seed", "init", "branch"]})
     rows = project.table("results/s/thresholds.csv")
     assert rows.alpha_c.tolist() == pytest.approx([0.751, 1.251], abs=0.004)
+    assert 0.80 < rows.alpha_semantic_stable[1] < 0.85
     assert rows.alpha_semantic_onset[1] == pytest.approx(0.72, abs=0.01)
     assert set(rows.alpha_positional_end_status) == {"found"}
     assert rows.omega_limit.tolist() == pytest.approx([0.5072] * 2, abs=3e-4)

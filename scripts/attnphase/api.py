@@ -15,6 +15,7 @@ from attnphase.jobs.settings import task_of
 from attnphase.model.arrays import Array
 from attnphase.study import grids, limits
 from attnphase.study.saved import Saved
+from attnphase.theory.stable import is_stable
 from attnphase.training.backend import Backend
 
 if TYPE_CHECKING:
@@ -63,7 +64,8 @@ def solve(alpha: float, omega: float, branch: str, **settings: Any) -> Result:
         branch = AXES["branch"].parser.parse(branch)
     except ValueError as error:
         raise InputError(f"branch = {branch!r}: {error}") from None
-    return Result(**_fields(solver.describe(solver.solve(cell["alpha"], task_of(cell), branch))))
+    row = solver.describe(solver.solve(cell["alpha"], task_of(cell), branch))
+    return Result(**_fields({**row, "stable": is_stable(row)}))
 
 
 def locate_thresholds(omega: float, **settings: Any) -> Thresholds:
@@ -78,7 +80,7 @@ def locate_thresholds(omega: float, **settings: Any) -> Thresholds:
 def train(alpha: float, omega: float, init: str, seed: int = 0, **settings: Any) -> Student:
     """One training cell, with the numbers that the workflow gives for it."""
     from attnphase.jobs import devices
-    from attnphase.model.data import draw
+    from attnphase.jobs.sample import sentences_of
     from attnphase.model.mechanism import mechanism
     from attnphase.training import train as trainer
 
@@ -87,11 +89,17 @@ def train(alpha: float, omega: float, init: str, seed: int = 0, **settings: Any)
     config, cell = _point("training", settings, alpha=alpha, omega=omega, init=init, seeds=[seed])
     limits.check_data(config)
     on_cpu = config["device"] == "cpu"
-    backend = Backend() if on_cpu else devices.cuda(devices.current_card(), config)
+    backend = (
+        Backend(memory=limits.memory_bytes(config))
+        if on_cpu
+        else devices.cuda(devices.current_card(), config)
+    )
     task, method = task_of(cell), cell["method"]
-    data = draw(cell["alpha"], cell["dim"], cell["seed"], task)
+    data = sentences_of(cell)
     starts = [(task, cell["init"])]
-    (trained,) = trainer.train(data, starts, method.optimizer, backend, method.trajectory)
+    (trained,) = trainer.train(
+        data, starts, method.optimizer, backend, method.trajectory, method.curvature
+    )
     row = trained.row
     if "mechanism" in row:
         row["mechanism"] = mechanism(row["cos_semantic"], row["cos_positional"], config["cutoff"])

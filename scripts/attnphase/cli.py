@@ -54,7 +54,7 @@ def init(folder: Path) -> None:
 def status(folder: Path) -> None:
     """Count the finished cells of a running or interrupted study."""
     study = Saved.open(folder)
-    for kind in grids.kinds(study.config):
+    for kind in grids.kinds(study.config, study.code):
         paths = [path for path, _ in expand(kind, grids.grid(study.config, kind, study.code))]
         done = sum((folder.parent / "cells" / path).exists() for path in paths)
         print(f"{kind:<10} {done:>9,} of {len(paths):,} cells ({100 * done // len(paths)}%)")

@@ -4,6 +4,7 @@ from attnphase.catalog.axis import Axis, BranchAxis, MatrixAxis, MethodAxis, Par
 from attnphase.catalog.keys import Section
 from attnphase.catalog.optimizers import OPTIMIZERS
 from attnphase.catalog.values import MATRICES, SEEDS, name, several, whole, within
+from attnphase.model.data import SAMPLINGS
 from attnphase.model.task import Task
 from attnphase.theory.branches import OVERLAPS
 from attnphase.training.starts import INITS
@@ -39,7 +40,7 @@ _DECLARED = [
         several(whole(2, 10**7), rounded=True),
         default=1000,
         example=60,
-        help="the dimension of a token; a cell's time and memory grow as alpha × dim²",
+        help="the dimension of a token; above a few thousand, use lazy sampling",
         symbol="d",
         tex="$d$",
         headline=True,
@@ -138,6 +139,15 @@ _DECLARED = [
         tex="optimizer",
         headline=True,
         key="optimizer",
+        section=Section.TRAINING,
+    ),
+    Axis(
+        "sampling",
+        Part.SAMPLE,
+        several(name(*SAMPLINGS)),
+        default="dense",
+        example="lazy",
+        help="lazy draws tokens on demand, so that time and memory grow as dim, and not dim²",
         section=Section.TRAINING,
     ),
     BranchAxis(

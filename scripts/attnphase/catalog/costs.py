@@ -14,6 +14,10 @@ DRAW = 2e-8  # seconds to draw one entry of a token
 PRODUCT = 2e-10  # seconds of one gradient, for each entry of the tokens and column of Q
 SHARED_PRODUCT = 0.8e-10  # the same, where cells share one matrix product
 LONG_SENTENCES = 3  # how much slower the general kernel is than that for two tokens
+LAZY_DRAW = 5  # entries that lazy tokens draw in advance, for each token
+LAZY_PRODUCT = 1.5e-10  # seconds of one gradient, for each entry of the directions at most
+FEWEST_DIRECTIONS = 70  # what an easy run opens in lazy tokens
+LANCZOS = 200  # the most steps of `curvature`, each as dear as a gradient
 CALL = 2e-5  # seconds of one gradient, however small
 PICTURE_PLANE = 700  # gradients that the plane of a picture is worth
 PYTHON_MB, NUMBA_MB, TORCH_MB = 800, 1500, 4000
@@ -23,16 +27,23 @@ def token_bytes(alpha: float, d: int, L: int) -> int:
     return 4 * round(alpha * d) * L * d
 
 
-def cell_bytes(values: Values) -> float:
-    """Of the largest cell: its tokens, and the arrays that one student needs for each sentence."""
+def cell_bytes(values: Values, directions: float = FEWEST_DIRECTIONS) -> float:
+    """Of the largest cell: its tokens, and the arrays that one student needs for each sentence.
+
+    Lazy tokens hold two vectors for each direction, and open more of them as they go.
+    """
     alpha, d, L = max(values["alpha"]), max(values["dim"]), max(map(len, values["mixing"]))
-    r = max(values.get("student_rank", [1]))
-    return 1.2 * token_bytes(alpha, d, L) + 100 * round(alpha * d) * L * L * r
+    n, r = round(alpha * d), max(values.get("student_rank", [1]))
+    tokens = {"dense": 1.2 * token_bytes(alpha, d, L), "lazy": 4 * (n * L + d) * directions * r}
+    return max(tokens[sampling] for sampling in values["sampling"]) + 100 * n * L * L * r
 
 
 def sample_mb(values: Values) -> int:
     """A batch holds one set of tokens at a time."""
-    return math.ceil(PYTHON_MB + cell_bytes(values) / 1e6)
+    directions = max((_directions(method) for method in values.get("method", [])), default=0)
+    if max(map(len, values["mixing"])) > 2:
+        directions *= 3  # a positional cell tries three starts
+    return math.ceil(PYTHON_MB + cell_bytes(values, directions) / 1e6)
 
 
 def theory_mb(values: Values) -> int:
@@ -50,23 +61,39 @@ def solving(seconds: float) -> Seconds:
 
 def drawing(values: Values, shared: bool) -> float:
     sharing = len(values["omega"]) if shared else 1
-    return DRAW * _entries(values) * _mean(map(len, values["mixing"])) / sharing
+    L = _mean(map(len, values["mixing"]))
+    entries = {"dense": _entries(values) * L, "lazy": LAZY_DRAW * _width(values)}
+    return DRAW * _mean(entries[sampling] for sampling in values["sampling"]) / sharing
 
 
 def training(values: Values, shared: bool) -> float:
-    gradients = _mean(method.optimizer.gradients() for method in values["method"])
-    return drawing(values, shared) + gradients * _gradient(values, shared)
+    steps = []
+    for method in values["method"]:
+        gradients = method.optimizer.gradients() + (LANCZOS if method.curvature else 0)
+        steps.append(gradients * _gradient(values, shared, _directions(method)))
+    return drawing(values, shared) + _mean(steps)
 
 
 def picture(values: Values, shared: bool) -> float:
-    return 2 * training(values, shared) + PICTURE_PLANE * _gradient(values, shared)
+    return 2 * training(values, shared) + PICTURE_PLANE * _gradient(values, shared, 0)
 
 
-def _gradient(values: Values, shared: bool) -> float:
-    seconds = (SHARED_PRODUCT if shared else PRODUCT) * _entries(values) * _mean(_sizes(values))
+def _directions(method: Any) -> float:
+    return float(method.optimizer.directions() + (2 * LANCZOS if method.curvature else 0))
+
+
+def _gradient(values: Values, shared: bool, directions: float) -> float:
+    dense = (SHARED_PRODUCT if shared else PRODUCT) * _entries(values) * _mean(_sizes(values))
     if max(map(len, values["mixing"])) > 2:
-        seconds *= LONG_SENTENCES
-    return seconds + CALL
+        dense *= LONG_SENTENCES
+    lazy = LAZY_PRODUCT * _width(values) * (FEWEST_DIRECTIONS + directions)
+    seconds = {"dense": dense, "lazy": lazy * _mean(r * r for r in values["student_rank"])}
+    return CALL + _mean(seconds[sampling] for sampling in values["sampling"])
+
+
+def _width(values: Values) -> float:
+    """n L + d."""
+    return (_mean(values["alpha"]) * _mean(map(len, values["mixing"])) + 1) * _mean(values["dim"])
 
 
 def _mean(numbers: Iterable[float]) -> float:

@@ -4,7 +4,14 @@ from dataclasses import dataclass
 
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.kinds import KINDS
-from attnphase.catalog.tables import Condition, always, random_starts
+from attnphase.catalog.tables import (
+    Condition,
+    always,
+    escapes,
+    gaps,
+    random_starts,
+    threshold_scaling,
+)
 
 # A figure spans some of these, and is drawn once for each combination of the others.
 FIGURE_AXES = tuple(a for a in AXES if a in KINDS["training"].axes and a not in ("seed", "init"))
@@ -66,6 +73,20 @@ _DECLARED = [
         "attnphase.figures.dynamics:trajectories",
         ("alpha",),
         wanted=lambda config: config["trajectory"],
+    ),
+    FigureKind("gap_map", "attnphase.figures.large_d:gap_map", ("alpha", "omega"), wanted=gaps),
+    FigureKind(
+        "threshold_scaling",
+        "attnphase.figures.large_d:threshold_scaling",
+        ("alpha", "dim"),
+        wanted=threshold_scaling,
+    ),
+    FigureKind("escape", "attnphase.figures.large_d:escape", ("alpha", "dim"), wanted=escapes),
+    FigureKind(
+        "curvature",
+        "attnphase.figures.large_d:curvature",
+        ("alpha",),
+        wanted=lambda config: config["curvature"],
     ),
     FigureKind(
         "risk_plane",

@@ -81,6 +81,15 @@ _DECLARED = [
         switch="boundaries",
     ),
     Kind(
+        "stability",
+        "attnphase.jobs.stability:compute",
+        (*TASK, "alpha_max"),
+        costs.solving(3),
+        costs.theory_mb,
+        NUMBA_START,
+        switch="boundaries",
+    ),
+    Kind(
         "limit",
         "attnphase.jobs.limit:compute",
         # It searches over ω, with unlimited data, against which the ridge has no weight.
@@ -100,7 +109,9 @@ _DECLARED = [
         switch="pictures",
         narrow={
             "seed": lambda seeds: seeds[:1],
-            "method": lambda methods: [replace(method, trajectory=False) for method in methods],
+            "method": lambda methods: [
+                replace(m, trajectory=False, curvature=False) for m in methods
+            ],
         },
     ),
 ]

@@ -47,14 +47,15 @@ def _key(optimizer: str, setting: Field[Any]) -> Key:
 
 @dataclass(frozen=True)
 class Method:
-    """An optimizer with its settings, the revision of its code, and whether it is traced.
+    """An optimizer with its settings, the revision of its code, and what it records besides.
 
-    In a path: `flow_750`, `gd_0.15_5000_traced`, `amp_271fe4450322`.
+    In a path: `flow_750`, `gd_0.15_5000_curved_traced`, `amp_271fe4450322`.
     """
 
     name: str
     optimizer: Optimizer
     trajectory: bool = False
+    curvature: bool = False
     revision: str = ""
 
     @property
@@ -71,21 +72,27 @@ class Method:
         words = [self.label]
         if self.revision:
             words.append(self.revision)
+        if self.curvature:
+            words.append("curved")
         if self.trajectory:
             words.append("traced")
         return "_".join(words)
 
     @classmethod
     def read(cls, text: str) -> "Method":
-        name, *words = text.removesuffix("_traced").split("_")
+        name, *words = text.removesuffix("_traced").removesuffix("_curved").split("_")
         keys = keys_of(name)
         settings = [key.parser.type(words[k]) for k, key in enumerate(keys)]
         revision = "_".join(words[len(keys) :])
-        return cls(name, OPTIMIZERS[name](*settings), text.endswith("_traced"), revision)
+        return cls(
+            name, OPTIMIZERS[name](*settings), "_traced" in text, "_curved" in text, revision
+        )
 
 
 def methods(config: Mapping[str, Any]) -> Iterator[Method]:
     """Each optimizer with each combination of its own settings."""
     for name in config["optimizer"]:
         for settings in product(*(config[key.name] for key in keys_of(name))):
-            yield Method(name, OPTIMIZERS[name](*settings), config["trajectory"])
+            yield Method(
+                name, OPTIMIZERS[name](*settings), config["trajectory"], config["curvature"]
+            )

@@ -15,6 +15,24 @@ def random_starts(config: Mapping[str, Any]) -> bool:
     return "random" in config["init"]
 
 
+def gaps(config: Mapping[str, Any]) -> bool:
+    """Only at large d do the gaps to the theory stand out from those of finite size."""
+    return "lazy" in config["sampling"] or "gap_map" in config["figures"]
+
+
+def threshold_scaling(config: Mapping[str, Any]) -> bool:
+    both = {"positional", "semantic"} <= set(config["init"])
+    return both and len(config["dim"]) > 2 and len(config["alpha"]) > 1
+
+
+def escapes(config: Mapping[str, Any]) -> bool:
+    return random_starts(config) and config["trajectory"] and len(config["dim"]) > 1
+
+
+def curvature(config: Mapping[str, Any]) -> bool:
+    return config["curvature"] and "positional" in config["init"]
+
+
 @dataclass(frozen=True)
 class Table:
     """`build` names a function as `module:function`.
@@ -38,7 +56,7 @@ _DECLARED = [
     Table(
         "thresholds.csv",
         "attnphase.tables.theory:thresholds",
-        cells=("threshold", "boundary", "limit"),
+        cells=("threshold", "boundary", "stability", "limit"),
     ),
     Table(
         "thresholds_measured.csv",
@@ -65,6 +83,37 @@ _DECLARED = [
         cells=("training",),
         keys=("cutoff",),
         wanted=lambda config: config["trajectory"],
+    ),
+    Table(
+        "theory_gaps.csv",
+        "attnphase.tables.gaps:theory_gaps",
+        tables=("training.csv", "theory.csv"),
+        wanted=gaps,
+    ),
+    Table(
+        "saddles.csv",
+        "attnphase.tables.gaps:saddles",
+        tables=("training.csv",),
+        keys=("cutoff",),
+        wanted=curvature,
+    ),
+    Table(
+        "threshold_limits.csv",
+        "attnphase.tables.scaling:threshold_limits",
+        tables=("thresholds_measured.csv",),
+        wanted=threshold_scaling,
+    ),
+    Table(
+        "escape_times.csv",
+        "attnphase.tables.scaling:escape_times",
+        tables=("trajectories.csv",),
+        wanted=escapes,
+    ),
+    Table(
+        "escape_growth.csv",
+        "attnphase.tables.scaling:escape_growth",
+        tables=("escape_times.csv",),
+        wanted=escapes,
     ),
     Table(
         "pictures.json",

@@ -48,7 +48,7 @@ _OPTIONS = [
         "boundaries",
         v.SWITCH,
         True,
-        "also locate the semantic onset, the positional end and the limit in ω",
+        "also locate where the branches begin, turn stable and end, and the limit in ω",
         Section.REPORT,
     ),
     Key(
@@ -59,6 +59,13 @@ _OPTIONS = [
         Section.REPORT,
     ),
     Key("trajectory", v.SWITCH, False, "record (t, q, m, θ) while training", Section.REPORT),
+    Key(
+        "curvature",
+        v.SWITCH,
+        False,
+        "record the lowest eigenvalue of the Hessian at each trained student",
+        Section.REPORT,
+    ),
     Key(
         "pictures",
         v.SWITCH,

@@ -61,6 +61,16 @@ class Curves:
                 y = np.where(np.isnan(square), y, np.sqrt(square.clip(0)))
         return y
 
+    def is_saddle(self, branch: str) -> Array:
+        """Where an overlap that the branch holds at zero would grow."""
+        if branch == "semantic" and pd.notna(self.thresholds.get("alpha_semantic_stable")):
+            return np.asarray(self.alpha < self.thresholds.alpha_semantic_stable)
+        rows = self.cells[(self.cells.branch == branch) & (self.cells.status == "converged")]
+        growth = rows.set_index("alpha")[["theta_growth", "m_growth"]].max(axis=1).dropna()
+        if growth.empty:
+            return np.zeros(len(self.alpha), bool)
+        return np.interp(self.alpha, growth.index, growth) > 1
+
     def best(self, name: str, branches: list[str]) -> Array:
         """A value on the lowest of these branches."""
         present = [b for b in branches if b in self.branches]
@@ -92,7 +102,9 @@ class Curves:
     def draw(
         self, ax: Axes, name: str, branches: list[str] | None = None, colour: Any = None
     ) -> None:
-        """Thick where a branch is the global minimum; without `colour`, thin elsewhere."""
+        """Thick where a branch is the global minimum; without `colour`, thin elsewhere, and dotted
+        where it is a saddle.
+        """
         lowest = self.lowest()
         for branch in [b for b in self.branches if branches is None or b in branches]:
             y, shade = self.along(branch, name), colour or COLOURS[branch]
@@ -106,7 +118,11 @@ class Curves:
                     label=label,
                 )
                 if not colour:
-                    ax.plot(self.alpha, y, color=shade, lw=0.7, alpha=0.7)
+                    saddle = self.is_saddle(branch) & np.isfinite(y)
+                    ax.plot(self.alpha, np.where(saddle, np.nan, y), color=shade, lw=0.7, alpha=0.7)
+                    ax.plot(self.alpha, np.where(saddle, y, np.nan), ":", color=shade, lw=1.1)
+                    if saddle.any():
+                        ax.plot([], [], ":", color="black", lw=1.1, label="theory, a saddle")
             rows = self.cells[self.cells.branch == branch]
             lone = rows[
                 (rows.status == "converged") & np.isnan(np.interp(rows.alpha, self.alpha, y))

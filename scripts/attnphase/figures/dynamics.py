@@ -1,12 +1,13 @@
 """Where descent goes from a random start, and by which way."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables, threshold_line
 from attnphase.figures.maps import tiles
-from attnphase.figures.style import ALPHA, COLOURS, OMEGA, flag, legend, panels, shades
+from attnphase.figures.style import ALPHA, COLOURS, OMEGA, flag, legend, panels, shades, star
 from attnphase.tables.random_starts import MECHANISMS
 from attnphase.tables.text import short
 
@@ -54,7 +55,7 @@ def random_starts(tables: Tables) -> Figure:
 
 
 def random_gap(tables: Tables) -> Figure:
-    """The α at which half the runs from a random start end semantic, with 95% bootstrap intervals,
+    """The α at which half the runs from a random start end semantic, with 95% intervals,
     beside the theory's α_c. Between the two the best solution is semantic and training misses it.
     An arrow stands at the end of the grid where the share never crossed one half. Hollow points
     rest on some runs that had not converged. Each panel is one optimizer.
@@ -71,7 +72,8 @@ def random_gap(tables: Tables) -> Figure:
             omega = runs.omega + step * (k - (series.ngroups - 1) / 2)
             label = f"$d$ = {d}, {short(method)}"
             ax.plot(runs.alpha_half, omega, "o-", ms=4, lw=0.8, color=colour, label=label)
-            ax.hlines(omega, runs.alpha_half_low, runs.alpha_half_high, color=colour, lw=0.8)
+            low, high = runs.alpha_half_low.clip(runs.alpha_min), runs.alpha_half_high
+            ax.hlines(omega, low, high.clip(upper=runs.alpha_max), color=colour, lw=0.8)
             unsettled = (runs.not_converged > 0) & runs.alpha_half.notna()
             ax.plot(
                 runs.alpha_half[unsettled], omega[unsettled], "o", ms=4, mfc="white", mec=colour
@@ -107,8 +109,8 @@ def trajectories(tables: Tables) -> Figure:
     for ax, alpha in zip(axes, alphas, strict=False):
         for _, run in paths[paths.alpha == alpha].groupby(["seed", "init"]):
             end = run.iloc[-1]
-            if end.status == "diverged":
-                flag(ax, [0], [0], "diverged")
+            if pd.isna(end.mechanism):
+                flag(ax, [0], [0], end.status.replace("_", " "))
                 continue
             colour = COLOURS[end.mechanism]
             ax.plot(
@@ -123,9 +125,7 @@ def trajectories(tables: Tables) -> Figure:
                 mfc=colour if end.status == "converged" else "white",
             )
         for point in theory[(theory.alpha == alpha) & (theory.status == "converged")].itertuples():
-            ax.plot(
-                point.m, point.theta, "*", ms=11, color=COLOURS[point.branch], mec="black", mew=0.4
-            )
+            star(ax, point)
         ax.set(title=rf"$\alpha$ = {alpha:.3g}", xlabel="$m$", ylabel=r"$\theta$")
     for ax in axes[len(alphas) :]:
         ax.set_visible(False)

@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables
-from attnphase.figures.style import COLOURS, MARKERS, flag, legend, panels, points, shades
+from attnphase.figures.style import COLOURS, MARKERS, flag, legend, panels, points, shades, star
 
 
 def finite_size(tables: Tables) -> Figure:
@@ -21,7 +21,7 @@ def finite_size(tables: Tables) -> Figure:
         plane.plot([], [], "o", ms=3, color=colour, label=f"$d$ = {d}")
     for point in theory[theory.status != "absent"].itertuples():
         colour = COLOURS[point.branch]
-        plane.plot(point.m, point.theta, "*", ms=12, color=colour, mec="white", mew=0.5)
+        star(plane, point)
         error.axhline(point.test_error, color=colour, lw=1.2, label=f"theory, {point.branch}")
     failed = theory[theory.status == "not_converged"]
     flag(plane, failed.m, failed.theta, "theory did not converge")

@@ -19,7 +19,7 @@ CELL = ["alpha", "omega", "seed"]
 def loss_map(tables: Tables) -> Figure:
     """The training loss from the positional start minus that from the semantic start, averaged
     over seeds. Blue: the positional minimum is lower. Orange: the semantic one is. White: they tie,
-    or both starts end in one minimum. The line is the theory's α_c.
+    or both starts end in one mechanism. The line is the theory's α_c.
     """
     gap = loss_gap(tables["training"], CELL)
     return _map(

@@ -3,17 +3,17 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from scipy.interpolate import PchipInterpolator
 
 from attnphase.figures.curves import Tables, threshold_line
-from attnphase.figures.style import ALPHA, COLOURS, LINES, OMEGA, flag, legend, panels
+from attnphase.figures.style import ALPHA, COLOURS, LINES, OMEGA, flag, legend, log_ticks, panels
 from attnphase.model.arrays import Array
 
 
 def phase_diagram(tables: Tables) -> Figure:
-    """The theory's regions. Left of α_c the global minimum has no semantic overlap; the darker
-    band there holds a semantic minimum that is only local. Right of α_c the global minimum is
+    """The theory's regions. Left of α_c the global minimum has no semantic overlap; the hatched
+    band there holds a semantic saddle, and the darker one a semantic minimum that is only local.
+    Right of α_c the global minimum is
     semantic, and right of α_l it beats the linear baseline. A stable positional minimum survives
     up to its end. Above the ω limit attention never beats the baseline. A line stops where its
     threshold does not exist or lies beyond the search; shading between the ω of the grid is
@@ -26,21 +26,25 @@ def phase_diagram(tables: Tables) -> Figure:
     high = min(rows.alpha_max.max(), 1.6 * np.nanmax([*found.ravel(), theory.alpha.max()]))
     half = 0.02 if len(rows) == 1 else 0
     omega = np.linspace(rows.omega.min() - half, rows.omega.max() + half, 300)
-    alpha_c, alpha_l, onset = (_edge(rows, name, omega, high) for name in list(LINES)[:3])
+    alpha_c, alpha_l, onset, stable = (_edge(rows, name, omega, high) for name in list(LINES)[:4])
     blind = theory[theory.is_global & theory.branch.isin(["positional", "neither"])].branch
     names = " or ".join(sorted(set(blind), reverse=True)) or "no semantic overlap"
     left = COLOURS["neither" if names == "neither" else "positional"]
     right = "mixed" if (theory.is_global & (theory.branch == "mixed")).any() else "semantic"
     onset = np.fmin(onset, alpha_c)
+    stable = np.fmin(np.fmax(stable, onset), alpha_c)
     regions = [
-        (low, onset, left, 0.15, names),
-        (onset, alpha_c, left, 0.35, "… with a semantic local minimum"),
+        (low, stable, left, 0.15, names),
+        (stable, alpha_c, left, 0.35, "… with a semantic local minimum"),
         (alpha_c, alpha_l, COLOURS[right], 0.2, f"{right}, loses to the baseline"),
         (alpha_l, high, COLOURS[right], 0.45, f"{right}, beats the baseline"),
     ]
     for start, end, colour, opacity, label in regions:
         if np.any(np.subtract(end, start) > 0):
             ax.fill_betweenx(omega, start, end, color=colour, alpha=opacity, lw=0, label=label)
+    if np.any(stable > onset):
+        hatch = {"facecolor": "none", "edgecolor": COLOURS["semantic"], "hatch": "////", "lw": 0}
+        ax.fill_betweenx(omega, onset, stable, alpha=0.5, label="… with a semantic saddle", **hatch)
     for name in LINES:
         threshold_line(ax, rows, name)
     if pd.notna(limit := rows.omega_limit.iloc[0]):
@@ -48,11 +52,7 @@ def phase_diagram(tables: Tables) -> Figure:
     failed = theory[theory.status == "not_converged"]
     flag(ax, failed.alpha, failed.omega, "theory did not converge")
     ax.set(xscale="log", xlim=(low, high), xlabel=ALPHA, ylabel=OMEGA)
-    ax.xaxis.set(
-        major_locator=LogLocator(subs=(1, 2, 5)),
-        major_formatter=FuncFormatter(lambda x, _: f"{x:g}"),
-        minor_formatter=NullFormatter(),
-    )
+    log_ticks(ax)
     legend(figure, 3)
     return figure
 

@@ -10,6 +10,8 @@ from attnphase.figures.curves import Tables
 from attnphase.figures.dynamics import spread
 from attnphase.figures.style import COLOURS, MARKERS, legend, note, panels
 
+FAILED = ("diverged", "out_of_memory")
+
 
 def risk_plane(tables: Tables) -> Figure:
     """The exact risk R(Q)/d of one data set, on the plane through the origin and the students
@@ -26,8 +28,8 @@ def risk_plane(tables: Tables) -> Figure:
             xlabel=r"along $Q_\mathrm{positional}$",
             ylabel=r"along $Q_\mathrm{semantic}$",
         )
-        if row.status == "diverged":
-            note(ax, "diverged")
+        if row.status in FAILED:
+            note(ax, row.status.replace("_", " "))
             continue
         plane = np.array(row.plane)
         levels = np.linspace(plane.min(), np.quantile(plane, 0.8), 21)
@@ -48,9 +50,9 @@ def attention(tables: Tables) -> Figure:
     follows it from sentence to sentence.
     """
     row = tables["pictures"].iloc[0]
-    if row.status == "diverged":
+    if row.status in FAILED:
         figure, (ax,) = panels(1)
-        note(ax, "diverged")
+        note(ax, row.status.replace("_", " "))
         return figure
     count = len(row.attention["teacher"])
     figure, axes = panels(count, 3, size=(1.0 + 0.2 * row.tokens,) * 2)

@@ -8,6 +8,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 # Okabe and Ito's colour-blind safe palette.
 COLOURS = {
@@ -24,6 +25,7 @@ LINES: dict[str, dict[str, Any]] = {
     "alpha_c": {"label": r"$\alpha_c$", "color": "black", "ls": "-"},
     "alpha_l": {"label": r"$\alpha_l$", "color": "black", "ls": "--"},
     "alpha_semantic_onset": {"label": "semantic onset", "color": COLOURS["semantic"], "ls": ":"},
+    "alpha_semantic_stable": {"label": "semantic stable", "color": COLOURS["semantic"], "ls": "-"},
     "alpha_positional_end": {"label": "positional end", "color": COLOURS["positional"], "ls": "-."},
 }
 
@@ -68,7 +70,59 @@ def points(
     if not ok.all():
         ax.plot([], [], "o", ms=4, color="black", mfc="white", label="a run did not converge")
     for position in mean.index[mean.isna() & ~ok]:
-        flag(ax, [position], [0.03], "diverged", transform=ax.get_xaxis_transform())
+        flag(ax, [position], [0.03], "no numbers", transform=ax.get_xaxis_transform())
+
+
+def intervals(
+    ax: Axes,
+    rows: pd.DataFrame,
+    name: str,
+    along: str,
+    colour: Any,
+    marker: str,
+    label: str | None,
+    across: bool = False,
+) -> None:
+    """A column with its `_low` and `_high`, against another; `across` puts it on the x axis.
+
+    A value that rests on an unconverged run is hollow. An open interval is a dotted line.
+    """
+
+    def pair(at: Any, value: Any) -> tuple[Any, Any]:
+        return (value, at) if across else (at, value)
+
+    style: dict[str, Any] = {"color": colour, "marker": marker, "ls": "", "ms": 4, "zorder": 3}
+    for _, row in rows.dropna(subset=name).iterrows():
+        for end in (row[f"{name}_low"], row[f"{name}_high"]):
+            is_open = end in (0, np.inf)
+            reach = row[name] * (1.25 if end > row[name] else 0.8) if is_open else end
+            line = pair([row[along]] * 2, [row[name], reach])
+            ax.plot(*line, color=colour, lw=0.8, ls=":" if is_open else "-")
+        ax.plot(*pair(row[along], row[name]), mfc="white" if row.not_converged else colour, **style)
+    ax.plot([], [], label=label, **style)
+    if (rows.not_converged > 0).any():
+        ax.plot([], [], "o", ms=4, color="black", mfc="white", label="a run did not converge")
+    missing = rows[along][rows[name].isna()]
+    edge = ax.get_yaxis_transform() if across else ax.get_xaxis_transform()
+    flag(ax, *pair(missing, [0.97] * len(missing)), "not reached", transform=edge)
+
+
+def star(ax: Axes, point: Any) -> None:
+    """A fixed point in the (m, θ) plane. A saddle is hollow."""
+    colour, saddle = COLOURS[point.branch], getattr(point, "stable", None) is False
+    edge, face = (colour, "white") if saddle else ("black", colour)
+    ax.plot(point.m, point.theta, "*", ms=12, mfc=face, mec=edge, mew=0.6)
+    if saddle:
+        ax.plot([], [], "*", ms=9, mfc="white", mec="black", mew=0.6, label="a saddle in theory")
+
+
+def log_ticks(ax: Axes) -> None:
+    """1, 2, 5, 10 along a logarithmic x axis."""
+    ax.xaxis.set(
+        major_locator=LogLocator(subs=(1, 2, 5)),
+        major_formatter=FuncFormatter(lambda x, _: f"{x:g}"),
+        minor_formatter=NullFormatter(),
+    )
 
 
 def flag(ax: Axes, x: Any, y: Any, label: str, **options: Any) -> None:

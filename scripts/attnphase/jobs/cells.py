@@ -1,5 +1,7 @@
 """Compute the cells of one job."""
 
+import math
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
@@ -11,11 +13,15 @@ from attnphase.errors import InputError
 from attnphase.training.backend import Backend
 
 
-def main(kind: str, device: str, first: str, *batched: str) -> None:
-    """`first` is one cell's path; each of `batched` is `axis=value,value,…`, varied around it."""
+def main(kind: str, device: str, first: str, *more: str) -> None:
+    """`first` is one cell's path. Each of `more` is `axis=value,value,…`, varied around it, or
+    `memory_gb=` the config's limit.
+    """
+    given = dict(text.split("=") for text in more)
+    memory = _memory(given.pop("memory_gb", "inf"))
     root, base = paths.parse(kind, first)
     grid = {axis: [value] for axis, value in base.items()}
-    grid |= {axis: values.split(",") for axis, values in (text.split("=") for text in batched)}
+    grid |= {axis: values.split(",") for axis, values in given.items()}
     _check_code(kind, grid)
     cells = [(Path(root, path), cell) for path, cell in paths.expand(kind, grid)]
     todo = [(path, cell) for path, cell in cells if not _finished(path, kind, cell)]
@@ -24,9 +30,15 @@ def main(kind: str, device: str, first: str, *batched: str) -> None:
         return
     arguments: list[object] = [[paths.settings(cell) for _, cell in todo]]
     if KINDS[kind].on_device:
-        arguments.append(Backend() if device == "cpu" else _card(grid))
+        arguments.append(Backend(memory=memory) if device == "cpu" else _card(grid))
     for index, result in resolve_name(KINDS[kind].compute)(*arguments):
         store.write(todo[index][0], kind, todo[index][1], result)
+
+
+def _memory(gb: str) -> float:
+    """The bytes that this job may hold: by the config, and by what SLURM has granted."""
+    granted = float(os.environ.get("SLURM_MEM_PER_NODE", 0)) or math.inf  # 0 is the whole node
+    return min(1e9 * float(gb), 2**20 * granted)
 
 
 def _card(grid: paths.Grid) -> Backend:

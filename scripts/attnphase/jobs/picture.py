@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
+from attnphase.jobs.sample import sentences_of
 from attnphase.jobs.settings import Results, Settings, task_of
-from attnphase.model.data import draw
 from attnphase.training.picture import picture
 
 
 def compute(cells: Sequence[Settings]) -> Results:
     for index, cell in enumerate(cells):
-        task = task_of(cell)
-        data = draw(cell["alpha"], cell["dim"], cell["seed"], task)
-        yield index, picture(data, task, cell["method"].optimizer)
+        yield index, picture(sentences_of(cell), task_of(cell), cell["method"].optimizer)

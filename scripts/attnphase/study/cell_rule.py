@@ -70,6 +70,8 @@ class CellRule:
     def cells(self, wildcards: Any, output: Any) -> list[str]:
         """A job's outputs in brief: the first path, and the values of each axis that varies."""
         varied = {axis: texts for axis, texts in self.batched.items() if len(texts) > 1}
+        if self.config["memory_gb"] is not None:  # lazy tokens watch it as they grow
+            varied["memory_gb"] = [str(self.config["memory_gb"])]
         return [str(output[0]), *(f"{axis}={','.join(texts)}" for axis, texts in varied.items())]
 
     def seconds(self, grid: paths.Grid) -> float:

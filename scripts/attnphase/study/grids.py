@@ -12,8 +12,10 @@ from attnphase.cells.paths import Grid
 from attnphase.config.schema import Config
 
 
-def kinds(config: Config) -> list[str]:
-    return [name for name, kind in KINDS.items() if kind.switch is None or config[kind.switch]]
+def kinds(config: Config, code: revisions.Code | None = None) -> list[str]:
+    """Those that the config asks for, and that exist in `code` if it is an earlier one."""
+    asked = [name for name, kind in KINDS.items() if kind.switch is None or config[kind.switch]]
+    return [name for name in asked if code is None or name in code]
 
 
 def values(config: Config, kind: str) -> dict[str, Sequence[Any]]:

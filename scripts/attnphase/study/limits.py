@@ -5,7 +5,7 @@ import os
 from importlib.util import find_spec
 
 from attnphase.catalog.costs import cell_bytes
-from attnphase.catalog.optimizers import keys_of
+from attnphase.catalog.optimizers import OPTIMIZERS, keys_of
 from attnphase.catalog.values import MAX_CELLS
 from attnphase.config.schema import Config
 from attnphase.errors import NO_TORCH, InputError
@@ -16,6 +16,10 @@ CLUSTER_GB = 2000.0
 
 def machine_gb() -> float:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
+
+
+def memory_bytes(config: Config) -> float:
+    return 1e9 * (config["memory_gb"] or math.inf)
 
 
 def check_size(config: Config) -> None:
@@ -44,14 +48,27 @@ def check_data(config: Config, cluster: bool = False) -> None:
         raise InputError(
             f"dim = {d} is too small for the positions of {L} tokens. Raise it to {L}."
         )
+    if "lazy" in config["sampling"]:
+        _check_lazy(config, d, L)
     need = cell_bytes(config) / 1e9
     limit = config["memory_gb"] or (CLUSTER_GB if cluster else machine_gb())
     if need > limit:
         raise InputError(
             f"dim = {max(config['dim'])} with alpha = {max(config['alpha']):g} needs {need:,.1f} "
             f"GB of memory for one cell, over the limit of {limit:,.1f} GB. Lower dim or alpha, or "
-            "set memory_gb to what your nodes have."
+            "set memory_gb to what your nodes have. `sampling: lazy` needs far less at large dim."
         )
+
+
+def _check_lazy(config: Config, d: int, L: int) -> None:
+    for name in config["optimizer"]:
+        if not OPTIMIZERS[name].full_batch:
+            raise InputError(
+                f"the optimizer {name} cannot use sampling: lazy, since each of its samples would "
+                "open new directions. Use sampling: dense, or a full-batch optimizer."
+            )
+    if d < (least := 2 * L - 1 + max(config["teacher_rank"])):
+        raise InputError(f"dim = {d} is too small for sampling: lazy. Raise it to {least}.")
 
 
 def check_torch(config: Config) -> None:

@@ -33,7 +33,7 @@ class TablePlan(TypedDict):
 
 def table_plan(config: Config, name: str, code: Code | None = None) -> TablePlan:
     table = TABLES[name]
-    kinds = [kind for kind in table.cells if kind in grids.kinds(config)]
+    kinds = [kind for kind in table.cells if kind in grids.kinds(config, code)]
     plan = TablePlan(
         grids={kind: grids.grid(config, kind, code) for kind in kinds},
         options={key: config[key] for key in table.keys},

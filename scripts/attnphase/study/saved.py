@@ -30,11 +30,12 @@ class Saved:
             )
         raw = read_file(folder / "config.yaml")
         recorded = raw.get("provenance", {}).get("code", {})
-        return cls(folder, validate(raw), revisions.current() | revisions.FORMAT_1 | recorded)
+        code = revisions.FORMAT_1 | recorded if recorded else revisions.current()
+        return cls(folder, validate(raw), code)
 
     def changed_code(self) -> list[str]:
         """The study's kinds and optimizers whose code is another today."""
-        used = [*grids.kinds(self.config), *self.config["optimizer"]]
+        used = [*grids.kinds(self.config, self.code), *self.config["optimizer"]]
         return [name for name in used if self.code[name] != revisions.revision(name)]
 
     def mix(self) -> str | None:

@@ -12,11 +12,11 @@ MECHANISMS = ("positional", "semantic", "mixed", "neither")
 
 
 def outcomes(training: pd.DataFrame) -> pd.DataFrame:
-    """The probability of each ending at each point. A divergence is an ending of its own."""
+    """The probability of each ending at each point. A failure is an ending of its own."""
     rows = []
     for keys, runs in group_rows(_random(training), pooled=["seed", "init"]):
-        tally, endings = counts(runs), runs.mechanism.astype(object).fillna("diverged")
-        for ending in (*MECHANISMS, "diverged"):
+        tally, endings = counts(runs), runs.mechanism.astype(object).fillna(runs.status)
+        for ending in dict.fromkeys([*MECHANISMS, "diverged", *endings]):
             hits = int((endings == ending).sum())
             low, high = _interval(hits, len(runs))
             chance = {"probability": hits / len(runs), "low": low, "high": high}
@@ -31,7 +31,7 @@ def half_way(training: pd.DataFrame) -> pd.DataFrame:
         goal = ["semantic", "mixed"] if keys["student_rank"] > 1 else ["semantic"]
         found = runs.set_index(["alpha", "seed"]).mechanism.isin(goal)
         searched = {"alpha_min": runs.alpha.min(), "alpha_max": runs.alpha.max()}
-        half = crossing(found - 0.5).columns("alpha_half")
+        half = crossing(found - 0.5, coin=True).columns("alpha_half")
         rows.append({**keys, **half, **searched, **counts(runs)})
     return pd.DataFrame(rows)
 

@@ -14,7 +14,9 @@ THRESHOLDS = {
     "alpha_c": ("α_c", r"$\alpha_c$"),
     "alpha_l": ("α_l", r"$\alpha_l$"),
     "alpha_half": ("α_½", r"$\alpha_{1/2}$"),
+    "alpha_saddle": ("saddle from", "saddle from"),
     "alpha_semantic_onset": ("semantic onset", "semantic onset"),
+    "alpha_semantic_stable": ("semantic stable", "semantic stable"),
     "alpha_positional_end": ("positional end", "positional end"),
     "omega_limit": ("ω limit", r"$\omega$ limit"),
 }
@@ -25,7 +27,9 @@ def with_error(value: float, error: float, status: str) -> str:
     if pd.isna(value):
         return status.replace("_", " ")
     text = f"{value:.3f}"
-    if error > 0:
+    if error == math.inf:
+        text += " (open interval)"
+    elif error > 0:
         digits = max(0, -math.floor(math.log10(error)))
         text = f"{value:.{digits}f} ± {math.ceil(error * 10**digits) / 10**digits:.{digits}f}"
     return text if status == "found" else f"{text} ({status})"
@@ -68,7 +72,7 @@ def failures(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     theory, training, thresholds = (tables[name] for name in ("theory", "training", "thresholds"))
     return {
         "theory": theory[theory.status == "not_converged"],
-        "training": training[training.status.isin(["not_converged", "diverged"])],
+        "training": training[training.status.isin(["not_converged", "diverged", "out_of_memory"])],
         "thresholds": thresholds[(thresholds.filter(like="_status") == "failed").any(axis=1)],
     }
 
@@ -78,9 +82,12 @@ def summary(tables: Mapping[str, pd.DataFrame], folder: str) -> str:
         f"{len(rows):,} of {len(tables[name]):,} in {name}.csv"
         for name, rows in failures(tables).items()
     ]
+    advice = ""
+    if starved := (tables["training"].status == "out_of_memory").sum():
+        advice = f"{starved:,} of those ran out of memory: see docs/outputs.md to rerun them.\n"
     return (
         "\nThresholds in theory, with 95% error bars:\n"
         f"{readable(tables['thresholds']).to_string(index=False)}\n\n"
-        f"Not converged: {', '.join(failed)}.\n"
+        f"Not converged: {', '.join(failed)}.\n{advice}"
         f"Tables and figures are in {folder}/. Start with {folder}/report.html.\n"
     )

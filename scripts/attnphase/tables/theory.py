@@ -5,7 +5,8 @@ import pandas as pd
 from attnphase.catalog.kinds import KINDS
 from attnphase.tables.cells import columns_of, settings, with_columns
 from attnphase.theory.row import TheoryRow
-from attnphase.thresholds.rows import BoundaryRow, LimitRow, ThresholdRow
+from attnphase.theory.stable import is_stable
+from attnphase.thresholds.rows import BoundaryRow, LimitRow, StabilityRow, ThresholdRow
 
 VALUES = ["q", "m", "theta", "train_loss", "test_error"]
 # For each branch, the branches that grow out of it, and by which overlap.
@@ -19,7 +20,8 @@ _CHILDREN = {
 def fixed_points(theory: pd.DataFrame) -> pd.DataFrame:
     frame = with_columns(theory, TheoryRow)
     frame.insert(frame.columns.get_loc("status") + 1, "is_global", _is_global(frame))
-    return frame.astype({"active_rank": "Int64", "nodes": "Int64"})
+    frame["stable"] = [is_stable(row) for row in frame.to_dict("records")]
+    return frame.astype({"stable": "boolean", "active_rank": "Int64", "nodes": "Int64"})
 
 
 def scan(threshold: pd.DataFrame) -> pd.DataFrame:
@@ -31,13 +33,17 @@ def scan(threshold: pd.DataFrame) -> pd.DataFrame:
 
 
 def thresholds(
-    threshold: pd.DataFrame, boundary: pd.DataFrame | None = None, limit: pd.DataFrame | None = None
+    threshold: pd.DataFrame,
+    boundary: pd.DataFrame | None = None,
+    stability: pd.DataFrame | None = None,
+    limit: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     frame = threshold[settings(threshold)]
     parts = [
         ("threshold", threshold, ThresholdRow),
         ("boundary", boundary, BoundaryRow),
         ("limit", limit, LimitRow),
+        ("stability", stability, StabilityRow),
     ]
     for kind, cells, row in parts:
         keys = columns_of(KINDS[kind].axes)

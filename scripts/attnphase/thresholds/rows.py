@@ -43,3 +43,10 @@ class LimitRow(TypedDict):
     omega_limit: float | None
     omega_limit_err: float | None
     omega_limit_status: str
+
+
+class StabilityRow(TypedDict):
+    status: str
+    alpha_semantic_stable: float | None
+    alpha_semantic_stable_err: float | None
+    alpha_semantic_stable_status: str

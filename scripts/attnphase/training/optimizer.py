@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -29,6 +29,8 @@ def setting(default: float, *, help: str, most: float = 1e6, key: str | None = N
 class Optimizer(ABC):
     """Its fields are its settings."""
 
+    full_batch: ClassVar[bool] = True  # lazy tokens need that
+
     @abstractmethod
     def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
         """From a batch of starts, (cells, r, d), to their final weights."""
@@ -36,6 +38,10 @@ class Optimizer(ABC):
     @abstractmethod
     def gradients(self) -> float:
         """About how many gradients a run takes, for resource requests."""
+
+    def directions(self) -> float:
+        """About the most directions that a run opens in lazy tokens, for each column of Q."""
+        return 500
 
     def starts(self, init: str, data: Sentences, task: Task) -> list[Array]:
         return starts(init, data, task)

@@ -11,6 +11,7 @@ from attnphase.training.backend import Backend
 from attnphase.training.optimizer import Optimizer
 from attnphase.training.risk import Risk
 from attnphase.training.row import TrainingRow
+from attnphase.training.tokens import tokens_of
 from attnphase.training.train import train
 
 STARTS = ("positional", "semantic")
@@ -19,7 +20,7 @@ SENTENCES = 5
 
 
 class PictureRow(TypedDict, total=False):
-    """If a student diverged, there is only the status."""
+    """If a student failed, there is only the status."""
 
     status: str
     axis: Array
@@ -30,24 +31,27 @@ class PictureRow(TypedDict, total=False):
 
 def picture(data: Sentences, task: Task, optimizer: Optimizer) -> PictureRow:
     """R(a Q_positional + b Q_semantic)/d over a and b, and attention on fresh sentences."""
-    pair = train(data, [(task, init) for init in STARTS], optimizer, Backend())
+    tokens = tokens_of(data, Backend())  # one matrix for both students and the plane
+    pair = train(data, [(task, init) for init in STARTS], optimizer, Backend(), tokens=tokens)
     statuses = {trained.row["status"] for trained in pair}
-    if "diverged" in statuses:
-        return {"status": "diverged"}
+    if failed := statuses - {"converged", "not_converged"}:
+        return {"status": min(failed)}
     first, second = (trained.Q.T for trained in pair)
-    risk = Risk(data, [task] * len(AXIS), Backend())
+    risk = Risk(data, [task] * len(AXIS), Backend(), tokens)
     line = AXIS[:, None, None] * first
     plane = [risk.value(risk.backend.put(line + b * second)) / data.d for b in AXIS]
 
-    # Of 200 fresh sentences, those that span the teacher's range of attention.
+    # Of 200 fresh sentences, those that span the teacher's range of attention. Only their parts
+    # along Q* and the students matter.
+    basis, R = np.linalg.qr(np.column_stack([data.Q_star, *(t.Q for t in pair)]) / np.sqrt(data.d))
     rng = np.random.default_rng([*data.entropy, 2])
-    x = task.sigma * rng.standard_normal((task.L, data.d, 200))
-    T = task.T(data.Q_star.T @ x / np.sqrt(data.d))
+    x = task.sigma * rng.standard_normal((task.L, len(R), 200))
+    T = task.T(R[:, : task.teacher_rank].T @ x)
     own = np.trace(T)
     shown = np.abs(own[:, None] - np.linspace(own.min(), own.max(), SENTENCES)).argmin(0)
-    tokens = (x[..., shown] + data.p[..., None]) / np.sqrt(data.d)
+    fresh = (x[..., shown] + (data.p @ basis)[..., None]) / np.sqrt(data.d)
     matrices = {"teacher": T[..., shown]}
-    matrices |= {init: task.S(t.Q.T @ tokens) for init, t in zip(STARTS, pair, strict=True)}
+    matrices |= {init: task.S(t.Q.T @ basis @ fresh) for init, t in zip(STARTS, pair, strict=True)}
     return {
         "status": "converged" if statuses == {"converged"} else "not_converged",
         "axis": AXIS,

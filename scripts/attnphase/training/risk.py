@@ -8,7 +8,7 @@ so a gradient is two products with the token matrix. Q has shape (cells, r, d), 
 are the last axis of everything else.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 
 import numpy as np
@@ -18,22 +18,31 @@ from attnphase.model.data import Sentences
 from attnphase.model.task import Task
 from attnphase.training.backend import Backend
 from attnphase.training.kernels import kernel_for
+from attnphase.training.tokens import DenseTokens, Tokens, tokens_of
+
+NUDGE = 5e-3  # the size of the fields' finite difference in a Hessian–vector product
+CHUNK = 2**16  # sentences whose L × L matrices are formed at once
 
 
 class Risk:
     """R(Q) = Σ ‖y − f(x)‖²/(2d) + λ ‖Q‖²/2, with one task for each cell."""
 
-    def __init__(self, data: Sentences, tasks: Sequence[Task], backend: Backend) -> None:
+    def __init__(
+        self, data: Sentences, tasks: Sequence[Task], backend: Backend, tokens: Tokens | None = None
+    ) -> None:
         self.data, self.backend, self.xp = data, backend, backend.xp
         self.tasks = list(tasks)
-        self.L, self.n, self.d = data.tokens.shape
-        self.X = backend.put(data.tokens).reshape(-1, self.d)
+        self.L, self.n, self.d = data.L, data.n, data.d
+        self.tokens = tokens or tokens_of(data, backend)
         self.ridge = backend.put(np.array([task.ridge for task in tasks]))[:, None, None]
-        pp = (data.p @ data.p.T / self.d)[..., None]
-        self.G = G = data.xx + data.xp + data.xp.swapaxes(0, 1) + pp
-        H = np.stack([self._labels(task)[0] for task in tasks])
         self.kernel = kernel_for(tasks[0])
-        self._shared, self._each = map(backend.put, self.kernel.prepare(G, H, self.d))
+        shared, each = [], []
+        for part in self._parts():
+            H = np.stack([self._labels(task, part)[0] for task in tasks])
+            arrays = self.kernel.prepare(self._gram(part), H, self.d)
+            shared.append(backend.put(arrays[0]))
+            each.append(backend.put(arrays[1]))
+        self._shared, self._each = self.xp.concat(shared, axis=-1), self.xp.concat(each, axis=-1)
 
     def select(self, cells: Array) -> "Risk":
         """The risk of some of the cells, on the same tokens."""
@@ -44,38 +53,53 @@ class Risk:
 
     def gradient(self, Q: Tensor, sample: Array | None = None) -> Tensor:
         """∇R, or its estimate from the sentences whose indices are `sample`."""
-        X, shared, each = self.X, self._shared, self._each
+        tokens, shared, each = self.tokens, self._shared, self._each
         if sample is not None:
-            index = self.backend.put(sample)
-            X = X[self.backend.put((self.n * np.arange(self.L)[:, None] + sample).ravel())]
+            assert isinstance(tokens, DenseTokens)  # a config that says otherwise is refused
+            tokens, index = tokens.of(sample), self.backend.put(sample)
             shared, each = (x[..., index] * (self.n / len(sample)) for x in (shared, each))
-        z = self._times(Q, X.T).reshape(*Q.shape[:2], self.L, -1)
-        dz = self.kernel.pull(self.tasks[0], z, shared, each, self.d, self.xp)
-        gradient = self._times(dz.reshape(*Q.shape[:2], -1), X)
+        gradient = tokens.pull(self._pull(tokens.fields(Q), shared, each))
         gradient += self.ridge * Q
         return gradient
 
+    def hessian(self, Q: Tensor) -> Callable[[Tensor], Tensor]:
+        """v → ∇²R(Q) v, for v of unit norm. Only the sentences' own loss is differenced."""
+        z = self.tokens.fields(Q)
+        step = NUDGE * self.d**0.5 / self.tasks[0].sigma
+
+        def product(v: Tensor) -> Tensor:
+            dz = step * self.tokens.fields(v)
+            up, down = (self._pull(x, self._shared, self._each) for x in (z + dz, z - dz))
+            return self.tokens.pull(up - down) / (2 * step) + self.ridge * v
+
+        return product
+
     def value(self, Q: Tensor) -> Array:
         """R for each cell, summed on the host in double precision."""
-        z = self.backend.get(self._times(Q, self.X.T)).astype(float) / np.sqrt(self.d)
+        fields = self.backend.get(self.tokens.fields(Q)).swapaxes(1, 2)
         norms = (self.backend.get(Q).astype(float) ** 2).sum((1, 2))
-        values = []
-        for task, field, norm in zip(self.tasks, z, norms, strict=True):
-            S = task.S(field.reshape(-1, self.L, self.n).swapaxes(0, 1))
-            H, labels = self._labels(task)
-            loss = (S * (0.5 * np.einsum("lkn,kjn->ljn", S, self.G) - H)).sum()
-            values.append(loss + labels + task.ridge * norm / 2)
-        return np.array(values)
+        values = np.array([task.ridge for task in self.tasks]) * norms / 2
+        for part in self._parts():
+            G = self._gram(part)
+            for k, task in enumerate(self.tasks):
+                S = task.S(fields[k][..., part].astype(float) / np.sqrt(self.d))
+                H, labels = self._labels(task, part)
+                values[k] += (S * (0.5 * np.einsum("lkn,kjn->ljn", S, G) - H)).sum() + labels
+        return values
 
-    def _labels(self, task: Task) -> tuple[Array, float]:
+    def _pull(self, z: Tensor, shared: Tensor, each: Tensor) -> Tensor:
+        return self.kernel.pull(self.tasks[0], z, shared, each, self.d, self.xp)
+
+    def _parts(self) -> list[slice]:
+        return [slice(first, first + CHUNK) for first in range(0, self.n, CHUNK)]
+
+    def _gram(self, part: slice) -> Array:
+        """G."""
+        xx, xp, p = self.data.xx[..., part], self.data.xp[..., part], self.data.p
+        return xx + xp + xp.swapaxes(0, 1) + (p @ p.T / self.d)[..., None]
+
+    def _labels(self, task: Task, part: slice) -> tuple[Array, float]:
         """H, and Σ ‖y‖²/(2d)."""
-        T = task.T(self.data.u)
-        yx = np.einsum("lkn,kjn->ljn", T, self.data.xx)
-        return yx + np.einsum("lkn,kjn->ljn", T, self.data.xp), float((yx * T).sum() / 2)
-
-    def _times(self, rows: Tensor, matrix: Tensor) -> Tensor:
-        flat = rows.reshape(-1, rows.shape[-1])
-        # BLAS repacks the large matrix for a matrix product, which a few rows do not repay.
-        narrow = len(flat) <= 3 and self.xp is np
-        product = np.stack([row @ matrix for row in flat]) if narrow else flat @ matrix
-        return product.reshape(*rows.shape[:2], -1)
+        T = task.T(self.data.u[..., part])
+        yx = np.einsum("lkn,kjn->ljn", T, self.data.xx[..., part])
+        return yx + np.einsum("lkn,kjn->ljn", T, self.data.xp[..., part]), float((yx * T).sum() / 2)

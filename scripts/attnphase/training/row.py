@@ -11,7 +11,7 @@ class Trajectory(TypedDict):
 
 
 class TrainingRow(TypedDict, total=False):
-    """In the order of training.csv's columns. A run that diverged has no numbers."""
+    """In the order of training.csv's columns. A run that failed has no numbers."""
 
     status: str
     mechanism: str
@@ -24,4 +24,9 @@ class TrainingRow(TypedDict, total=False):
     cos_positional: float
     gradient: float
     device: str
+    curvature: float
+    curvature_err: float
+    curvature_status: str
+    curvature_cos_semantic: float
+    curvature_cos_positional: float
     trajectory: Trajectory

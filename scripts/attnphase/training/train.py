@@ -9,15 +9,16 @@ from attnphase.model.arrays import Array
 from attnphase.model.data import Sentences
 from attnphase.model.generalisation import student_error
 from attnphase.model.task import Task
-from attnphase.training.backend import Backend
+from attnphase.training.backend import Backend, OutOfRoom
+from attnphase.training.curvature import lowest_curvature
 from attnphase.training.observe import Observer
 from attnphase.training.optimizer import Optimizer
+from attnphase.training.rest import at_rest
 from attnphase.training.risk import Risk
 from attnphase.training.row import TrainingRow
+from attnphase.training.tokens import Tokens, tokens_of
 
 WORKSPACE = 2**27  # bytes for one piece of a batch, beside the tokens
-# `converged`: the loss still to be gained at curvature λ, ‖∇R‖²/(2λ), is under this share of R.
-SLACK = 1e-3
 
 
 @dataclass(frozen=True)
@@ -34,30 +35,56 @@ def train(
     optimizer: Optimizer,
     backend: Backend,
     trajectory: bool = False,
+    curvature: bool = False,
+    tokens: Tokens | None = None,
 ) -> list[Trained]:
-    """One result for each (task, start). The tasks may differ in ω, λ and A only."""
+    """One result for each (task, start), all on one token matrix.
+
+    The tasks may differ in ω, λ and A only.
+    """
+    try:
+        tokens = tokens or tokens_of(data, backend)
+        results = _best_starts(data, cells, optimizer, backend, tokens, trajectory)
+    except OutOfRoom:
+        unknown = np.full((data.d, cells[0][0].student_rank), np.nan)
+        return [Trained(unknown, {"status": "out_of_memory"}) for _ in cells]
+    for (task, _), trained in zip(cells, results, strict=True):
+        if curvature and "train_loss" in trained.row:
+            risk = Risk(data, [task], backend, tokens)
+            try:
+                trained.row.update(lowest_curvature(risk, backend.put(trained.Q.T[None])))
+            except OutOfRoom:
+                trained.row["curvature_status"] = "out_of_memory"
+    return results
+
+
+def _best_starts(
+    data: Sentences,
+    cells: Sequence[tuple[Task, str]],
+    optimizer: Optimizer,
+    backend: Backend,
+    tokens: Tokens,
+    trajectory: bool,
+) -> list[Trained]:
     runs = [
         (k, task, Q)
         for k, (task, init) in enumerate(cells)
         for Q in optimizer.starts(init, data, task)
     ]
-    L, n, d = data.tokens.shape
     r = cells[0][0].student_rank
-    size = max(1, WORKSPACE // (8 * (4 * r * L * L * n + 6 * r * d)))
-    best: dict[int, tuple[float, Trained]] = {}
+    size = max(1, WORKSPACE // (8 * r * (4 * data.L**2 * data.n + 6 * data.d)))
+    ends: list[list[Trained]] = [[] for _ in cells]
     for first in range(0, len(runs), size):
         owners, tasks, weights = zip(*runs[first : first + size], strict=True)
         with np.errstate(all="ignore"):  # a divergence is reported in the row
-            results = _piece(Risk(data, tasks, backend), np.stack(weights), optimizer, trajectory)
-        for k, (loss, trained) in zip(owners, results, strict=True):
-            if k not in best or loss < best[k][0]:
-                best[k] = loss, trained
-    return [best[k][1] for k in range(len(cells))]
+            risk = Risk(data, tasks, backend, tokens)
+            results = _piece(risk, np.stack(weights), optimizer, trajectory)
+        for k, trained in zip(owners, results, strict=True):
+            ends[k].append(trained)
+    return [min(found, key=lambda end: end.row.get("train_loss", np.inf)) for found in ends]
 
 
-def _piece(
-    risk: Risk, start: Array, optimizer: Optimizer, trajectory: bool
-) -> list[tuple[float, Trained]]:
+def _piece(risk: Risk, start: Array, optimizer: Optimizer, trajectory: bool) -> list[Trained]:
     data, backend = risk.data, risk.backend
     observer = Observer(data, risk.tasks[0], backend)
     watch = observer.watch if trajectory else lambda cells, t, Q: None
@@ -67,25 +94,21 @@ def _piece(
     ceiling = 10 * np.maximum(risk.value(Q), risk.n * risk.L * risk.tasks[0].sigma ** 2 / 100)
     Q = optimizer.run(risk, Q, watch)
     losses, rows, weights = risk.value(Q), observer.describe(Q), backend.get(Q).astype(float)
-    squares, objective = _gradient_squared(risk, weights), optimizer.objective(risk)
-    own = squares if objective is risk else _gradient_squared(objective, weights)
+    gradient, objective = risk.gradient(Q), optimizer.objective(risk)
+    own = gradient if objective is risk else objective.gradient(Q)
+    resting = at_rest(objective, Q, own, losses)
+    squares = (backend.get(gradient).astype(float) ** 2).sum((1, 2))
     paths = observer.trajectories(len(Q))
     results = []
     for k, task in enumerate(risk.tasks):
         if not losses[k] < ceiling[k]:
-            results.append((np.inf, Trained(weights[k].T, {"status": "diverged"})))
+            results.append(Trained(weights[k].T, {"status": "diverged"}))
             continue
-        settled = own[k] / (2 * task.ridge) < SLACK * losses[k]
-        row = TrainingRow(status="converged" if settled else "not_converged") | rows[k]
+        row = TrainingRow(status="converged" if resting[k] else "not_converged") | rows[k]
         row["train_loss"] = float(losses[k] / data.d)
         row["test_error"] = student_error(weights[k].T, data.Q_star, data.p, task)
         row["gradient"] = float(np.sqrt(squares[k] / data.d))
         if trajectory:
             row["trajectory"] = paths[k]
-        results.append((losses[k], Trained(weights[k].T, row)))
+        results.append(Trained(weights[k].T, row))
     return results
-
-
-def _gradient_squared(risk: Risk, Q: Array) -> Array:
-    gradient = risk.backend.get(risk.gradient(risk.backend.put(Q)))
-    return (gradient.astype(float) ** 2).sum((1, 2))

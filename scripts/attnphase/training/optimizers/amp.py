@@ -13,7 +13,6 @@ import numpy as np
 from attnphase.model.arrays import Array, Tensor
 from attnphase.model.data import Sentences
 from attnphase.model.task import Task
-from attnphase.training.backend import Backend
 from attnphase.training.optimizer import Optimizer, Watch
 from attnphase.training.risk import Risk
 from attnphase.training.starts import starts
@@ -24,13 +23,13 @@ ROUNDS = 300  # at a damping of 0.5, and more in proportion at the others
 
 @dataclass(frozen=True)
 class MessagePassing(Optimizer):
-    """Each cell in turn, on the host."""
+    """Each cell in turn. Its inner problems are solved on the host."""
 
     def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
         ends, put = [], risk.backend.put
         for cell, (task, start) in enumerate(zip(risk.tasks, risk.backend.get(Q), strict=True)):
             for damping in DAMPINGS:
-                path, settled = _iterate(risk.data, task, start.T.astype(float), damping)
+                path, settled = _iterate(risk, task, start.T.astype(float), damping)
                 if settled:
                     break
             for k in np.unique(np.geomspace(1, len(path), 50).astype(int)):
@@ -46,25 +45,25 @@ class MessagePassing(Optimizer):
         return starts(init, data, task, semantic=0.6, as_in_paper=False)
 
     def objective(self, risk: Risk) -> Risk:
-        """On the host: a card holds the tokens once already."""
         data = risk.data
         xx = np.broadcast_to(risk.tasks[0].sigma ** 2 * np.eye(risk.L)[..., None], data.xx.shape)
-        return Risk(replace(data, xx=xx, xp=0 * data.xp, p=0 * data.p), risk.tasks, Backend())
+        limit = replace(data, xx=xx, xp=0 * data.xp, p=0 * data.p)
+        return Risk(limit, risk.tasks, risk.backend, risk.tokens)
 
 
-def _iterate(data: Sentences, task: Task, Q: Array, damping: float) -> tuple[list[Array], bool]:
+def _iterate(risk: Risk, task: Task, Q: Array, damping: float) -> tuple[list[Array], bool]:
     """Every iterate, and whether they settled."""
     from attnphase.theory.inner import minimise, response  # numba, which no other optimizer loads
 
-    L, n, d = data.tokens.shape
-    X, s2, eye = data.tokens.reshape(-1, d), task.sigma**2, np.eye(Q.shape[1])
+    data, tokens, put, get = risk.data, risk.tokens, risk.backend.put, risk.backend.get
+    L, n, d, s2, eye = data.L, data.n, data.d, task.sigma**2, np.eye(Q.shape[1])
     T = np.ascontiguousarray(task.T(data.u).transpose(2, 0, 1))
     # No kicks: each inner solve continues from the last, or the jumps of f never die out.
     kicks = np.empty((n, 0, L))
     V = eye / (task.ridge / s2 + 0.17 * s2 * n / d)
     f, z, path = np.zeros((n, L, len(eye))), None, []
     for _ in range(int(ROUNDS * 0.5 / damping)):
-        field = (X @ Q.astype(np.float32)).reshape(L, n, -1).swapaxes(0, 1) / np.sqrt(d)
+        field = get(tokens.fields(put(Q.T[None])))[0].T / np.sqrt(d)
         W = np.linalg.inv(V)
         inner = minimise(task, field - f @ V, T, W, kicks, first=z)
         z, f = inner.z, f + damping * (inner.f - f)
@@ -72,7 +71,7 @@ def _iterate(data: Sentences, task: Task, Q: Array, damping: float) -> tuple[lis
         # A node near a fold makes V̂ spike. Its value does not move the fixed points of Q.
         values, vectors = np.linalg.eigh(task.ridge * eye + s2 * V_hat)
         D = (vectors * np.maximum(values, 0.5 * task.ridge)) @ vectors.T
-        message = X.T @ f.swapaxes(0, 1).reshape(L * n, -1).astype(np.float32) / np.sqrt(d)
+        message = get(tokens.pull(put(f.T[None])))[0].T / np.sqrt(d)
         change = (message - task.ridge * Q) @ np.linalg.inv(D)
         Q, V = Q + damping * change, V + damping * (s2 * np.linalg.inv(D) - V)
         path.append(Q)

@@ -35,11 +35,14 @@ class Flow(Optimizer):
     def gradients(self) -> float:
         return 80 + self.time / 12
 
+    def directions(self) -> float:
+        return 150 + 6 * self.time**0.5
+
 
 def flow(risk: Risk, Q: Tensor, time: float, watch: Watch) -> Tensor:
-    """Q at `time`; NaN for a cell whose steps fail to get there."""
+    """Q at `time`, or as far as a cell's steps take it."""
     xp, backend = risk.xp, risk.backend
-    final, cells = xp.full_like(Q, np.nan), np.arange(len(Q))
+    final, cells = xp.zeros_like(Q), np.arange(len(Q))
     G = risk.gradient(Q)
     t, stiffest = xp.zeros_like(risk.ridge), G
     h = 0.1 * _size(Q) / (_norm(G) + risk.ridge * _size(Q))
@@ -64,14 +67,14 @@ def flow(risk: Risk, Q: Tensor, time: float, watch: Watch) -> Tensor:
         # A cell that can no longer move in the time left is at its end already.
         t = xp.where(_norm(G) * (time - t) < 1e-5 * _size(Q), time, t)
         if step % backend.patience == backend.patience - 1:
-            done = backend.get(t >= time).ravel()
-            going = ~done & backend.get(h > 1e-12).ravel()
+            going = backend.get((t < time) & (h > 1e-12)).ravel()
+            if not going.any():
+                break
             if not going.all():
-                final[backend.put(cells[done])] = Q[backend.put(done)]
-                if not going.any():
-                    break
+                final[backend.put(cells)] = Q
                 cells, risk = cells[going], risk.select(np.flatnonzero(going))
                 Q, G, t, h, stiffest = (x[backend.put(going)] for x in (Q, G, t, h, stiffest))
+    final[backend.put(cells)] = Q
     return final
 
 

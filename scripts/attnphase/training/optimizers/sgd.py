@@ -14,6 +14,8 @@ from attnphase.training.risk import Risk
 class SGD(Optimizer):
     """Q ← Q − step (∇ of a fresh sample's loss / its share of the sentences + λ Q)."""
 
+    full_batch = False
+
     step: float = setting(GD.step, help="the step of sgd")
     steps: int = setting(GD.steps, help="how many steps sgd takes")
     fraction: float = setting(0.1, most=1, help="the share of the sentences in each step of sgd")

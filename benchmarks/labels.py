@@ -1,0 +1,52 @@
+"""How often a run that is called `converged` does stay, when it runs ten times as long."""
+
+import argparse
+import os
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # before NumPy loads
+
+import pandas as pd
+
+from attnphase.model.data import draw
+from attnphase.model.task import Task
+from attnphase.training.backend import Backend
+from attnphase.training.optimizers.flow import Flow
+from attnphase.training.starts import INITS
+from attnphase.training.train import train
+
+DIMS, ALPHAS, OMEGAS = (300, 1000), (0.5, 0.75, 1, 1.5, 2, 3, 4, 5), (0, 0.1, 0.2, 0.3, 0.4)
+
+
+def runs(d: int, alpha: float, seed: int) -> pd.DataFrame:
+    data = draw(alpha, d, seed, Task())
+    cells = [(Task(omega=omega), init) for omega in OMEGAS for init in INITS]
+    short, long = (
+        pd.DataFrame([trained.row for trained in train(data, cells, Flow(time), Backend())])
+        for time in (Flow.time, 10 * Flow.time)
+    )
+    stays = (long.mechanism == short.mechanism) & (long.train_loss > 0.99 * short.train_loss)
+    inits = [init for _, init in cells]
+    return pd.DataFrame(
+        {"d": d, "init": inits, "called": short.status == "converged", "stays": stays}
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=4)
+    points = product(DIMS, ALPHAS, range(parser.parse_args().seeds))
+    with ProcessPoolExecutor() as pool:
+        found = pd.concat(pool.map(runs, *zip(*points, strict=True)), ignore_index=True)
+    for name, part in [("all", found), *found.groupby("d"), *found.groupby("init")]:
+        called, informed = part[part.called], part[part.stays & (part.init != "random")]
+        print(
+            f"{name!s:<11} of {len(part):>4} runs, {len(called):>4} are called converged, and "
+            f"{1 - called.stays.mean():.1%} of those leave. Of the {len(informed):>4} informed "
+            f"starts that stay, {informed.called.mean():.1%} are called converged."
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,143 @@
+"""Descent at large d, beside the theory."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import SymLogNorm
+from matplotlib.figure import Figure
+
+from attnphase.figures.curves import Tables, threshold_line
+from attnphase.figures.maps import tiles
+from attnphase.figures.style import (
+    ALPHA,
+    COLOURS,
+    LINES,
+    MARKERS,
+    OMEGA,
+    flag,
+    intervals,
+    legend,
+    log_ticks,
+    note,
+    panels,
+    shades,
+)
+
+THRESHOLDS = {"alpha_c": "o", "alpha_l": "d"}
+
+
+def gap_map(tables: Tables) -> Figure:
+    """Left: α_c and α_l as training measures them, with 95% intervals, beside the theory's lines.
+    Others: from each start, the test error relative to that of the theory's branch with the same
+    mechanism. A plus marks a difference beyond its 95% interval. On grey tiles descent ends in a
+    mechanism for which the theory has no fixed point.
+    """
+    gaps, measured = tables["theory_gaps"], tables["thresholds_measured"]
+    figure, (lines, *maps) = panels(1 + gaps.init.nunique(), size=(3.4, 3.0), sharey=True)
+    for name, marker in THRESHOLDS.items():
+        threshold_line(lines, tables["thresholds"], name)
+        label = f"{LINES[name]['label']}, measured"
+        intervals(lines, measured, name, "omega", COLOURS["semantic"], marker, label, across=True)
+    lines.set(xlabel=ALPHA, ylabel=OMEGA)
+    norm = SymLogNorm(3, vmin=-30, vmax=30)
+    for ax, (init, rows) in zip(maps, gaps.groupby("init"), strict=True):
+        at = rows.set_index(["alpha", "omega"])
+        mesh = tiles(ax, 100 * at.gap, at.not_converged == 0, cmap="PuOr_r", norm=norm)
+        mesh.cmap.set_bad("0.8")
+        differs = rows[rows.status == "differs"]
+        ax.plot(differs.alpha, differs.omega, "k+", ms=9, zorder=1.5, label="differs from theory")
+        failed = rows[rows.status.isin(["no_numbers", "not_converged"])]
+        flag(ax, failed.alpha, failed.omega, "theory or training failed")
+        ax.set(title=f"{init} start", ylabel="")
+    ticks = [-30, -10, -3, 0, 3, 10, 30]
+    figure.colorbar(mesh, ax=maps, label="test error − theory's, in %", ticks=ticks, format="%g")
+    legend(figure, 6)
+    return figure
+
+
+def threshold_scaling(tables: Tables) -> Figure:
+    """α_c and α_l as training measures them at each d, with 95% intervals. The curve is the fit of
+    a limit plus a term in 1/d, the band is that limit's interval, and the black line is the theory.
+    """
+    figure, axes = panels(2, size=(3.8, 3.0))
+    measured, fits = tables["thresholds_measured"], tables["threshold_limits"]
+    d, colour = np.geomspace(measured.dim.min(), measured.dim.max()), COLOURS["semantic"]
+    for ax, (name, marker) in zip(axes, THRESHOLDS.items(), strict=True):
+        intervals(ax, measured, name, "dim", colour, marker, None)
+        for value in tables["thresholds"][name].dropna():
+            ax.axhline(value, color="black", lw=0.8, label="theory")
+        fit = fits[(fits.threshold == name) & (fits.power == 1)].iloc[0]
+        if fit.status == "found":
+            ax.plot(d, fit.limit + fit.slope / d, color=colour, lw=0.8, label="fit")
+            ends = fit.limit - fit.limit_err, fit.limit + fit.limit_err
+            ax.axhspan(*ends, color=colour, alpha=0.2, lw=0, label="its limit")
+        ax.set(xscale="log", xlabel="$d$", ylabel=LINES[name]["label"])
+    legend(figure)
+    return figure
+
+
+def escape(tables: Tables) -> Figure:
+    """Left: the median time at which a random start reaches a cosine of one half with the teacher,
+    with 95% intervals. On these axes a growth as log d is a straight line. Right: the α at which
+    half the runs have ended semantic, beside the theory's α_c.
+    """
+    figure, (left, right) = panels(2, size=(3.8, 3.2), sharex=True)
+    times = tables["escape_times"].rename(
+        columns={"t_low": "t_median_low", "t_high": "t_median_high"}
+    )
+    reached = times[times.groupby("alpha").t_median.transform("count") > 0]
+    for (alpha, rows), colour in zip(
+        reached.groupby("alpha"), shades(reached.alpha.nunique()), strict=True
+    ):
+        intervals(left, rows, "t_median", "dim", colour, "o", rf"$\alpha$ = {alpha:g}")
+        left.plot(rows.dim, rows.t_median, color=colour, lw=0.8)
+    if reached.empty:
+        note(left, "most runs never find meaning")
+    intervals(right, tables["random_thresholds"], "alpha_half", "dim", "black", "s", None)
+    for value in tables["thresholds"].alpha_c.dropna():
+        right.axhline(value, lw=0.8, **LINES["alpha_c"])
+    left.set(xscale="log", xlabel="$d$", ylabel="time to find meaning", ylim=(0, None))
+    right.set(xlabel="$d$", ylabel=r"$\alpha_{1/2}$", ylim=(0, None))
+    legend(figure, 4)
+    return figure
+
+
+def curvature(tables: Tables) -> Figure:
+    """Each point is the end of one run, coloured by its mechanism, and hollow if the run or the
+    eigenvalue had not converged. Left: the lowest eigenvalue of the Hessian; below zero the end is
+    no minimum. Right: the cosine of its eigenvector with the teacher's Q*.
+    """
+    figure, (left, right) = panels(2, size=(3.8, 3.0), sharex=True)
+    runs, thresholds = tables["training"], tables["thresholds"].iloc[0]
+    left.axhline(0, color="0.8", lw=0.8, zorder=0)
+    for ax, name in ((left, "curvature"), (right, "curvature_cos_semantic")):
+        _ends(ax, runs, name)
+        if pd.notna(end := thresholds.alpha_positional_end):
+            style = LINES["alpha_positional_end"] | {"label": "positional end, theory"}
+            ax.axvline(end, lw=1, **style)
+        for alpha in tables["saddles"].alpha_saddle.dropna() if "saddles" in tables else []:
+            ax.axvline(alpha, color="black", lw=0.8, label="half are saddles or gone")
+        ax.set(xscale="log", xlabel=ALPHA)
+        log_ticks(ax)
+    failed = runs.alpha[runs.curvature.isna()]
+    flag(left, failed, [0.03] * len(failed), "no numbers", transform=left.get_xaxis_transform())
+    left.set(ylabel="lowest eigenvalue")
+    right.set(ylabel="its cosine with $Q^*$", ylim=(0, 1))
+    legend(figure, 3)
+    return figure
+
+
+def _ends(ax: Axes, runs: pd.DataFrame, name: str) -> None:
+    for (init, ended), rows in runs.groupby(["init", "mechanism"]):
+        style: dict[str, Any] = {
+            "color": COLOURS[ended],
+            "marker": MARKERS[init],
+            "ls": "",
+            "ms": 3.5,
+            "mew": 0.7,
+        }
+        ok = (rows.status == "converged") & (rows.curvature_status == "converged")
+        ax.plot(rows.alpha[~ok], rows[name][~ok], mfc="white", **style)
+        ax.plot(rows.alpha[ok], rows[name][ok], label=f"{init} start, ends {ended}", **style)

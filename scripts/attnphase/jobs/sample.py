@@ -1,0 +1,8 @@
+"""From a cell's settings to its training set."""
+
+from attnphase.jobs.settings import Settings, task_of
+from attnphase.model.data import Sentences, draw
+
+
+def sentences_of(cell: Settings) -> Sentences:
+    return draw(cell["alpha"], cell["dim"], cell["seed"], task_of(cell), cell["sampling"])

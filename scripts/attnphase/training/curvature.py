@@ -1,0 +1,83 @@
+"""The Hessian of the risk at a student, by Lanczos's method on Hessian–vector products."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from attnphase.model.arrays import Array, Tensor
+from attnphase.training.risk import Risk
+from attnphase.training.row import TrainingRow
+
+MOST_STEPS = 200
+TOLERANCE = 0.02  # on the residual ‖H v − κ v‖, in units of λ
+
+
+def lanczos(
+    risk: Risk, Q: Tensor, start: Tensor, most: int, avoided: Array | None = None
+) -> Iterator[tuple[Array, Array, Tensor]]:
+    """After each step, for each cell: H in the basis so far, the next off-diagonal, and the basis.
+
+    The basis (cells, steps, r d) grows from `start`, and is orthogonal to the rows of `avoided`.
+    """
+    backend, cells, size = risk.backend, len(Q), Q.shape[1] * Q.shape[2]
+    skip = 0 if avoided is None else len(avoided)
+    most = min(most, size - skip)
+    basis = backend.empty(cells, skip + most, size)
+    if avoided is not None:
+        basis[:, :skip] = backend.put(avoided)
+
+    def unit(w: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+        for _ in range(2):  # once is not enough in single precision
+            w = w - (w @ known.swapaxes(1, 2)) @ known
+        norm = (w * w).sum(2)[..., None] ** 0.5
+        return w / (norm + 1e-30), norm
+
+    hessian, T = risk.hessian(Q), np.zeros((cells, most + 1, most + 1))
+    v, _ = unit(start.reshape(cells, 1, size), basis[:, :skip])
+    for k in range(most):
+        basis[:, skip + k] = v[:, 0]
+        w = hessian(v.reshape(Q.shape)).reshape(cells, 1, size)
+        T[:, k, k] = backend.get((w * v).sum((1, 2)))
+        v, norm = unit(w, basis[:, : skip + k + 1])
+        T[:, k, k + 1] = T[:, k + 1, k] = backend.get(norm).ravel()
+        yield T[:, : k + 1, : k + 1], T[:, k, k + 1], basis[:, skip : skip + k + 1]
+
+
+def lowest_curvature(risk: Risk, Q: Tensor) -> TrainingRow:
+    """For one cell: the Hessian's lowest eigenvalue κ, and its eigenvector's cosines with Q* and p.
+
+    Rotations of Q's columns leave the risk alone, and are left out.
+    """
+    data, backend, ridge = risk.data, risk.backend, risk.tasks[0].ridge
+    weights = backend.get(Q)[0].astype(float)
+    teacher, positions = (np.linalg.qr(M)[0].T for M in (data.Q_star, data.p[:-1].T))
+    # A random vector has a cosine of 1/√d with an outlier along Q* or p, and finds it late.
+    rng = np.random.default_rng([*data.entropy, 6])
+    start = rng.standard_normal(weights.shape) / np.sqrt(data.d)
+    for span in (teacher, positions):
+        start += rng.choice([-1, 1], (len(weights), len(span))) @ span
+    steps = lanczos(risk, Q, backend.put(start[None]), MOST_STEPS, _rotations(weights))
+    for T, beyond, basis in steps:
+        values, vectors = np.linalg.eigh(T[0])
+        residual, known = abs(beyond[0] * vectors[-1, 0]), basis[0]
+        if residual < TOLERANCE * ridge and len(values) >= 30:  # an early Ritz value can stall
+            break
+    v = backend.get(backend.put(vectors[:, 0]) @ known).reshape(weights.shape)
+    return TrainingRow(
+        curvature=float(values[0]),
+        curvature_err=float(residual),
+        curvature_status="converged" if residual < TOLERANCE * ridge else "not_converged",
+        curvature_cos_semantic=float(np.linalg.norm(v @ teacher.T)),
+        curvature_cos_positional=float(np.linalg.norm(v @ positions.T)),
+    )
+
+
+def _rotations(Q: Array) -> Array:
+    """An orthonormal basis of the directions in which Q, of shape (r, d), turns."""
+    turns = []
+    for a, b in zip(*np.triu_indices(len(Q), 1), strict=True):
+        turn = np.zeros_like(Q)
+        turn[a], turn[b] = Q[b], -Q[a]
+        turns.append(turn.ravel())
+    _, sizes, basis = np.linalg.svd(np.reshape(turns, (-1, Q.size)), full_matrices=False)
+    return basis[sizes > 1e-2 * np.sqrt(Q.shape[1])]  # collapsed columns do not turn

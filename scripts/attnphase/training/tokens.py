@@ -1,0 +1,68 @@
+"""The token matrix X = x + p, as the two products through which training meets it.
+
+`fields` takes weights (cells, r, d) to X Q, of shape (cells, r, L, n). `pull` is its transpose.
+"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from attnphase.model.arrays import Array, Tensor
+from attnphase.model.data import Probes, Sentences
+from attnphase.training.backend import Backend
+from attnphase.training.lazy import LazyGaussian
+
+
+class Tokens(Protocol):
+    def fields(self, Q: Tensor) -> Tensor: ...
+
+    def pull(self, dz: Tensor) -> Tensor: ...
+
+
+class DenseTokens:
+    """X, of shape (L, n, d), held whole."""
+
+    def __init__(self, X: Tensor, backend: Backend) -> None:
+        self.L, self.n, self.d = X.shape
+        self.X, self.backend = X.reshape(-1, self.d), backend
+
+    def fields(self, Q: Tensor) -> Tensor:
+        return self._times(Q.reshape(-1, self.d), self.X.T).reshape(*Q.shape[:2], self.L, self.n)
+
+    def pull(self, dz: Tensor) -> Tensor:
+        return self._times(dz.reshape(-1, len(self.X)), self.X).reshape(*dz.shape[:2], self.d)
+
+    def of(self, sentences: Array) -> "DenseTokens":
+        rows = self.backend.put(self.n * np.arange(self.L)[:, None] + sentences)
+        return DenseTokens(self.X[rows], self.backend)
+
+    def _times(self, rows: Tensor, matrix: Tensor) -> Tensor:
+        # BLAS repacks the large matrix for a matrix product, which a few rows do not repay.
+        narrow = len(rows) <= 3 and self.backend.xp is np
+        return np.stack([row @ matrix for row in rows]) if narrow else rows @ matrix
+
+
+class LazyTokens:
+    """X, drawn as its products are asked for. The positions lie in the span of the probes."""
+
+    def __init__(self, data: Sentences, probes: Probes, backend: Backend) -> None:
+        self.L, self.n, self.xp = data.L, data.n, backend.xp
+        self.X = LazyGaussian(probes.V, probes.XV, probes.sigma, [*data.entropy, 5], backend)
+
+    def fields(self, Q: Tensor) -> Tensor:
+        return self._each(self.X.times, Q).reshape(*Q.shape[:2], self.L, self.n)
+
+    def pull(self, dz: Tensor) -> Tensor:
+        return self._each(self.X.transposed_times, dz).reshape(*dz.shape[:2], -1)
+
+    def _each(self, product: Callable[[Tensor], Tensor], columns: Tensor) -> Tensor:
+        rows = columns.reshape(columns.shape[0] * columns.shape[1], -1)
+        return product(rows[0]) if len(rows) == 1 else self.xp.stack([product(x) for x in rows])
+
+
+def tokens_of(data: Sentences, backend: Backend) -> Tokens:
+    """Lazy tokens remember their products, so each call gives another matrix of the same law."""
+    if isinstance(data.tokens, Probes):
+        return LazyTokens(data, data.tokens, backend)
+    return DenseTokens(backend.put(data.tokens), backend)
