@@ -70,13 +70,13 @@ def wait_for_job(project, process):
 
 def test_the_tables_are_those_of_a_local_run(remote, tmp_path):
     targets = [f"results/s/{name}.csv" for name in ("theory", "training", "baseline")]
-    config = TINY | {"seeds": 1, "batch": ["init", "branch"]}
+    config = TINY | {"seeds": 1, "batch": ["init", "branch"], "sampling": ["dense", "lazy"]}
     local = Project(tmp_path / "local")
     local.run(*targets, config=config)
     remote.run(*targets, *PROFILE, "--config", "omega=[0.3]", config=config)
     for target in targets:
         pd.testing.assert_frame_equal(remote.table(target), local.table(target))
-    assert [job["Partition"] for job in jobs(remote)] == ["cpu"] * 3  # tables stay local
+    assert [job["Partition"] for job in jobs(remote)] == ["cpu"] * 5  # tables stay local
 
 
 @pytest.mark.parametrize("form", ["gpu", "gres"])

@@ -3,13 +3,23 @@
 from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables
-from attnphase.figures.style import COLOURS, MARKERS, flag, legend, panels, points, shades, star
+from attnphase.figures.style import (
+    COLOURS,
+    MARKERS,
+    flag,
+    is_saddle,
+    legend,
+    panels,
+    points,
+    shades,
+    star,
+)
 
 
 def finite_size(tables: Tables) -> Figure:
     """Left: where each run ends in the (m, θ) plane, darker as d grows; stars are the theory's
     fixed points. Right: the test error against d, as means over seeds with standard errors, with
-    the theory's branches as horizontal lines.
+    the theory's branches as horizontal lines. Those of saddles are dotted.
     """
     figure, (plane, error) = panels(2, size=(3.8, 3.2))
     training, theory = tables["training"], tables["theory"]
@@ -22,7 +32,8 @@ def finite_size(tables: Tables) -> Figure:
     for point in theory[theory.status != "absent"].itertuples():
         colour = COLOURS[point.branch]
         star(plane, point)
-        error.axhline(point.test_error, color=colour, lw=1.2, label=f"theory, {point.branch}")
+        dashes = ":" if is_saddle(point) else "-"
+        error.axhline(point.test_error, color=colour, ls=dashes, label=f"theory, {point.branch}")
     failed = theory[theory.status == "not_converged"]
     flag(plane, failed.m, failed.theta, "theory did not converge")
     for init, runs in training.groupby("init"):

@@ -107,9 +107,15 @@ def intervals(
     flag(ax, *pair(missing, [0.97] * len(missing)), "not reached", transform=edge)
 
 
+def is_saddle(point: Any) -> bool:
+    """Of a row of theory.csv. At Q = 0 it is not known, and format 1 does not say."""
+    stable = getattr(point, "stable", None)
+    return pd.notna(stable) and not stable
+
+
 def star(ax: Axes, point: Any) -> None:
     """A fixed point in the (m, θ) plane. A saddle is hollow."""
-    colour, saddle = COLOURS[point.branch], getattr(point, "stable", None) is False
+    colour, saddle = COLOURS[point.branch], is_saddle(point)
     edge, face = (colour, "white") if saddle else ("black", colour)
     ax.plot(point.m, point.theta, "*", ms=12, mfc=face, mec=edge, mew=0.6)
     if saddle:

@@ -66,7 +66,8 @@ class Plan:
         if not output.exists():
             return
         if stamps.made_by(output) == self.path.stem:
-            os.utime(self.path, (0, 0))
+            if self.path.stat().st_mtime > 0:
+                os.utime(self.path, (0, 0))
             return
         now = time.time()
         if output.stat().st_mtime > now - 1:  # or from a machine whose clock is ahead
