@@ -20,7 +20,6 @@ from attnphase.figures.style import (
     intervals,
     legend,
     log_ticks,
-    note,
     panels,
     shades,
 )
@@ -53,7 +52,7 @@ def gap_map(tables: Tables) -> Figure:
         ax.set(title=f"{init} start", ylabel="")
     ticks = [-30, -10, -3, 0, 3, 10, 30]
     figure.colorbar(mesh, ax=maps, label="test error − theory's, in %", ticks=ticks, format="%g")
-    legend(figure, 6)
+    legend(figure, 4)
     return figure
 
 
@@ -93,14 +92,16 @@ def escape(tables: Tables) -> Figure:
     ):
         intervals(left, rows, "t_median", "dim", colour, "o", rf"$\alpha$ = {alpha:g}")
         left.plot(rows.dim, rows.t_median, color=colour, lw=0.8)
-    if reached.empty:
-        note(left, "most runs never find meaning")
+    if never := sorted(set(times.alpha) - set(reached.alpha)):
+        left.plot(
+            [], [], " ", label=rf"$\alpha$ = {', '.join(f'{a:g}' for a in never)}: not reached"
+        )
     intervals(right, tables["random_thresholds"], "alpha_half", "dim", "black", "s", None)
     for value in tables["thresholds"].alpha_c.dropna():
         right.axhline(value, lw=0.8, **LINES["alpha_c"])
     left.set(xscale="log", xlabel="$d$", ylabel="time to find meaning", ylim=(0, None))
     right.set(xlabel="$d$", ylabel=r"$\alpha_{1/2}$", ylim=(0, None))
-    legend(figure, 4)
+    legend(figure, 3)
     return figure
 
 
