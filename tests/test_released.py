@@ -91,7 +91,7 @@ def test_figures_keep_their_names():
 @pytest.mark.parametrize("device, rule", [("cpu", "training"), ("cuda", "training_gpu")])
 def test_its_rule_names_take_resources(old, device, rule):
     rules = ["theory", rule, "baseline", "threshold", "boundary", "limit", "picture"]
-    rules += ["table", "figures", "report"]
+    rules += ["stability", "table", "figures", "report"]
     settings = ["study=new", "alpha=3", "omega=0.2", "sigma=1", "pictures=true", f"device={device}"]
     options = [f"{name}:mem_mb={4000 + k}" for k, name in enumerate(rules)]
     command = [*SNAKEMAKE, "-n", "--config", *settings, "--set-resources", *options]

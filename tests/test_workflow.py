@@ -23,6 +23,7 @@ from attnphase.files import PACKAGE
 from attnphase.report.page import page
 from attnphase.study.grids import grid
 from attnphase.study.outputs import figures
+from attnphase.tables.scaling import escape_times
 from helpers import MINIATURE, ONE, ROOT, TINY, TRAINING, uniform_plus_identity
 
 shared = pytest.mark.xdist_group("miniature")
@@ -138,6 +139,7 @@ def test_figures_for_one_point_mark_what_failed(miniature, tmp_path):
             if axis in table:
                 table = pd.concat([table, table.assign(**{axis: value})], ignore_index=True)
         found[name] = table
+    found["escape_times"] = escape_times(found["trajectories"])
     found["theory"].loc[0, "status"] = "not_converged"
     found["training"].loc[1, "status"] = "not_converged"
     found["training"].loc[0, ["status", "train_loss", "test_error", "m"]] = (
