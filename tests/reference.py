@@ -37,6 +37,8 @@ def cases():
     for name in OPTIMIZERS:
         found[f"training, {name}"] = "training", BASE | {"optimizer": name}
     del found["training, optimizer"]
+    # Rounding decides when lazy tokens open a direction, so long runs differ between machines.
+    found["training, sampling"] = "training", BASE | {"sampling": "lazy", "time": 2}
     return found
 
 
