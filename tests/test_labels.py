@@ -44,6 +44,7 @@ def test_a_saddle_of_the_theory_is_not_stable():
 def test_where_the_semantic_branch_turns_stable():
     found = semantic_stable(Landscape(Task()))
     assert found.status == "found" and 0.80 < found.value < 0.85
+    assert 0.555 < semantic_stable(Landscape(Task(omega=0.05))).value < 0.57  # near its onset
     born_stable = semantic_stable(Landscape(Task(sigma=0.7)))
     assert born_stable.value == pytest.approx(0.650, abs=0.005)  # its onset
 

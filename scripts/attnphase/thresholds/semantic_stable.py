@@ -26,7 +26,13 @@ def semantic_stable(land: Landscape) -> Threshold:
         exists = found or positive(onset(alpha, count, False))
         return exists and positive(shrinking(alpha, count, False))
 
-    quantities = {"growth": shrinking, "onset": onset}
+    def stable_onset(alpha: float, count: int, errors: bool) -> Reading | None:
+        """The branch is born with the stability of `neither`."""
+        if positive(read_growth(land.point("neither", alpha, count), "m", False)):
+            return None
+        return onset(alpha, count, errors)
+
+    quantities = {"growth": shrinking, "onset": stable_onset}
     found = locate(stable, quantities, land.rungs, land.count, land.most, TARGET)
     if found.status == "beyond_range" and not stable(ALPHA_INFINITE, land.count):
         return Threshold("never")
