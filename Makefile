@@ -46,4 +46,4 @@ docs: $(RUNS)
 	$(BIN)/python -m attnphase.config.reference
 
 revisions: $(RUNS)
-	$(BIN)/python tests/reference.py $(NEW)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python tests/reference.py $(NEW)

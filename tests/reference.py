@@ -56,19 +56,23 @@ def kept(result):
     """Without what is itself rounding or the path of a search, and with a sample of long lists."""
     if isinstance(result, dict):
         names = [name for name in result if name not in ROUNDING and not name.endswith("_err")]
+        # A threshold's error stays: rounding changes the path of its search, and moves it that far.
+        names += [name.replace("_status", "_err") for name in names if name.endswith("_status")]
         return {name: kept(result[name]) for name in names}
     if isinstance(result, list):
         return [kept(item) for item in result[:: 1 + len(result) // 4]]
     return float(f"{result:.7g}") if isinstance(result, float) else result
 
 
-def same(a, b):
+def same(a, b, error=0):
     if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
+        errors = {k.removesuffix("_err"): e or 0 for k, e in (a | b).items() if k.endswith("_err")}
+        keys, others = ({key for key in x if not key.endswith("_err")} for x in (a, b))
+        return keys == others and all(same(a[key], b[key], errors.get(key, 0)) for key in keys)
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, float) and isinstance(b, float):
-        return math.isclose(a, b, rel_tol=TOLERANCE, abs_tol=1e-7)
+        return math.isclose(a, b, rel_tol=TOLERANCE, abs_tol=max(error, 1e-7))
     return a == b
 
 
