@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -18,6 +19,7 @@ from attnphase.cells import paths
 from attnphase.config.schema import validate
 from attnphase.config.sources import read_file
 from attnphase.figures.draw import draw_all
+from attnphase.figures.style import COLOURS
 from attnphase.figures.transition import transition
 from attnphase.files import PACKAGE
 from attnphase.report.page import page
@@ -162,12 +164,18 @@ def test_figures_for_one_point_mark_what_failed(miniature, tmp_path):
         for k, t in found.items()
     }
     labels = {text.get_text() for text in transition(one).legends[0].get_texts()}
-    assert {
-        "theory did not converge",
-        "a run did not converge",
-        "no numbers",
-        "theory, a saddle",
-    } <= labels
+    assert {"theory did not converge", "a run did not converge", "no numbers"} <= labels
+
+
+@shared
+def test_a_saddle_is_dotted_and_a_minimum_is_not(miniature):
+    errors = transition(tables(miniature)).axes[2]
+    dotted = {
+        line.get_color()
+        for line in errors.lines
+        if line.get_ls() == ":" and np.isfinite(line.get_ydata()).any()
+    }
+    assert COLOURS["neither"] in dotted and COLOURS["positional"] not in dotted
 
 
 def test_a_table_runs_only_its_own_jobs_and_config_matches_a_file(project):
