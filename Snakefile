@@ -31,6 +31,11 @@ include: "rules/cells.smk"
 include: "rules/gather.smk"
 
 
+if STUDY.unfetched:
+
+    include: "rules/vocabulary.smk"
+
+
 onstart:
     STUDY.save_config()
     console.start(STUDY, logger, workflow.output_settings)

@@ -8,6 +8,7 @@ THRESHOLD = STUDY.rule("threshold")
 BOUNDARY = STUDY.rule("boundary")
 STABILITY = STUDY.rule("stability")
 LIMIT = STUDY.rule("limit")
+CURVE = STUDY.rule("curve")
 PICTURE = STUDY.rule("picture")
 SEARCH = 10  # the long searches go first, so that no core waits for one at the end
 
@@ -19,7 +20,7 @@ rule theory:
     log:
         THEORY.log,
     conda:
-        "../envs/cpu.yaml"
+        THEORY.environment
     threads: 1
     resources:
         mem_mb=THEORY.mem_mb,
@@ -40,7 +41,7 @@ if STUDY.config["device"] == "cpu":
         log:
             TRAINING.log,
         conda:
-            "../envs/cpu.yaml"
+            TRAINING.environment
         threads: STUDY.config["threads"]
         resources:
             mem_mb=TRAINING.mem_mb,
@@ -82,7 +83,7 @@ rule baseline:
     log:
         BASELINE.log,
     conda:
-        "../envs/cpu.yaml"
+        BASELINE.environment
     threads: 1
     resources:
         mem_mb=BASELINE.mem_mb,
@@ -102,7 +103,7 @@ rule threshold:
         THRESHOLD.log,
     priority: SEARCH
     conda:
-        "../envs/cpu.yaml"
+        THRESHOLD.environment
     threads: 1
     resources:
         mem_mb=THRESHOLD.mem_mb,
@@ -122,7 +123,7 @@ rule boundary:
         BOUNDARY.log,
     priority: SEARCH
     conda:
-        "../envs/cpu.yaml"
+        BOUNDARY.environment
     threads: 1
     resources:
         mem_mb=BOUNDARY.mem_mb,
@@ -142,7 +143,7 @@ rule stability:
         STABILITY.log,
     priority: SEARCH
     conda:
-        "../envs/cpu.yaml"
+        STABILITY.environment
     threads: 1
     resources:
         mem_mb=STABILITY.mem_mb,
@@ -162,7 +163,7 @@ rule limit:
         LIMIT.log,
     priority: SEARCH
     conda:
-        "../envs/cpu.yaml"
+        LIMIT.environment
     threads: 1
     resources:
         mem_mb=LIMIT.mem_mb,
@@ -174,6 +175,26 @@ rule limit:
         "{params.launch:q} cells limit cpu {params.cells:q} > {log:q} 2>&1"
 
 
+rule curve:
+    """Trace all branches along α, for the figures' lines."""
+    output:
+        update(CURVE.outputs),
+    log:
+        CURVE.log,
+    priority: SEARCH
+    conda:
+        CURVE.environment
+    threads: 1
+    resources:
+        mem_mb=CURVE.mem_mb,
+        runtime=CURVE.runtime,
+    params:
+        launch=STUDY.launch,
+        cells=CURVE.cells,
+    shell:
+        "{params.launch:q} cells curve cpu {params.cells:q} > {log:q} 2>&1"
+
+
 rule picture:
     """Train both minima, with the risk between them and their attention."""
     output:
@@ -182,7 +203,7 @@ rule picture:
         PICTURE.log,
     priority: SEARCH
     conda:
-        "../envs/cpu.yaml"
+        PICTURE.environment
     threads: 1
     resources:
         mem_mb=PICTURE.mem_mb,

@@ -28,7 +28,7 @@ rule table:
 rule figures:
     """All figures. The earlier captions say which files the workflow drew, and may remove."""
     input:
-        plan=STUDY.plan("figures/captions.json"),
+        plan=STUDY.figures_plan,
         tables=STUDY.tables(),
     output:
         captions=update(f"{OUT}/figures/captions.json"),
@@ -51,7 +51,7 @@ rule figures:
 rule report:
     """One page that opens offline, the closing summary, and the resolved config."""
     input:
-        plan=STUDY.plan("report.html"),
+        plan=STUDY.report_plan,
         tables=STUDY.tables(),
         captions=f"{OUT}/figures/captions.json",
         figures=STUDY.figures(),

@@ -15,16 +15,17 @@ from pathlib import Path
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.kinds import KINDS
 from attnphase.catalog.optimizers import OPTIMIZERS
-from attnphase.cells import paths, revisions, store
+from attnphase.cells import contents, paths, revisions, store
 from attnphase.config.schema import validate
 from attnphase.jobs import cells as job
 from attnphase.study.grids import grid
+from attnphase.study.limits import with_tables
 
 STORED = Path(__file__).parent / "data" / "reference.json"
 BASE = {"alpha": 2, "omega": 0.3, "dim": 50, "seeds": 1}
 TOLERANCE = 1e-3  # BLAS and compilers differ between machines, and adaptive steps amplify that
-BUILT_ON = {"theory": ("threshold", "boundary", "limit"), "training": ("picture",)}
-ROUNDING = ("gradient", "residual", "quadrature_error", "scan", "trajectory")
+BUILT_ON = {"theory": ("threshold", "boundary", "limit", "curve"), "training": ("picture",)}
+ROUNDING = ("gradient", "residual", "quadrature_error", "trajectory")
 
 
 def cases():
@@ -37,6 +38,8 @@ def cases():
     for name in OPTIMIZERS:
         found[f"training, {name}"] = "training", BASE | {"optimizer": name}
     del found["training, optimizer"]
+    # Near an onset the noise of the nodes decides where a curve's points fall.
+    found["curve"] = "curve", BASE | {"alpha": [2, 4]}
     # Rounding decides when lazy tokens open a direction, so long runs differ between machines.
     found["training, sampling"] = "training", BASE | {"sampling": "lazy", "time": 2}
     return found
@@ -46,8 +49,9 @@ def compute(kind, settings):
     """The results of the cells, in the order of their grid."""
     results = []
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
-        for path, cell in paths.expand(kind, grid(validate(settings), kind)):
-            job.main(kind, "cpu", f"{folder}/{path}")
+        config = with_tables(validate(settings))
+        for path, cell in paths.expand(kind, grid(config, kind)):
+            job.main(kind, "cpu", f"{folder}/{path}", *contents.arguments(config))
             results.append(kept(store.read(Path(folder, path), kind, cell)))
     return results
 
@@ -56,6 +60,10 @@ def kept(result):
     """Without what is itself rounding or the path of a search, and with a sample of long lists."""
     if isinstance(result, dict):
         names = [name for name in result if name not in ROUNDING and not name.endswith("_err")]
+        if "alpha_c" in result:
+            names.remove("scan")
+        if (result.get("replicon") or 0) > 1:  # then one node beside a fold sets it
+            names.remove("replicon")
         # A threshold's error stays: rounding changes the path of its search, and moves it that far.
         names += [name.replace("_status", "_err") for name in names if name.endswith("_status")]
         return {name: kept(result[name]) for name in names}

@@ -13,6 +13,7 @@ ORDER = [
     "errors",
     *MATHEMATICS,
     "files",
+    "inputs",
     "catalog",
     "cells",
     "config",

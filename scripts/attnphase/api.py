@@ -11,9 +11,10 @@ from attnphase.catalog.tables import TABLES
 from attnphase.config.schema import AXIS_KEYS, Config, canonical, canonical_key, validate
 from attnphase.errors import InputError
 from attnphase.files import WORKFLOW
+from attnphase.inputs import vocabularies
 from attnphase.jobs.settings import task_of
 from attnphase.model.arrays import Array
-from attnphase.study import grids, limits
+from attnphase.study import combinations, grids, limits
 from attnphase.study.saved import Saved
 from attnphase.theory.stable import is_stable
 from attnphase.training.backend import Backend
@@ -41,7 +42,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Student(Result):
-    """A trained student, with its weights Q of shape (d, r)."""
+    """A trained student, with its weights Q of shape (d, R)."""
 
     mechanism: str | None
     Q: Array
@@ -64,7 +65,7 @@ def solve(alpha: float, omega: float, branch: str, **settings: Any) -> Result:
         branch = AXES["branch"].parser.parse(branch)
     except ValueError as error:
         raise InputError(f"branch = {branch!r}: {error}") from None
-    row = solver.describe(solver.solve(cell["alpha"], task_of(cell), branch))
+    row = solver.row_at(cell["alpha"], task_of(cell), branch)
     return Result(**_fields({**row, "stable": is_stable(row)}))
 
 
@@ -142,6 +143,13 @@ def _point(kind: str, settings: Mapping[str, Any], **given: Any) -> tuple[Config
             raise InputError(
                 f"{key.name} has {len(values)} values; give one, or run a study to sweep it."
             )
+    if config["members"]:
+        raise InputError("members lists several models; give one model's settings, or run a study.")
+    limits.check_torch(config.replaced(device="cpu"))
+    combinations.check(config)
+    (text,) = config["vocabulary"]
+    if table := vocabularies.load(text):
+        config = limits.with_width(config, {text: table.rows.shape[1]})
     return config, {axis: values[0] for axis, values in grids.values(config, kind).items()}
 
 

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 from attnphase import __version__
-from attnphase.cells.paths import expand
 from attnphase.errors import InputError
 from attnphase.files import WORKFLOW
 from attnphase.study import grids, outputs
@@ -36,7 +35,7 @@ def init(folder: Path) -> None:
     sources = [
         WORKFLOW / "config.yaml",
         *WORKFLOW.glob("profiles/*/*"),
-        *WORKFLOW.glob("studies/*"),
+        *WORKFLOW.glob("studies/*.*"),
     ]
     files = {Path("Snakefile"): SNAKEFILE.encode()}
     files |= {path.relative_to(WORKFLOW): path.read_bytes() for path in sorted(sources)}
@@ -55,7 +54,7 @@ def status(folder: Path) -> None:
     """Count the finished cells of a running or interrupted study."""
     study = Saved.open(folder)
     for kind in grids.kinds(study.config, study.code):
-        paths = [path for path, _ in expand(kind, grids.grid(study.config, kind, study.code))]
+        paths = grids.cells(study.config, kind, study.code)
         done = sum((folder.parent / "cells" / path).exists() for path in paths)
         print(f"{kind:<10} {done:>9,} of {len(paths):,} cells ({100 * done // len(paths)}%)")
     if changed := study.changed_code():
@@ -72,7 +71,7 @@ def partial(folder: Path) -> None:
     from attnphase.tables.build import build
 
     study = Saved.open(folder)
-    for name in outputs.tables(study.config):
+    for name in outputs.tables(study.config, study.code):
         plan = table_plan(study.config, name, study.code)
         build(name, plan, folder.parent / "cells", folder / "partial", partial=True)
     status(folder)

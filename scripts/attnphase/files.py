@@ -4,11 +4,22 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from attnphase.errors import InputError
 
 PACKAGE = Path(__file__).resolve().parent
 IN_CHECKOUT = not (PACKAGE / "workflow").is_dir()
 # The Snakefile, its rules, config.yaml, envs, profiles and studies.
 WORKFLOW = PACKAGE.parents[1] if IN_CHECKOUT else PACKAGE / "workflow"
+
+
+def located(file: str, what: str) -> Path:
+    """A file that a config names: from the working directory, or else one that attnphase ships."""
+    for folder in (Path.cwd(), WORKFLOW):
+        if (path := folder / os.path.expanduser(file)).is_file():  # noqa: PTH111
+            return path
+    raise InputError(f"{what} needs the file {file}, and {Path(file).absolute()} does not exist.")
 
 
 @contextmanager
@@ -21,6 +32,15 @@ def atomic(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def read_table(path: Path) -> Any:
+    """A DataFrame, with every digit that was written."""
+    import pandas as pd  # a second of start-up, which cells never pay
+
+    if path.suffix == ".json":
+        return pd.read_json(path, precise_float=True, dtype=False)
+    return pd.read_csv(path, float_precision="round_trip", low_memory=False)
 
 
 def write_text(path: Path, text: str) -> None:

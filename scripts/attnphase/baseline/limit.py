@@ -8,8 +8,7 @@ from attnphase.model.task import Task
 
 @lru_cache(maxsize=64)
 def limit_error(task: Task) -> float:
-    """(σ²/L) E‖T(u) − E T(u)‖², the test error of W = E T(u). It depends on neither α nor A."""
-    eta, weights = smooth_rule(task.L * task.teacher_rank, task.sigma)
-    T = task.T(task.sigma * eta.reshape(task.L, task.teacher_rank, -1))
-    spread = T - (T @ weights)[..., None]
-    return float(task.sigma**2 / task.L * (spread**2).sum((0, 1)) @ weights)
+    """(σ²/L) E tr Δ C Δᵀ with Δ = T(u) − E T(u): the test error of W = E T(u), at any A."""
+    eta, weights = smooth_rule(task.L * task.teacher_rank, task.sigma * task.teacher_scale)
+    T = task.T(task.sigma * task.correlate(eta.reshape(task.L, task.teacher_rank, -1)))
+    return float(task.sigma**2 / task.L * task.squared(T - (T @ weights)[..., None]) @ weights)

@@ -1,10 +1,23 @@
 """The axes. Their order is that of the names and titles of figures."""
 
-from attnphase.catalog.axis import Axis, BranchAxis, MatrixAxis, MethodAxis, Part
+from attnphase.catalog.axis import Axis, BranchAxis, FileAxis, MatrixAxis, MethodAxis, Part
 from attnphase.catalog.keys import Section
 from attnphase.catalog.optimizers import OPTIMIZERS
-from attnphase.catalog.values import MATRICES, SEEDS, name, several, whole, within
+from attnphase.catalog.values import (
+    FUNCTIONS,
+    MATRICES,
+    SEEDS,
+    SWITCH,
+    VOCABULARIES,
+    name,
+    several,
+    whole,
+    within,
+)
+from attnphase.inputs import functions, vocabularies
 from attnphase.model.data import SAMPLINGS
+from attnphase.model.heads import MAX_HEADS
+from attnphase.model.source import LAWS
 from attnphase.model.task import Task
 from attnphase.theory.branches import OVERLAPS
 from attnphase.training.starts import INITS
@@ -85,7 +98,7 @@ _DECLARED = [
         several(whole(1, MAX_RANK)),
         default=Task.student_rank,
         example=2,
-        help="the columns of Q; above 1 the theory adds the mixed branch",
+        help="the columns of Q in each head; above 1 the theory adds the mixed branch",
         symbol="r",
         tex="$r$",
     ),
@@ -110,12 +123,96 @@ _DECLARED = [
         tex=r"$\gamma$",
     ),
     Axis(
+        "teacher_sharpness",
+        Part.TEACHER,
+        several(within(1e-4, 1e4)),
+        default=Task.teacher_sharpness,
+        example=2,
+        help="the factor on the teacher's scores",
+        symbol="β*",
+        tex=r"$\beta^*$",
+    ),
+    Axis(
+        "causal",
+        Part.TEACHER,
+        several(SWITCH),
+        default=Task.causal,
+        example=True,
+        help="whether a token sees only itself and earlier ones, in teacher and student",
+    ),
+    Axis(
+        "tied",
+        Part.STUDENT,
+        several(SWITCH),
+        default=Task.tied,
+        example=False,
+        help="false gives each head its own query and key columns",
+    ),
+    Axis(
+        "heads",
+        Part.STUDENT,
+        several(whole(1, MAX_HEADS)),
+        default=Task.heads,
+        example=2,
+        help="the student's heads, whose attention matrices are averaged",
+    ),
+    Axis(
+        "condition",
+        Part.TEACHER,
+        several(within(1, 1e4)),
+        default=Task.condition,
+        example=10,
+        help="the largest over the smallest eigenvalue of a token's covariance",
+    ),
+    Axis(
+        "token_correlation",
+        Part.TEACHER,
+        several(within(-0.99, 0.99)),
+        default=Task.token_correlation,
+        example=0.3,
+        help="the correlation of neighbouring tokens, entry by entry",
+        symbol="c",
+        tex="$c$",
+    ),
+    Axis(
+        "token_law",
+        Part.SAMPLE,
+        several(name(*LAWS)),
+        default="gaussian",
+        example="rademacher",
+        help="the law of a token's entries in training; the theory is the Gaussian one",
+    ),
+    FileAxis(
+        "vocabulary",
+        Part.TEACHER,
+        VOCABULARIES,
+        default=vocabularies.BUILT_IN,
+        example="tests/data/vocabulary.npy",
+        help="draw tokens from the rows of an embedding table, whose width replaces dim",
+    ),
+    FileAxis(
+        "attention",
+        Part.STUDENT,
+        FUNCTIONS,
+        default=functions.BUILT_IN,
+        example="studies/attention.py:sigmoid",
+        help="the student's map from scores to matrices; a file named here is run",
+    ),
+    FileAxis(
+        "teacher_attention",
+        Part.TEACHER,
+        FUNCTIONS,
+        default=functions.BUILT_IN,
+        example="studies/attention.py:linear",
+        help="the same for the teacher",
+    ),
+    Axis(
         "seed",
         Part.SAMPLE,
         SEEDS,
         default=4,
         example=[7],
-        help="a count n, meaning 0 to n − 1, or a list; error bars need two or more",
+        help="a count n, meaning 0 to n − 1, or a list; 0 is theory alone, and error bars need 2",
         key="seeds",
         section=Section.TRAINING,
     ),
@@ -169,6 +266,7 @@ _DECLARED = [
     ),
 ]
 AXES = {axis.name: axis for axis in _DECLARED}
+FILE_AXES = [axis for axis in _DECLARED if isinstance(axis, FileAxis)]
 
 
 def affecting(*parts: Part, but: tuple[str, ...] = ()) -> tuple[str, ...]:

@@ -10,7 +10,6 @@ from typing import Any
 from attnphase.catalog import values as v
 from attnphase.catalog.keys import Key, Section
 from attnphase.catalog.optimizers import OPTIMIZERS, Method, keys_of, methods
-from attnphase.model.task import Task
 from attnphase.theory.branches import default_branches
 
 
@@ -125,6 +124,18 @@ class MatrixAxis(Axis):
         return f"{self.symbol} = {shown}" if len(shown) < 40 else f"L = {len(self.read(text))}"
 
 
+class FileAxis(Axis):
+    """A user's file. Tables and figures show it as it was typed, and paths by its content."""
+
+    def spell(self, value: str) -> str:
+        return value
+
+    def label(self, text: str, others: Sequence[str]) -> str:
+        tails = [re.sub(r"[^\w.-]", "_", re.split("[:/]", x)[-1], flags=re.A)[:40] for x in others]
+        k = others.index(text)
+        return tails[k] if tails.count(tails[k]) == 1 else f"{tails[k]}-{k + 1}"
+
+
 class MethodAxis(Axis):
     """The optimizers with their settings. A setting sweeps its own optimizer alone."""
 
@@ -166,7 +177,7 @@ class BranchAxis(Axis):
         return []
 
     def chosen(self, config: Mapping[str, Any]) -> tuple[str, ...]:
-        return default_branches(Task(student_rank=max(config["student_rank"])))
+        return default_branches(max(config["student_rank"]), max(config["heads"]))
 
     def usual(self) -> None:
         return None

@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from attnphase.inputs import functions, vocabularies
+
 Values = Mapping[str, Sequence[Any]]  # axis → its values
 Seconds = Callable[[Values, bool], float]  # of a mean cell; and whether cells share their tokens
 
@@ -20,7 +22,8 @@ FEWEST_DIRECTIONS = 70  # what an easy run opens in lazy tokens
 LANCZOS = 200  # the most steps of `curvature`, each as dear as a gradient
 CALL = 2e-5  # seconds of one gradient, however small
 PICTURE_PLANE = 700  # gradients that the plane of a picture is worth
-PYTHON_MB, NUMBA_MB, TORCH_MB = 800, 1500, 4000
+AUTOGRAD = 10  # how much slower the theory is with a user's attention
+PYTHON_MB, NUMBA_MB, TORCH_MB, TABLE_MB = 800, 1500, 4000, 3000
 
 
 def token_bytes(alpha: float, d: int, L: int) -> int:
@@ -33,7 +36,7 @@ def cell_bytes(values: Values, directions: float = FEWEST_DIRECTIONS) -> float:
     Lazy tokens hold two vectors for each direction, and open more of them as they go.
     """
     alpha, d, L = max(values["alpha"]), max(values["dim"]), max(map(len, values["mixing"]))
-    n, r = round(alpha * d), max(values.get("student_rank", [1]))
+    n, r = round(alpha * d), max(_columns(values))
     tokens = {"dense": 1.2 * token_bytes(alpha, d, L), "lazy": 4 * (n * L + d) * directions * r}
     return max(tokens[sampling] for sampling in values["sampling"]) + 100 * n * L * L * r
 
@@ -43,18 +46,25 @@ def sample_mb(values: Values) -> int:
     directions = max((_directions(method) for method in values.get("method", [])), default=0)
     if max(map(len, values["mixing"])) > 2:
         directions *= 3  # a positional cell tries three starts
-    return math.ceil(PYTHON_MB + cell_bytes(values, directions) / 1e6)
+    return math.ceil(PYTHON_MB + _files_mb(values) + cell_bytes(values, directions) / 1e6)
 
 
 def theory_mb(values: Values) -> int:
-    return NUMBA_MB
+    return NUMBA_MB + _files_mb(values)
+
+
+def _files_mb(values: Values) -> int:
+    named = [*values.get("attention", []), *values["teacher_attention"]]
+    torch = TORCH_MB if set(named) != {functions.BUILT_IN} else 0
+    return torch + (TABLE_MB if set(values["vocabulary"]) != {vocabularies.BUILT_IN} else 0)
 
 
 def solving(seconds: float) -> Seconds:
-    """`seconds` for two tokens at rank one, which have a kernel of their own."""
+    """`seconds` for two tokens and one column."""
 
     def cost(values: Values, shared: bool) -> float:
-        return seconds * _mean(1 if size == 2 else size**2 for size in _sizes(values))
+        own = _mean(1 if text == functions.BUILT_IN else AUTOGRAD for text in values["attention"])
+        return seconds * own * _mean((size - 1) ** 2 for size in _sizes(values))
 
     return cost
 
@@ -87,7 +97,7 @@ def _gradient(values: Values, shared: bool, directions: float) -> float:
     if max(map(len, values["mixing"])) > 2:
         dense *= LONG_SENTENCES
     lazy = LAZY_PRODUCT * _width(values) * (FEWEST_DIRECTIONS + directions)
-    seconds = {"dense": dense, "lazy": lazy * _mean(r * r for r in values["student_rank"])}
+    seconds = {"dense": dense, "lazy": lazy * _mean(r * r for r in _columns(values))}
     return CALL + _mean(seconds[sampling] for sampling in values["sampling"])
 
 
@@ -108,5 +118,12 @@ def _entries(values: Values) -> float:
 
 
 def _sizes(values: Values) -> list[int]:
-    """L r."""
-    return [len(A) * r for A in values["mixing"] for r in values["student_rank"]]
+    """L R."""
+    return [len(A) * R for A in values["mixing"] for R in _columns(values)]
+
+
+def _columns(values: Values) -> list[int]:
+    """R. The baseline has no student."""
+    sides = [1 if tied else 2 for tied in values.get("tied", [True])]
+    ranks, heads = values.get("student_rank", [1]), values.get("heads", [1])
+    return [r * h * s for r in ranks for h in heads for s in sides]

@@ -1,5 +1,6 @@
 """The kinds of cell."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -27,6 +28,18 @@ class Kind:
     batches: bool = False  # whether `batch` applies: a long search outlasts its start-up by far
     on_device: bool = False
     narrow: Mapping[str, Callable[[Sequence[Any]], Sequence[Any]]] = field(default_factory=dict)
+    together: tuple[str, ...] = ()  # axes whose cells always share a job
+
+
+def shown(alphas: Sequence[float]) -> tuple[float, float]:
+    """The stretch of α over which figures draw the theory."""
+    return (alphas[0] / 4, 2 * alphas[0]) if len(alphas) == 1 else (min(alphas), max(alphas))
+
+
+def octaves(alphas: Sequence[float]) -> list[float]:
+    """The powers of two that begin the octaves of that stretch."""
+    low, high = map(math.log2, shown(alphas))
+    return [2.0**k for k in range(math.floor(low), math.ceil(high))]
 
 
 TASK = affecting(Part.TEACHER, Part.STUDENT)
@@ -98,6 +111,16 @@ _DECLARED = [
         costs.theory_mb,
         NUMBA_START,
         switch="boundaries",
+    ),
+    Kind(
+        "curve",
+        "attnphase.jobs.curve:compute",
+        (*TASK, "alpha"),
+        costs.solving(1),
+        costs.theory_mb,
+        NUMBA_START,
+        narrow={"alpha": octaves},
+        together=("alpha",),
     ),
     Kind(
         "picture",

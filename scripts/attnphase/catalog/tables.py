@@ -15,9 +15,20 @@ def random_starts(config: Mapping[str, Any]) -> bool:
     return "random" in config["init"]
 
 
+def heads(config: Mapping[str, Any]) -> bool:
+    return max(config["heads"]) > 1
+
+
+def ridges(config: Mapping[str, Any]) -> bool:
+    return len(config["ridge"]) > 1
+
+
 def gaps(config: Mapping[str, Any]) -> bool:
-    """Only at large d do the gaps to the theory stand out from those of finite size."""
-    return "lazy" in config["sampling"] or "gap_map" in config["figures"]
+    """Only at large d do the gaps to the theory stand out from those of finite size.
+
+    A new member is checked against its theory at any d.
+    """
+    return "lazy" in config["sampling"] or "gap_map" in config["figures"] or bool(config["members"])
 
 
 def threshold_scaling(config: Mapping[str, Any]) -> bool:
@@ -65,6 +76,25 @@ _DECLARED = [
     ),
     Table("thresholds.tex", "attnphase.tables.text:latex", tables=("thresholds.csv",)),
     Table("theory_scan.csv", "attnphase.tables.theory:scan", cells=("threshold",)),
+    Table("theory_curves.csv", "attnphase.tables.theory:curves", cells=("curve",)),
+    Table(
+        "best_ridge.csv",
+        "attnphase.tables.ridge:best_ridge",
+        tables=("theory.csv",),
+        wanted=ridges,
+    ),
+    Table(
+        "best_ridge_thresholds.csv",
+        "attnphase.tables.ridge:tuned_thresholds",
+        tables=("best_ridge.csv", "thresholds.csv"),
+        wanted=ridges,
+    ),
+    Table(
+        "heads.csv",
+        "attnphase.tables.heads:arrangements",
+        tables=("training.csv",),
+        wanted=heads,
+    ),
     Table(
         "random_starts.csv",
         "attnphase.tables.random_starts:outcomes",

@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from attnphase.inputs import functions, vocabularies
+
 MAX_CELLS = 1_000_000
 MAX_TOKENS = 6
 _CALL = re.compile(r"(?:np\.|numpy\.|torch\.)?([a-z_]+)\s*\((.*)\)")
 _RANGE_HELP = "linspace(first, last, count) or geomspace(first, last, count)"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+_NOTHING = ("none", "null", "~", "")
 
 Matrix = tuple[tuple[float, ...], ...]
 
@@ -93,7 +96,7 @@ def suggestion(text: str, choices: Iterable[str]) -> str:
 
 def optional(one: Parser) -> Parser:
     def parse(value: Any) -> Any:
-        return None if str(value).lower() in ("none", "null", "~", "") else one.parse(value)
+        return None if str(value).lower() in _NOTHING else one.parse(value)
 
     return Parser(parse, f"{one.accepts}, or null", one.type)
 
@@ -115,6 +118,35 @@ def several(one: Parser, rounded: bool = False, empty: bool = False) -> Parser:
     return Parser(parse, one.accepts, one.type)
 
 
+def texts(one: Callable[[str], str], accepts: str) -> Parser:
+    """One text or a list. A path may hold spaces and commas, so none is split."""
+
+    def parse(value: Any) -> tuple[str, ...]:
+        items = value if isinstance(value, list | tuple) else [value]
+        if not items:
+            raise ValueError("give at least one value, or leave the key out")
+        return tuple(sorted({one(str(item).strip()) for item in items}))
+
+    return Parser(parse, accepts)
+
+
+def _function(text: str) -> str:
+    if text.lower() == functions.BUILT_IN:
+        return functions.BUILT_IN
+    file, _, function = text.rpartition(":")
+    if not (file.endswith(".py") and function.isidentifier()):
+        raise ValueError("write softmax, or file.py:function, such as studies/attention.py:linear")
+    return text
+
+
+def _vocabulary(text: str) -> str:
+    if text.lower() in _NOTHING:
+        return vocabularies.BUILT_IN
+    if vocabularies.is_model(text) and not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", text, re.A):
+        raise ValueError("give a .npy file, or a Hugging Face model such as distilbert/distilgpt2")
+    return text
+
+
 def _switch(value: Any) -> bool:
     words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
     if (text := str(value).strip().lower()) not in words:
@@ -123,9 +155,11 @@ def _switch(value: Any) -> bool:
 
 
 def _seeds(value: Any) -> tuple[int, ...]:
+    if value == []:  # as a saved config has it
+        return ()
     if isinstance(value, list | tuple) or "(" in str(value) or len(_items(value, int)) > 1:
         return tuple(several(whole(0, 2**32 - 1)).parse(value))
-    return tuple(range(whole(1, MAX_CELLS).parse(value)))
+    return tuple(range(whole(0, MAX_CELLS).parse(value)))
 
 
 def _matrices(value: Any) -> tuple[Matrix, ...]:
@@ -148,6 +182,8 @@ def _folder(value: Any) -> str:
 SWITCH = Parser(_switch, "true, false", bool)
 SEEDS = Parser(_seeds, f"a count up to {MAX_CELLS:,}, or a list of whole numbers below 2³²", int)
 MATRICES = Parser(_matrices, f"square, of size 2 to {MAX_TOKENS}, with rows that sum to 1", tuple)
+FUNCTIONS = texts(_function, "softmax, or file.py:function")
+VOCABULARIES = texts(_vocabulary, "none, a .npy file, or a Hugging Face model")
 FOLDER = Parser(_folder, "up to 100 letters, digits and . _ -")
 
 

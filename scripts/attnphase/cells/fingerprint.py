@@ -6,6 +6,7 @@ Python do not enter.
 
 import ast
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
@@ -35,15 +36,26 @@ def fingerprints(modules: tuple[str, ...]) -> dict[str, str]:
 
 def fingerprint(module: str) -> str:
     """The hash for a module's full name, such as `attnphase.jobs.theory`."""
-    digests, seen, waiting = {}, set(), [module]
+    return _closure([module], _source)
+
+
+def file_fingerprint(path: Path) -> str:
+    """The hash for a user's file, with the modules beside it that it imports."""
+    return _closure(
+        ["__main__"], lambda name: path if name == "__main__" else _in(path.parent, name)
+    )
+
+
+def _closure(waiting: list[str], source: Callable[[str], Path | None]) -> str:
+    digests, seen = {}, set()
     while waiting:
         name = waiting.pop()
         if name in seen:
             continue
         seen.add(name)
         waiting.append(name.rpartition(".")[0])  # an import runs the packages above it
-        if path := _source(name):
-            digests[name], imports = _scan(name, path)
+        if path := source(name):
+            digests[name], imports = _scan(name, path, path.read_bytes())
             waiting += imports
     return sha256(repr(sorted(digests.items())).encode()).hexdigest()[:12]
 
@@ -54,16 +66,20 @@ def _source(module: str) -> Path | None:
 
     The package's own __init__ holds the version and the API, and no mathematics.
     """
+    ours = IN_CHECKOUT or module.partition(".")[0] == PACKAGE.name
+    return _in(PACKAGE.parent, module) if ours and module != PACKAGE.name else None
+
+
+def _in(folder: Path, module: str) -> Path | None:
     parts = module.split(".")
-    ours = IN_CHECKOUT or parts[0] == PACKAGE.name
-    if not (ours and all(part.isidentifier() for part in parts)) or module == PACKAGE.name:
+    if not all(part.isidentifier() for part in parts):
         return None
-    base = PACKAGE.parent.joinpath(*parts)
+    base = folder.joinpath(*parts)
     return next((p for p in (base / "__init__.py", base.with_suffix(".py")) if p.is_file()), None)
 
 
 @cache
-def _scan(module: str, path: Path) -> tuple[str, list[str]]:
+def _scan(module: str, path: Path, source: bytes) -> tuple[str, list[str]]:
     """A module's own digest, and every name in it that may be a module that it loads."""
     package = module if path.name == "__init__.py" else module.rpartition(".")[0]
     words: list[str] = []
@@ -86,7 +102,7 @@ def _scan(module: str, path: Path) -> tuple[str, list[str]]:
                     words.append(field)
                     visit(value)
 
-    visit(ast.parse(path.read_bytes()))
+    visit(ast.parse(source, path.name))
     return sha256(" ".join(words).encode()).hexdigest(), imports
 
 

@@ -70,11 +70,23 @@ def fill(kind: str, fields: Grid) -> Iterator[str]:
         yield pattern(kind).format_map(dict(zip(fields, filled, strict=True)))
 
 
-def expand(kind: str, grid: Grid) -> Iterator[tuple[str, dict[str, str]]]:
-    """The path and the spelt settings of each cell of a grid."""
-    fields = {axis: [field(kind, axis, text) for text in texts] for axis, texts in grid.items()}
-    for path, texts in zip(fill(kind, fields), product(*grid.values()), strict=True):
-        yield path, dict(zip(grid, texts, strict=True))
+def expand(
+    kind: str, grid: Grid, members: Sequence[Grid] = ()
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """The path and the spelt settings of each cell of a grid, or of the `members` in it."""
+    for part in parts(grid, members):
+        fields = {axis: [field(kind, axis, text) for text in texts] for axis, texts in part.items()}
+        for path, texts in zip(fill(kind, fields), product(*part.values()), strict=True):
+            yield path, dict(zip(part, texts, strict=True))
+
+
+def parts(grid: Grid, members: Sequence[Grid]) -> list[Grid]:
+    """Grids that hold each cell of the members once. Without members, that is the whole grid."""
+    if not members:
+        return [grid]
+    axes = [axis for axis in grid if axis in members[0]]
+    points = dict.fromkeys(x for member in members for x in product(*(member[a] for a in axes)))
+    return [{**grid, **{a: [text] for a, text in zip(axes, x, strict=True)}} for x in points]
 
 
 def parse(kind: str, path: str) -> tuple[str, dict[str, str]]:

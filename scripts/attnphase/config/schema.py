@@ -9,6 +9,7 @@ from attnphase.catalog.axes import AXES
 from attnphase.catalog.figures import FIGURES
 from attnphase.catalog.keys import Key, Section
 from attnphase.catalog.kinds import KINDS
+from attnphase.config import members
 from attnphase.errors import InputError
 from attnphase.model.mechanism import CUTOFF
 
@@ -28,6 +29,13 @@ ALIASES = {alias: key.name for key in AXIS_KEYS for alias in key.aliases}
 BATCH_AXES = _batch_axes()
 _OPTIONS = [
     Key("study", v.FOLDER, "default", "results go to results/STUDY/", Section.STUDY),
+    Key(
+        "members",
+        members.parser(lambda entries: canonical(entries)),
+        [],
+        "models to set side by side, such as [{}, {heads: 2}, {causal: true}]",
+        Section.STUDY,
+    ),
     Key("device", v.name("cpu", "cuda"), "cpu", "where training runs: cpu or cuda", Section.RUN),
     Key(
         "batch",
@@ -99,6 +107,13 @@ class Config(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._values)
 
+    def replaced(self, **values: Any) -> "Config":
+        return Config({**self, **values})
+
+    def each_member(self) -> list["Config"]:
+        """Studies that are every combination of their axes, and together make this one."""
+        return [self.replaced(**member, members=()) for member in self["members"]] or [self]
+
     def saved(self) -> dict[str, Any]:
         """As plain data, which `validate` reads back."""
         single = {k: x[0] for k, x in self.items() if KEYS[k].bare and len(x) == 1}
@@ -109,6 +124,8 @@ def plain(value: Any) -> Any:
     """Lists for tuples, ranges, arrays and tensors, at any depth."""
     if hasattr(value, "tolist"):
         return value.tolist()
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, range):
         return f"range({value.start}, {value.stop}, {value.step})"  # it may be too long to list
     return [plain(x) for x in value] if isinstance(value, list | tuple | set) else value
@@ -149,7 +166,7 @@ def validate(raw: Mapping[str, Any]) -> Config:
     if faults:
         lines = [f"  {name} = {_short(given[name])}: {mend}" for name, mend in faults.items()]
         raise InputError("\n".join(["the config is not valid:", *lines]))
-    return Config(values)
+    return Config(members.spread(values))
 
 
 def _short(value: object) -> str:

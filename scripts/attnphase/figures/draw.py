@@ -22,7 +22,7 @@ def draw(entry: FigureEntry, tables: Tables) -> Figure:
     own = {name: _select(table, entry["where"]) for name, table in tables.items()}
     function = resolve_name(FIGURES[entry["kind"]].draw)
     figure = function(own, entry["compared"]) if entry["compared"] else function(own)
-    figure.suptitle(entry["title"], size="medium")
+    figure.suptitle(entry["title"], size="medium", parse_math=False, wrap=True)
     return figure
 
 

@@ -9,7 +9,5 @@ from attnphase.jobs.settings import Results, Settings, groups, task_of
 
 def compute(cells: Sequence[Settings]) -> Results:
     for group in groups(cells, free=("omega",)):
-        data = sentences_of(cells[group[0]])
-        for index in group:
-            yield index, fit(data, task_of(cells[index]))
-        del data  # before the next group draws its own
+        rows = fit(sentences_of(cells[group[0]]), [task_of(cells[index]) for index in group])
+        yield from zip(group, rows, strict=True)

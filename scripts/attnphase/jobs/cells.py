@@ -6,18 +6,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 
+from attnphase.catalog.axes import FILE_AXES
 from attnphase.catalog.kinds import KINDS
-from attnphase.cells import paths, store
+from attnphase.cells import contents, paths, store
 from attnphase.cells.revisions import revision
 from attnphase.errors import InputError
 from attnphase.training.backend import Backend
 
 
 def main(kind: str, device: str, first: str, *more: str) -> None:
-    """`first` is one cell's path. Each of `more` is `axis=value,value,…`, varied around it, or
-    `memory_gb=` the config's limit.
+    """`first` is one cell's path. Each of `more` is `axis=value,value,…`, varied around it;
+    `axis:value=` the file that a value stands for; or `memory_gb=` the config's limit.
     """
-    given = dict(text.split("=") for text in more)
+    given = dict(text.split("=", 1) for text in more)
+    files = {name: given.pop(name) for name in list(given) if ":" in name}
     memory = _memory(given.pop("memory_gb", "inf"))
     root, base = paths.parse(kind, first)
     grid = {axis: [value] for axis, value in base.items()}
@@ -28,7 +30,7 @@ def main(kind: str, device: str, first: str, *more: str) -> None:
     print(f"{kind}: computing {len(todo)} of {len(cells)} cells", flush=True)
     if not todo:
         return
-    arguments: list[object] = [[paths.settings(cell) for _, cell in todo]]
+    arguments: list[object] = [[paths.settings(_with_files(cell, files)) for _, cell in todo]]
     if KINDS[kind].on_device:
         arguments.append(Backend(memory=memory) if device == "cpu" else _card(grid))
     for index, result in resolve_name(KINDS[kind].compute)(*arguments):
@@ -55,6 +57,21 @@ def _check_code(kind: str, grid: paths.Grid) -> None:
             raise InputError(
                 f"the {name} code changed after this job was planned. Run the same command again."
             )
+
+
+def _with_files(cell: Mapping[str, str], files: Mapping[str, str]) -> dict[str, str]:
+    """The cell with each file's place for its spelling, if the file still has that content."""
+    found = dict(cell)
+    for axis in FILE_AXES:
+        if (spelt := cell.get(axis.name, axis.default)) == axis.default:
+            continue
+        found[axis.name] = place = files.get(f"{axis.name}:{spelt}", "")
+        if not place or contents.spelling(axis.name, place) != spelt:
+            raise InputError(
+                f"the {axis.name} {place or spelt} changed after this job was planned. "
+                "Run the same command again."
+            )
+    return found
 
 
 def _finished(path: Path, kind: str, cell: Mapping[str, str]) -> bool:

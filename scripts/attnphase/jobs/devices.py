@@ -20,16 +20,15 @@ def cuda(card: int, values: costs.Values) -> Backend:
     properties = torch.cuda.get_device_properties(card)
     capability = 10 * properties.major + properties.minor
     check_kernels(properties.name, capability, torch.cuda.get_arch_list())
-    # What torch has cached for earlier cells of this process is free too.
-    cached = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
-    free, need = torch.cuda.mem_get_info(card)[0] + cached, costs.cell_bytes(values)
+    backend = Backend(f"cuda:{card}")
+    free, need = backend.free_bytes(), costs.cell_bytes(values)
     if need > free:
         raise InputError(
             f"dim = {max(values['dim'])} with alpha = {max(values['alpha']):g} needs "
             f"{need / 1e9:,.1f} GB on the card, and {properties.name} has "
             f"{free / 1e9:,.1f} GB free. Lower dim or alpha, or set device: cpu."
         )
-    return Backend(f"cuda:{card}")
+    return backend
 
 
 def claim_card() -> int:

@@ -34,6 +34,6 @@ def report(plan: Any, path: Path) -> None:
 
     folder = path.parent
     tables = read_all(folder, plan["tables"])
-    write_text(folder / "config.yaml", resolved(plan["config"]))
+    write_text(folder / "config.yaml", resolved(plan["config"], plan["files"]))
     write_text(path, page(folder, tables))
     write_text(folder / "summary.txt", summary(tables, str(folder)))

@@ -5,4 +5,5 @@ from attnphase.model.data import Sentences, draw
 
 
 def sentences_of(cell: Settings) -> Sentences:
-    return draw(cell["alpha"], cell["dim"], cell["seed"], task_of(cell), cell["sampling"])
+    how = cell["sampling"], cell["token_law"]
+    return draw(cell["alpha"], cell["dim"], cell["seed"], task_of(cell), *how)

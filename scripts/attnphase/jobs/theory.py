@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from attnphase.jobs.settings import Results, Settings, task_of
-from attnphase.theory.solve import describe, solve
+from attnphase.theory.solve import row_at
 
 
 def compute(cells: Sequence[Settings]) -> Results:
     for index, cell in enumerate(cells):
-        yield index, describe(solve(cell["alpha"], task_of(cell), cell["branch"]))
+        yield index, row_at(cell["alpha"], task_of(cell), cell["branch"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.positions import positions
+from attnphase.model.source import Source, rooted
 from attnphase.model.task import Task
 
 SAMPLINGS = ("dense", "lazy")
@@ -13,11 +13,13 @@ SAMPLINGS = ("dense", "lazy")
 
 @dataclass(frozen=True)
 class Probes:
-    """All that is drawn of lazy tokens in advance: (x + p) V, for V that spans Q* and p."""
+    """All that is drawn of lazy tokens in advance.
+
+    With x + p = C^½ X Σ^½, that is X V, for V that spans all that Q* and p ask of X.
+    """
 
     V: Array  # (k, d), orthonormal
     XV: Array  # (k, L n)
-    sigma: float
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Sentences:
     xx: Array  # x xᵀ/d, (L, L, n)
     xp: Array  # x pᵀ/d, (L, L, n)
     entropy: tuple[int, ...]
+    source: Source
 
     @property
     def d(self) -> int:
@@ -49,49 +52,67 @@ class Sentences:
         return np.random.default_rng([*self.entropy, 1])
 
 
-def draw(alpha: float, d: int, seed: int, task: Task, sampling: str = "dense") -> Sentences:
-    """n = round(α d) sentences, set by the seed, n, d, L and r* alone; σ only scales them."""
-    n, L = round(alpha * d), task.L
+def draw(
+    alpha: float, d: int, seed: int, task: Task, sampling: str = "dense", law: str = "gaussian"
+) -> Sentences:
+    """n = round(α d) sentences. Their random numbers are set by the seed, n, d, L and r* alone."""
+    n, L, source = round(alpha * d), task.L, Source.of(task, d, law, seed)
     entropy = (seed, n, d, L, task.teacher_rank)
     rng = np.random.default_rng([*entropy, 0])
-    Q_star, p = (
-        rng.standard_normal((d, task.teacher_rank)),
-        task.position_strength * positions(L, d),
-    )
+    Q_star, p = rng.standard_normal((d, task.teacher_rank)), source.positions()
     if sampling == "lazy":
-        return _draw_lazily(n, Q_star, p, task.sigma, entropy)
-    probes = np.column_stack([Q_star / np.sqrt(d), p.T / d]).astype(np.float32)
+        return _draw_lazily(n, Q_star, p, source, entropy)
+    probes = source.unturned(np.column_stack([Q_star / np.sqrt(d), p.T / d]))
     tokens = np.empty((L, n, d), np.float32)
     fields, xx = np.empty((L, n, probes.shape[1])), np.empty((L, L, n))
-    rows = max(1, 2**16 // d)  # a block stays in the cache for all its passes
-    for start in range(0, n, rows):
-        block = slice(start, start + rows)
-        x = rng.standard_normal(tokens[:, block].shape, dtype=np.float32)
-        x *= np.float32(task.sigma)
+    for block, x in source.blocks(rng, n):
         fields[:, block] = x @ probes
         xx[..., block] = np.vecdot(x[:, None], x[None, :]) / d
-        np.add(x, p.astype(np.float32)[:, None], out=tokens[:, block])
+        turned = x if source.turn is None else x @ source.turn
+        np.add(turned, p.astype(np.float32)[:, None], out=tokens[:, block])
     u, xp = np.split(np.ascontiguousarray(fields.transpose(0, 2, 1)), [task.teacher_rank], axis=1)
-    return Sentences(tokens, Q_star, p, u, xx, xp, entropy)
+    return Sentences(tokens, Q_star, p, u, xx, xp, entropy, source)
 
 
 def _draw_lazily(
-    n: int, Q_star: Array, p: Array, sigma: float, entropy: tuple[int, ...]
+    n: int, Q_star: Array, p: Array, source: Source, entropy: tuple[int, ...]
 ) -> Sentences:
-    """x xᵀ is no product with a vector. Its part outside V is drawn on its own, by Bartlett's
-    decomposition, which leaves out a dependence of order 1/d on the products to come.
-    """
-    rng, (L, d) = np.random.default_rng([*entropy, 4]), p.shape
-    V = np.linalg.qr(np.column_stack([Q_star, p[:-1].T]))[0].T
+    assert source.is_gaussian  # a config that says otherwise is refused
+    rng, (L, d), task = np.random.default_rng([*entropy, 4]), p.shape, source.task
+    root, sigma = source.root, task.sigma
+    teacher, seen = rooted(Q_star.T, root), rooted(p, root)
+    shift = task.correlate(p if root is None else p / root, -0.5)
+    spanned = [teacher, p[:-1]] if root is None else [teacher, seen[:-1], p[:-1] / root]
+    V = np.linalg.qr(np.concatenate(spanned).T)[0].T
     GV = rng.standard_normal((len(V), L, n), np.float32)
-    u = np.einsum("kln,ka->lan", GV, sigma * V @ Q_star / np.sqrt(d), order="C")
-    xp = np.einsum("kln,kj->ljn", GV, sigma * V @ p.T / d, order="C")
-    root = np.zeros((L, L, n))
-    for l in range(L):
-        root[l, :l] = rng.standard_normal((l, n))
-        root[l, l] = np.sqrt(rng.chisquare(d - len(V) - l, n))
-    xx = np.einsum("lan,kan->lkn", root, root)
-    xx += np.einsum("aln,akn->lkn", GV, GV)
+    u = np.einsum("kln,ka->lan", GV, sigma * V @ teacher.T / np.sqrt(d), order="C")
+    xp = np.einsum("kln,kj->ljn", GV, sigma * V @ seen.T / d, order="C")
+    xx = task.correlate(_gram(GV, V, root, rng), axis=1)
     xx *= sigma**2 / d
-    XV = sigma * GV + (V @ p.T).astype(np.float32)[..., None]
-    return Sentences(Probes(V, XV.reshape(len(V), -1), sigma), Q_star, p, u, xx, xp, entropy)
+    XV = sigma * GV + (V @ shift.T).astype(np.float32)[..., None]
+    u, xx, xp = map(task.correlate, (u, xx, xp))
+    return Sentences(Probes(V, XV.reshape(len(V), -1)), Q_star, p, u, xx, xp, entropy, source)
+
+
+def _gram(GV: Array, V: Array, root: Array | None, rng: np.random.Generator) -> Array:
+    """G Σ Gᵀ, which is no product with a vector.
+
+    Its part outside V is drawn on its own, by Bartlett's decomposition, which leaves out a
+    dependence of order 1/d on the products to come. For Σ ≠ I that part is the Wishart matrix
+    with the same mean and variance.
+    """
+    (k, L, n), d = GV.shape, V.shape[1]
+    inside, freedom, scale = GV, float(d - k), 1.0
+    if root is not None:
+        along = (V * root**2) @ V.T
+        inside = np.tensordot(along, GV, 1)
+        freedom = max(L, (d - k) / np.mean(root**4))
+        scale = (d - np.trace(along)) / freedom
+    lower = np.zeros((L, L, n))
+    for l in range(L):
+        lower[l, :l] = rng.standard_normal((l, n))
+        lower[l, l] = np.sqrt(rng.chisquare(freedom - l, n))
+    gram = np.einsum("lan,kan->lkn", lower, lower)
+    gram *= scale
+    gram += np.einsum("aln,akn->lkn", GV, inside)
+    return gram

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.sobol import normal_quantile, sobol
+from attnphase.model.sobol import MAX_DIM, normal_quantile, sobol
 
 
 def sobol_rule(
@@ -34,7 +34,7 @@ def smooth_rule(dim: int, scale: float) -> tuple[Array, Array]:
         return _hermite(dim, 96)
     if dim <= 4 and scale <= 0.6:
         return _hermite(dim, 12)
-    return _sobol(dim, 2**15 if dim <= 4 else 2**17)
+    return _sobol(dim, 2**17 if 4 < dim <= MAX_DIM else 2**15)  # the largest would not fit
 
 
 @lru_cache(maxsize=4)

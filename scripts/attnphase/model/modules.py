@@ -4,30 +4,38 @@ import torch
 from torch import Tensor, nn
 
 from attnphase.model.attention import Attention
+from attnphase.model.task import lower_rows
 
-SOFTMAX = Attention()
+PAPERS = Attention()
 
 
-def attention(x: Tensor, Q: Tensor, form: Attention = SOFTMAX) -> Tensor:
-    """S(z) of shape (n, L, L), with z = x Q/√d. x is (n, L, d) and Q is (d, r)."""
+def attention(x: Tensor, Q: Tensor, form: Attention = PAPERS) -> Tensor:
+    """S(z) of shape (n, L, L), with z = x Q/√d. x is (n, L, d) and Q is (d, R)."""
     z = x @ Q / Q.shape[0] ** 0.5
     return form.matrix(z.movedim((-2, -1), (0, 1)), torch).movedim((0, 1), (-2, -1))
 
 
 class Teacher(nn.Module):
-    """y = [(1 − ω) S(x Q*/√d) + ω A] x."""
+    """y = [(1 − ω) S(√β* x Q*/√d) + ω A] x, where β* is `sharpness`."""
 
     Q_star: Tensor
     A: Tensor
 
-    def __init__(self, Q_star: Tensor, A: Tensor, omega: float, form: Attention = SOFTMAX) -> None:
+    def __init__(
+        self,
+        Q_star: Tensor,
+        A: Tensor,
+        omega: float,
+        form: Attention = PAPERS,
+        sharpness: float = 1.0,
+    ) -> None:
         super().__init__()
         self.register_buffer("Q_star", Q_star)
-        self.register_buffer("A", A)
-        self.omega, self.form = omega, form
+        self.register_buffer("A", lower_rows(A) if form.causal else A)
+        self.omega, self.form, self.sharpness = omega, form, sharpness
 
     def forward(self, x: Tensor) -> Tensor:
-        S = attention(x, self.Q_star, self.form)
+        S = attention(x, self.sharpness**0.5 * self.Q_star, self.form)
         return ((1 - self.omega) * S + self.omega * self.A) @ x
 
 
@@ -36,7 +44,7 @@ class Student(nn.Module):
 
     p: Tensor
 
-    def __init__(self, Q: Tensor, p: Tensor, form: Attention = SOFTMAX) -> None:
+    def __init__(self, Q: Tensor, p: Tensor, form: Attention = PAPERS) -> None:
         super().__init__()
         self.form = form
         self.Q = nn.Parameter(Q.clone())

@@ -12,9 +12,15 @@ def simplex(L: int) -> Array:
     return _helmert(L, L)[1:].T * np.sqrt(L / (L - 1))
 
 
-def positions(L: int, d: int) -> Array:
-    """p, of shape (L, d), with p pᵀ = K. At L = 2, p₁ = −p₂ = (1, …, 1)/√d."""
-    return simplex(L) @ _helmert(L - 1, d)
+def positions(L: int, d: int, spread: bool = False) -> Array:
+    """p, of shape (L, d), with p pᵀ = K. At L = 2, p₁ = −p₂ = (1, …, 1)/√d.
+
+    At L > 2 it sits partly on the first few coordinates, unless it is `spread` as short waves.
+    """
+    if not spread:
+        return simplex(L) @ _helmert(L - 1, d)
+    basis, R = np.linalg.qr(np.cos(np.pi / L * np.outer(np.arange(d) + 0.5, np.arange(L - 1))))
+    return simplex(L) @ (basis * np.sign(np.diag(R))).T
 
 
 def positional_patterns(L: int) -> list[Array]:

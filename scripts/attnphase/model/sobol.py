@@ -1,7 +1,7 @@
 """Scrambled Sobol points and Gaussian quantiles, in NumPy alone.
 
 scipy.stats takes longer to load than a training cell takes to run. The points are those of its
-`qmc.Sobol`, bit for bit, which a test checks.
+`qmc.Sobol`, bit for bit, which a test checks. Only the largest shapes have to load it.
 """
 
 from functools import cache
@@ -34,7 +34,9 @@ MAX_DIM = 1 + len(_DIRECTIONS)
 def sobol(dim: int, count: int, rng: np.random.Generator) -> Array:
     """Points (dim, count) in [0, 1), under a random triangular scramble and a digital shift."""
     if dim > MAX_DIM:
-        raise ValueError(f"Sobol points have at most {MAX_DIM} dimensions, not {dim}")
+        from scipy.stats import qmc
+
+        return qmc.Sobol(dim, rng=rng).random(count).T
     (rng,) = rng.spawn(1)
     powers = 2 ** np.arange(BITS, dtype=np.uint32)
     shift = rng.integers(2, size=(dim, BITS), dtype=np.uint32) @ powers

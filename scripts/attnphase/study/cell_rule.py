@@ -7,9 +7,10 @@ from typing import Any
 
 from attnphase.catalog import costs
 from attnphase.catalog.kinds import KINDS
-from attnphase.cells import paths
+from attnphase.cells import contents, paths
 from attnphase.config.schema import BATCH_AXES, Config
-from attnphase.study import grids
+from attnphase.inputs import vocabularies
+from attnphase.study import grids, limits
 
 CELLS = "results/cells"
 # The SLURM plugin joins a job's wildcards into the name of one folder, of at most 255 bytes.
@@ -26,7 +27,8 @@ class CellRule:
 
     @cached_property
     def grid(self) -> paths.Grid:
-        return grids.grid(self.config, self.kind)
+        # A study without seeds has the rules that need them too, and asks nothing of them.
+        return grids.grid(self.config.replaced(seeds=self.config["seeds"] or (0,)), self.kind)
 
     @cached_property
     def batched(self) -> paths.Grid:
@@ -36,6 +38,10 @@ class CellRule:
             for axis, texts in self.grid.items()
         }
         asked = {BATCH_AXES[key] for key in self.config["batch"] if KINDS[self.kind].batches}
+        asked |= set(KINDS[self.kind].together)
+        asked -= {axis for member in self.config["members"] for axis in member}
+        if any(map(vocabularies.is_model, self.config["vocabulary"])):
+            asked -= {"vocabulary", "dim"}  # they are not known until the table is fetched
         wildcards = sorted(
             (a for a in widths if widths[a] > 0 and a not in asked), key=widths.__getitem__
         )
@@ -64,15 +70,25 @@ class CellRule:
         return f"results/logs/{path.removesuffix('.json')}.log"
 
     @property
+    def parts(self) -> list[paths.Grid]:
+        return paths.parts(self.grid, grids.members(self.config))
+
+    @property
     def jobs(self) -> int:
-        return math.prod(len(self.grid[axis]) for axis in self.wildcards)
+        return sum(math.prod(len(part[axis]) for axis in self.wildcards) for part in self.parts)
+
+    @property
+    def environment(self) -> str:
+        """For conda. A user's attention needs torch, which is in the environment for CUDA."""
+        return "../envs/cuda.yaml" if limits.has_function(self.config) else "../envs/cpu.yaml"
 
     def cells(self, wildcards: Any, output: Any) -> list[str]:
         """A job's outputs in brief: the first path, and the values of each axis that varies."""
         varied = {axis: texts for axis, texts in self.batched.items() if len(texts) > 1}
         if self.config["memory_gb"] is not None:  # lazy tokens watch it as they grow
             varied["memory_gb"] = [str(self.config["memory_gb"])]
-        return [str(output[0]), *(f"{axis}={','.join(texts)}" for axis, texts in varied.items())]
+        spread = [f"{axis}={','.join(texts)}" for axis, texts in varied.items()]
+        return [str(output[0]), *spread, *contents.arguments(self.config)]
 
     def seconds(self, grid: paths.Grid) -> float:
         cells = math.prod(map(len, grid.values()))

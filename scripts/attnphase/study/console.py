@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from attnphase.catalog.kinds import KINDS
+from attnphase.inputs import vocabularies
 from attnphase.study import grids
 from attnphase.study.rules import Study
 from attnphase.study.saved import Saved
@@ -22,9 +23,11 @@ def duration(seconds: float) -> str:
 def opening(study: Study) -> str:
     rules = [study.rule(kind) for kind in grids.kinds(study.config)]
     counts = {rule.kind: grids.count(study.config, rule.kind) for rule in rules}
-    seconds = sum(r.seconds(r.grid) + r.jobs * KINDS[r.kind].start_up for r in rules)
+    seconds = sum(sum(map(r.seconds, r.parts)) + r.jobs * KINDS[r.kind].start_up for r in rules)
+    tables = [text for text in study.config["vocabulary"] if text != vocabularies.BUILT_IN]
+    width = f"The width of {tables[0]} takes the place of dim.\n" if tables else ""
     return (
-        f"Study {study.config['study']}: {sum(counts.values()):,} cells "
+        f"{width}Study {study.config['study']}: {sum(counts.values()):,} cells "
         f"({', '.join(f'{count:,} {kind}' for kind, count in counts.items())}) "
         f"in {sum(rule.jobs for rule in rules):,} jobs.\n"
         f"From scratch that is roughly {duration(seconds)} of one core; finished cells are reused."

@@ -2,14 +2,16 @@
 
 import math
 import os
+from collections.abc import Mapping
 from importlib.util import find_spec
 
 from attnphase.catalog.costs import cell_bytes
-from attnphase.catalog.optimizers import OPTIMIZERS, keys_of
+from attnphase.catalog.optimizers import keys_of
 from attnphase.catalog.values import MAX_CELLS
 from attnphase.config.schema import Config
 from attnphase.errors import NO_TORCH, InputError
-from attnphase.study import grids
+from attnphase.inputs import functions, vocabularies
+from attnphase.study import combinations, grids
 
 CLUSTER_GB = 2000.0
 
@@ -25,6 +27,7 @@ def memory_bytes(config: Config) -> float:
 def check_size(config: Config) -> None:
     # An optimizer's settings first: counting the cells lists their combinations.
     cells = max(math.prod(len(config[k.name]) for k in keys_of(o)) for o in config["optimizer"])
+    cells = max([cells, *(math.prod(map(len, member.values())) for member in config["members"])])
     if cells <= MAX_CELLS:
         cells = sum(grids.count(config, kind) for kind in grids.kinds(config))
     if cells > MAX_CELLS:
@@ -38,6 +41,9 @@ def check_size(config: Config) -> None:
 
 def check_data(config: Config, cluster: bool = False) -> None:
     """Each cell has a sentence, room for its positions, and fits in memory."""
+    combinations.check(config)
+    if not config["seeds"]:
+        return
     alpha, d, L = min(config["alpha"]), min(config["dim"]), max(map(len, config["mixing"]))
     if round(alpha * d) < 1:
         raise InputError(
@@ -48,9 +54,7 @@ def check_data(config: Config, cluster: bool = False) -> None:
         raise InputError(
             f"dim = {d} is too small for the positions of {L} tokens. Raise it to {L}."
         )
-    if "lazy" in config["sampling"]:
-        _check_lazy(config, d, L)
-    need = cell_bytes(config) / 1e9
+    need = max(map(cell_bytes, config.each_member())) / 1e9
     limit = config["memory_gb"] or (CLUSTER_GB if cluster else machine_gb())
     if need > limit:
         raise InputError(
@@ -60,17 +64,34 @@ def check_data(config: Config, cluster: bool = False) -> None:
         )
 
 
-def _check_lazy(config: Config, d: int, L: int) -> None:
-    for name in config["optimizer"]:
-        if not OPTIMIZERS[name].full_batch:
-            raise InputError(
-                f"the optimizer {name} cannot use sampling: lazy, since each of its samples would "
-                "open new directions. Use sampling: dense, or a full-batch optimizer."
-            )
-    if d < (least := 2 * L - 1 + max(config["teacher_rank"])):
-        raise InputError(f"dim = {d} is too small for sampling: lazy. Raise it to {least}.")
+def with_tables(config: Config) -> Config:
+    """`with_width`, for vocabularies that are on disk."""
+    tables = [text for text in config["vocabulary"] if text != vocabularies.BUILT_IN]
+    return with_width(config, {x: vocabularies.width(vocabularies.locate(x)) for x in tables})
+
+
+def with_width(config: Config, widths: Mapping[str, int]) -> Config:
+    """The study at the width of its vocabularies, which holds for its other members too."""
+    if len(set(widths.values())) > 1:
+        listed = ", ".join(f"{text} has {width}" for text, width in widths.items())
+        raise InputError(
+            f"the tables of a study's vocabulary must be equally wide, since that is its dim: "
+            f"{listed}. Give each a study of its own."
+        )
+    return config.replaced(dim=tuple(set(widths.values()))) if widths else config
+
+
+def has_function(config: Config) -> bool:
+    return {*config["attention"], *config["teacher_attention"]} != {functions.BUILT_IN}
 
 
 def check_torch(config: Config) -> None:
-    if config["device"] == "cuda" and find_spec("torch") is None:
+    if find_spec("torch") is not None:
+        return
+    if config["device"] == "cuda":
         raise InputError(NO_TORCH)
+    if has_function(config):
+        raise InputError(
+            "an attention of your own needs torch, and torch is not installed. In a checkout run "
+            "`make setup`, elsewhere `pip install torch`."
+        )

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from attnphase.catalog.tables import TABLES
+from attnphase.cells import contents
 from attnphase.cells.paths import Grid
 from attnphase.cells.revisions import Code
 from attnphase.config.schema import Config
@@ -29,15 +30,22 @@ class TablePlan(TypedDict):
 
     grids: dict[str, Grid]
     options: dict[str, Any]
+    members: list[Grid]
+    typed: dict[str, dict[str, str]]  # by axis: the spelling of a file → its name in the config
 
 
 def table_plan(config: Config, name: str, code: Code | None = None) -> TablePlan:
-    table = TABLES[name]
+    table, code = TABLES[name], code or grids.todays_code(config)
     kinds = [kind for kind in table.cells if kind in grids.kinds(config, code)]
     plan = TablePlan(
         grids={kind: grids.grid(config, kind, code) for kind in kinds},
         options={key: config[key] for key in table.keys},
+        members=grids.members(config, code),
+        typed={},
     )
+    for axis, text in contents.named(config):
+        spelt = code.get(contents.key(axis, text), contents.UNFETCHED)
+        plan["typed"].setdefault(axis, {})[spelt] = text
     for parent in table.tables:
         inherited = table_plan(config, parent, code)
         plan["grids"] |= inherited["grids"]
@@ -80,7 +88,8 @@ def plans(config: Config) -> dict[str, Plan]:
     tables = {name: _plan(table_plan(config, name), "tables") for name in outputs.tables(config)}
     made_from = {name: plan.path.stem for name, plan in tables.items()}
     figures = _plan({"figures": outputs.figures(config), "tables": made_from}, "figures")
-    report = _plan({"config": config.saved(), "tables": made_from}, ".")
+    saved = {"config": config.saved(), "files": contents.current(config)}
+    report = _plan({**saved, "tables": made_from}, ".")
     return tables | {CAPTIONS: figures, REPORT: report}
 
 

@@ -18,8 +18,8 @@ from attnphase.study.limits import machine_gb
 _LIBRARIES = ("numpy", "scipy", "numba", "torch", "pandas", "matplotlib", "seaborn", "snakemake")
 
 
-def resolved(config: dict[str, Any]) -> str:
-    """YAML that reproduces the study when given as its config."""
+def resolved(config: dict[str, Any], files: dict[str, str]) -> str:
+    """YAML that reproduces the study when given as its config. `files` has their spellings."""
     libraries = {"python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(PackageNotFoundError):
@@ -27,7 +27,7 @@ def resolved(config: dict[str, Any]) -> str:
     provenance = {
         "attnphase": __version__,
         "commit": _commit(),
-        "code": revisions.current(),
+        "code": revisions.current() | files,
         "libraries": libraries,
         "hardware": hardware(),
     }

@@ -2,30 +2,49 @@
 
 import re
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from attnphase.catalog.tables import TABLES
-from attnphase.cells import paths
+from attnphase.cells import contents
 from attnphase.config.schema import Config
 from attnphase.errors import InputError
 from attnphase.files import PACKAGE, write_text
-from attnphase.study import grids, invocation, limits, outputs, safeguards
+from attnphase.inputs import vocabularies
+from attnphase.study import combinations, grids, invocation, limits, outputs, safeguards
 from attnphase.study.cell_rule import CELLS, CellRule
-from attnphase.study.plans import Plan, plans
+from attnphase.study.plans import CAPTIONS, REPORT, Plan, plans
 from attnphase.study.provenance import resolved
 
 
 @dataclass
 class Study:
-    """A valid config, the command that starts a job, and the plans of the gathering jobs."""
+    """A valid config, the command that starts a job, and the plans of the gathering jobs.
+
+    A vocabulary that is still to be fetched leaves `dim` and the plans open until it is there.
+    """
 
     config: Config
     workflow: Any
     launch: tuple[str, str]
-    plans: dict[str, Plan]
+    plans: dict[str, Plan] = field(default_factory=dict)
+    wait_for: Callable[[str], object] | None = None  # the checkpoint that fetches a model
+    report: Path | None = None
     protected: bool = False
+
+    @property
+    def unfetched(self) -> list[str]:
+        models = filter(vocabularies.is_model, self.config["vocabulary"])
+        return [model for model in models if not vocabularies.locate(model).exists()]
+
+    @property
+    def fetched_table(self) -> str:
+        """Absolute, so that a module's prefix does not move it."""
+        folder = str(vocabularies.FETCHED.absolute()).replace("{", "{{").replace("}", "}}")
+        return f"{folder}/{{model}}.npy"
 
     @property
     def folder(self) -> str:
@@ -46,13 +65,28 @@ class Study:
         return [f"{self.folder}/figures/{name}.{form}" for name in names for form in ("png", "pdf")]
 
     def plan(self, output: str) -> str:
+        if not self.plans:
+            assert self.wait_for is not None
+            for model in self.unfetched:
+                self.wait_for(model)
+            with _refusing():
+                self.settle()
+            self._demand()
+            self.save_config()
         return str(self.plans[output].path)
 
     def table_plan(self, wildcards: Any) -> str:
         return self.plan(wildcards.table)
 
+    def figures_plan(self, wildcards: Any) -> str:
+        return self.plan(CAPTIONS)
+
+    def report_plan(self, wildcards: Any) -> str:
+        return self.plan(REPORT)
+
     def table_sources(self, wildcards: Any) -> list[str]:
         """The table's cells, and the tables that it is derived from."""
+        self.plan(wildcards.table)
         if not self.protected:
             self.protected = True
             safeguards.protect_cells(self.workflow, bool(self.config["batch"]))
@@ -60,34 +94,54 @@ class Study:
         files = [f"{self.folder}/{name}" for name in table.tables]
         for kind in grids.kinds(self.config):
             if kind in table.cells:
-                cells = paths.expand(kind, grids.grid(self.config, kind))
-                files += [f"{CELLS}/{path}" for path, _ in cells]
+                files += [f"{CELLS}/{path}" for path in grids.cells(self.config, kind)]
         return files
+
+    def settle(self) -> None:
+        """Take the width of the vocabularies, check what depends on it, and save the plans."""
+        self.config = limits.with_tables(self.config)
+        limits.check_data(self.config, invocation.on_cluster(self.workflow))
+        self.plans = plans(self.config)
+        for plan in self.plans.values():
+            plan.save()
 
     def demand_current(self, report: str) -> None:
         """Mark as stale whatever, in the folder of `report`, was made with other settings."""
-        if self.workflow.is_main_process:
-            for name, plan in self.plans.items():
-                plan.demand(Path(report).parent / name)
+        self.report = Path(report)
+        self._demand()
 
     def save_config(self) -> None:
         """At the start, for `attnphase status` to read. The report's job saves it again."""
-        write_text(Path(self.folder, "config.yaml"), resolved(self.config.saved()))
+        text = resolved(self.config.saved(), contents.current(self.config))
+        write_text(Path(self.folder, "config.yaml"), text)
+
+    def _demand(self) -> None:
+        if self.workflow.is_main_process and self.report is not None:
+            for name, plan in self.plans.items():
+                plan.demand(self.report.parent / name)
 
 
 def load(merged: dict[str, Any], workflow: Any) -> Study:
     """The study that Snakemake was started for. A bad config ends the run here."""
     conda = invocation.uses_conda(workflow)
-    try:
-        config = invocation.read_config(merged, workflow)
-        limits.check_size(config)
-        limits.check_data(config, invocation.on_cluster(workflow))
+    launch = "python" if conda else sys.executable, str(PACKAGE / "jobs" / "launch.py")
+    with _refusing():
+        study = Study(invocation.read_config(merged, workflow), workflow, launch)
+        limits.check_size(study.config)
         if not conda:
-            limits.check_torch(config)
+            limits.check_torch(study.config)
+        if study.unfetched:
+            study.config = study.config.replaced(dim=study.config["dim"][-1:])
+            combinations.check(study.config)
+            contents.current(study.config)
+        else:
+            study.settle()
+    return study
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         sys.exit(f"attnphase: {error}")
-    launch = "python" if conda else sys.executable, str(PACKAGE / "jobs" / "launch.py")
-    study = Study(config, workflow, launch, plans(config))
-    for plan in study.plans.values():
-        plan.save()
-    return study

@@ -9,8 +9,9 @@ from attnphase.cells import revisions
 from attnphase.config.schema import Config, validate
 from attnphase.config.sources import read_file
 from attnphase.errors import InputError
+from attnphase.files import read_table
 from attnphase.study import grids, outputs, stamps
-from attnphase.study.plans import table_plan
+from attnphase.study.plans import TablePlan, table_plan
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,12 @@ class Saved:
         if stamp is None and stamps.path_of(self.folder / name).exists():
             return "it has been changed or replaced since it was built"
         if stamp is None:  # format 1 has no stamps
-            return self._fault_in_columns(name)
+            return self._fault_in_columns(name, plan)
         differing = {k for k, value in plan["options"].items() if stamp["options"].get(k) != value}
         if plan["grids"].keys() != stamp["grids"].keys():
             differing.add("kinds of cell")
+        if plan["members"] != stamp.get("members", []):
+            differing.add("members")
         for kind in plan["grids"].keys() & stamp["grids"].keys():
             for axis, texts in plan["grids"][kind].items():
                 # An axis that is newer than the table was at its default.
@@ -70,14 +73,12 @@ class Saved:
                     differing.add(axis)
         return f"made with other {', '.join(sorted(differing))}" if differing else None
 
-    def _fault_in_columns(self, name: str) -> str | None:
-        import pandas as pd  # a second of start-up, for old studies alone
-
+    def _fault_in_columns(self, name: str, plan: TablePlan) -> str | None:
         if not name.endswith(".csv"):
             return None
-        table = pd.read_csv(self.folder / name, float_precision="round_trip", low_memory=False)
+        table = read_table(self.folder / name)
         differing = set()
-        for grid in table_plan(self.config, name, self.code)["grids"].values():
+        for grid in plan["grids"].values():
             for axis in grid.keys() & set(table):
                 if set(table[axis]) != {AXES[axis].columns(text)[axis] for text in grid[axis]}:
                     differing.add(axis)

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from attnphase.catalog.tables import TABLES
-from attnphase.files import write_text
+from attnphase.files import read_table, write_text
 from attnphase.study.plans import TablePlan
 from attnphase.tables.cells import read_cells
 
@@ -17,9 +17,9 @@ def build(name: str, plan: TablePlan, root: Path, folder: Path, partial: bool = 
     """Write `folder/name` from the cells under `root` and from other tables in `folder`."""
     table = TABLES[name]
     sources: dict[str, Any] = read_all(folder, table.tables)
-    for kind, grid in plan["grids"].items():
+    for kind in plan["grids"]:
         if kind in table.cells:
-            sources[kind] = read_cells(root, kind, grid, partial)
+            sources[kind] = read_cells(root, kind, plan, partial)
     built = resolve_name(table.build)(**sources, **{k: plan["options"][k] for k in table.keys})
     if name.endswith(".tex"):
         content = f"% Partial: some cells are pending.\n{built}" if partial else built
@@ -30,12 +30,8 @@ def build(name: str, plan: TablePlan, root: Path, folder: Path, partial: bool = 
     write_text(folder / name, content)
 
 
-def read(path: Path) -> pd.DataFrame:
-    if path.suffix == ".json":
-        return pd.read_json(path, precise_float=True, dtype=False)
-    return pd.read_csv(path, float_precision="round_trip", low_memory=False)
-
-
 def read_all(folder: Path, names: Iterable[str]) -> dict[str, pd.DataFrame]:
     """The named tables of a study, by their stems."""
-    return {Path(name).stem: read(folder / name) for name in names if not name.endswith(".tex")}
+    return {
+        Path(name).stem: read_table(folder / name) for name in names if not name.endswith(".tex")
+    }

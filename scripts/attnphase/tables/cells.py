@@ -10,6 +10,7 @@ import pandas as pd
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.kinds import TASK
 from attnphase.cells import paths, store
+from attnphase.study.plans import TablePlan
 
 # The columns of format 1 keep their order, and later ones follow.
 _FORMAT_1 = [
@@ -45,10 +46,10 @@ def group_rows(
     return [(dict(zip(keys, values, strict=True)), rows) for values, rows in groups]
 
 
-def read_cells(root: Path, kind: str, grid: paths.Grid, partial: bool = False) -> pd.DataFrame:
+def read_cells(root: Path, kind: str, plan: TablePlan, partial: bool = False) -> pd.DataFrame:
     """One row for each cell. With `partial`, a cell that is not there yet has status `pending`."""
     rows, damaged = [], []
-    for path, cell in paths.expand(kind, grid):
+    for path, cell in paths.expand(kind, plan["grids"][kind], plan["members"]):
         row = {k: v for axis, text in cell.items() for k, v in _columns(axis, text).items()}
         try:
             rows.append(row | store.read(root / path, kind, cell))
@@ -61,6 +62,8 @@ def read_cells(root: Path, kind: str, grid: paths.Grid, partial: bool = False) -
     if damaged:
         raise store.DamagedCell("\n".join(damaged))
     frame = pd.DataFrame(rows)
+    for axis in plan["typed"].keys() & set(frame):
+        frame[axis] = frame[axis].replace(plan["typed"][axis])
     first = settings(frame)
     frame = frame[first + [name for name in frame if name not in first]]
     return frame.sort_values(first, kind="stable", ignore_index=True)

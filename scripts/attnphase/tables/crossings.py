@@ -1,6 +1,7 @@
 """Where a mean over seeds crosses zero in α, with a 95% interval."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import TypedDict
 
 import numpy as np
@@ -107,6 +108,15 @@ def _may_be_zero(first: Array, last: Array, coin: bool) -> Array:
     else:
         reach = stdtrit(n - 1, 0.975) * z.std(1, ddof=1)
     return np.asarray(abs(z.mean(1)) <= reach / np.sqrt(n))
+
+
+@cache
+def wilson(hits: int, runs: int) -> dict[str, float]:
+    """A share of runs, with its 95% interval."""
+    from scipy.stats import binomtest  # a second of start-up, which most tables never pay
+
+    low, high = binomtest(hits, runs).proportion_ci(0.95, method="wilson")
+    return {"probability": hits / runs, "low": low, "high": high}
 
 
 def counts(runs: pd.DataFrame) -> Counts:

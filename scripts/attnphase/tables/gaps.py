@@ -6,34 +6,43 @@ from scipy.special import stdtrit
 
 from attnphase.tables.cells import group_rows, settings
 from attnphase.tables.crossings import counts, crossing
+from attnphase.tables.heads import branch_of
+
+_GAPS = ("gap", "gap_err", "loss_gap", "loss_gap_err")
 
 
 def theory_gaps(training: pd.DataFrame, theory: pd.DataFrame) -> pd.DataFrame:
     """At each point and start: the mean test error against the branch that most runs ended in.
 
     `gap` is relative. `gap_err` is half a 95% interval, from the seeds and the quadrature.
+    `loss_gap` is the same for the training loss.
     """
     point = settings(theory, but=["branch"])
     branches = theory.set_index([*point, "branch"]).to_dict("index")
     rows = []
     for keys, runs in group_rows(training, pooled=["seed"]):
-        row = {**keys, "mechanism": None, "status": "no_numbers", "gap": np.nan, "gap_err": np.nan}
+        row = {**keys, "mechanism": None, "status": "no_numbers", **dict.fromkeys(_GAPS, np.nan)}
         if runs.mechanism.notna().any():
-            ended = runs.mechanism.mode()[0]
-            errors = runs.test_error[runs.mechanism == ended]
+            ended = branch_of(runs).mode()[0]
+            alike = runs[branch_of(runs) == ended]
+            errors = alike.test_error
             branch = branches.get((*(keys[name] for name in point), ended), {"status": "absent"})
-            row |= {"mechanism": ended, "status": _WITHOUT_NUMBERS.get(branch["status"])}
+            row |= {
+                "mechanism": ended,
+                "status": "no_branch" if branch["status"] == "absent" else branch["status"],
+            }
             if branch["status"] == "converged":
-                noise = stdtrit(len(errors) - 1, 0.975) * errors.sem()
-                gap = errors.mean() / branch["test_error"] - 1
-                err = np.hypot(noise, 2 * branch["test_error_err"]) / branch["test_error"]
+                gap, err = _gap(errors, branch["test_error"], branch["test_error_err"])
+                loss = _gap(alike.train_loss, branch["train_loss"], branch["train_loss_err"])
                 status = "one_seed" if np.isnan(err) else "differs" if abs(gap) > err else "agrees"
-                row |= {"status": status, "gap": gap, "gap_err": err}
+                row |= {"status": status, **dict(zip(_GAPS, (gap, err, *loss), strict=True))}
         rows.append(row | dict(counts(runs)))
     return pd.DataFrame(rows)
 
 
-_WITHOUT_NUMBERS = {"absent": "no_branch", "not_converged": "not_converged", "pending": "pending"}
+def _gap(values: pd.Series, theory: float, theory_err: float) -> tuple[float, float]:
+    noise = stdtrit(len(values) - 1, 0.975) * values.sem()
+    return values.mean() / theory - 1, np.hypot(noise, 2 * theory_err) / theory
 
 
 def saddles(training: pd.DataFrame, cutoff: float) -> pd.DataFrame:

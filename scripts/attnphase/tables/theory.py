@@ -1,10 +1,11 @@
 """The tables of the theory: fixed points and thresholds."""
 
+import numpy as np
 import pandas as pd
 
 from attnphase.catalog.kinds import KINDS
 from attnphase.tables.cells import columns_of, settings, with_columns
-from attnphase.theory.row import TheoryRow
+from attnphase.theory.row import STUDENT_T, TheoryRow
 from attnphase.theory.stable import is_stable
 from attnphase.thresholds.rows import BoundaryRow, LimitRow, StabilityRow, ThresholdRow
 
@@ -12,8 +13,8 @@ VALUES = ["q", "m", "theta", "train_loss", "test_error"]
 # For each branch, the branches that grow out of it, and by which overlap.
 _CHILDREN = {
     "neither": {"semantic": "theta_growth", "positional": "m_growth"},
-    "positional": {"mixed": "theta_growth"},
-    "semantic": {"mixed": "m_growth"},
+    "positional": {"mixed": "theta_growth", "shared": "theta_growth"},
+    "semantic": {"mixed": "m_growth", "shared": "m_growth"},
 }
 
 
@@ -21,15 +22,27 @@ def fixed_points(theory: pd.DataFrame) -> pd.DataFrame:
     frame = with_columns(theory, TheoryRow)
     frame.insert(frame.columns.get_loc("status") + 1, "is_global", _is_global(frame))
     frame["stable"] = [is_stable(row) for row in frame.to_dict("records")]
+    frame["is_tie"] = _is_tie(frame)
     return frame.astype({"stable": "boolean", "active_rank": "Int64", "nodes": "Int64"})
 
 
 def scan(threshold: pd.DataFrame) -> pd.DataFrame:
     """The fixed points that the search for thresholds met, on its first, coarser nodes."""
-    task = settings(threshold, but=["alpha_max"])
-    done = threshold[threshold.status != "pending"].to_dict("records")
-    rows = [{key: cell[key] for key in task} | point for cell in done for point in cell["scan"]]
-    return pd.DataFrame(rows).reindex(columns=["alpha", *task, "branch", "status", *VALUES])
+    return _points(threshold, "alpha_max", [])
+
+
+def curves(curve: pd.DataFrame) -> pd.DataFrame:
+    """The points of the figures' lines. Neighbouring octaves share an end, which is kept once."""
+    points = _points(curve, "alpha", ["growth", "baseline_error"])
+    return points.drop_duplicates(settings(points), ignore_index=True)
+
+
+def _points(cells: pd.DataFrame, own_axis: str, more: list[str]) -> pd.DataFrame:
+    task, rows = settings(cells, but=[own_axis]), []
+    for cell in cells[cells.status != "pending"].to_dict("records"):
+        common = {key: cell.get(key) for key in [*task, *more]}
+        rows += [common | point for point in cell["scan"]]
+    return pd.DataFrame(rows).reindex(columns=["alpha", *task, "branch", "status", *VALUES, *more])
 
 
 def thresholds(
@@ -56,7 +69,7 @@ def thresholds(
 
 
 def _is_global(frame: pd.DataFrame) -> pd.Series:
-    """The lowest loss at each point; empty while a branch is pending.
+    """The lowest loss at each point; empty while a branch is pending, and without a theory.
 
     A branch that is unstable toward another one that exists lies above it. That decides just past
     an onset, where the two losses agree within their errors.
@@ -68,4 +81,17 @@ def _is_global(frame: pd.DataFrame) -> pd.Series:
             exists = point.isin(point[(frame.branch == child) & (frame.status == "converged")])
             loss = loss.mask((frame.branch == parent) & exists & (frame[growth].astype(float) > 1))
     lowest = loss.groupby(point).rank(method="first") == 1
-    return lowest.astype("boolean").mask(point.isin(point[frame.status == "pending"]))
+    return lowest.astype("boolean").mask(
+        point.isin(point[frame.status.isin(["pending", "unsupported"])])
+    )
+
+
+def _is_tie(frame: pd.DataFrame) -> pd.Series:
+    """The global minimum and its rivals, if their losses agree within a 95% interval."""
+    point = frame.groupby(settings(frame, but=["branch"])).ngroup()
+    own = frame[["train_loss", "train_loss_err"]].astype(float)
+    best = own.where(frame.is_global.fillna(False), axis=0).groupby(point).transform("max")
+    reach = STUDENT_T * np.hypot(own.train_loss_err, best.train_loss_err)
+    level = (own.train_loss - best.train_loss).abs() <= reach
+    tied = level & (level.groupby(point).transform("sum") > 1)
+    return tied.astype("boolean").mask(frame.is_global.isna())

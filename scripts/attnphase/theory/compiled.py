@@ -20,7 +20,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        if uncached.signatures:
+        if uncached.overloads:
             return uncached(*arguments)
         try:
             return cached(*arguments)

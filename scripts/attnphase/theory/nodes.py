@@ -1,27 +1,31 @@
 """Quadrature nodes for the Gaussian averages of state evolution."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.gaussian import sobol_rule
 from attnphase.model.task import Task
-from attnphase.theory.inner import kicks_for
+from attnphase.theory.kicks import kicks_for
 
 SCRAMBLES = 8
 
 
 @dataclass(frozen=True)
 class Nodes:
-    """ξ (n, L, r) and η (n, L, r*), with weights, T(σ η) and the inner problem's starts."""
+    """ξ (n, L, R) and η (n, L, r*), with weights, T(σ C^½ η) and the inner problem's starts."""
 
     xi: Array
     eta: Array
     weights: Array
     T: Array
     kicks: Array
+
+    @cached_property
+    def token_weights(self) -> Array:
+        return np.repeat(self.weights, self.xi.shape[1])
 
     def scramble(self, k: int) -> "Nodes":
         """One of the independent rules that these nodes pool."""
@@ -38,7 +42,7 @@ def make_nodes(task: Task, count: int, mixed: bool = False) -> Nodes:
     T is even in η and f is odd in μ. So the pairing makes m = 0 and θ = 0 exactly stationary on
     finite nodes, and where one of the two is imposed, half of the η are enough.
     """
-    L, r, r_star = task.L, task.student_rank, task.teacher_rank
+    L, r, r_star = task.L, task.R, task.teacher_rank
     signs = [(1, 1), (-1, 1), (1, -1), (-1, -1)][: 4 if mixed else 2]
     size = count // (SCRAMBLES * len(signs))
     xi, eta, weights = [], [], []
@@ -51,7 +55,7 @@ def make_nodes(task: Task, count: int, mixed: bool = False) -> Nodes:
             eta.append(eta_sign * x[..., :r_star])
             weights.append(w / (SCRAMBLES * len(signs)))
     all_eta = np.concatenate(eta)
-    u = np.ascontiguousarray(task.sigma * all_eta.transpose(1, 2, 0))
+    u = np.ascontiguousarray(task.sigma * task.correlate(all_eta.transpose(1, 2, 0)))
     T = np.ascontiguousarray(task.T(u).transpose(2, 0, 1))
     all_xi = np.ascontiguousarray(np.concatenate(xi))
     kicks = kicks_for(task, T)

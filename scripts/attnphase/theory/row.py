@@ -2,10 +2,12 @@
 
 from typing import TypedDict
 
+from attnphase.model.heads import HeadColumns
 
-class TheoryRow(TypedDict, total=False):
-    """In the order of theory.csv's columns. An absent branch has `status` and `nodes` alone."""
+STUDENT_T = 2.365  # from a standard error on eight scrambles to half a 95% interval
 
+
+class _Columns(TypedDict, total=False):
     status: str
     q: float
     m: float
@@ -27,3 +29,7 @@ class TheoryRow(TypedDict, total=False):
     inner_jumps: bool
     theta_growth: float
     m_growth: float
+
+
+class TheoryRow(_Columns, HeadColumns):
+    """In the order of theory.csv's columns. An absent branch has `status` and `nodes` alone."""

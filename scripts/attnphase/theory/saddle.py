@@ -1,4 +1,4 @@
-"""Descent to a fixed point on given nodes: minimise over (m, a, s) the maximum of Ψ over W."""
+"""Descent to a fixed point on given nodes: minimise over (m, a, U, s) the maximum of Ψ over W."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,10 +9,13 @@ from attnphase.model.arrays import Array
 from attnphase.model.task import Task
 from attnphase.theory import equations as eq
 from attnphase.theory.bfgs import bfgs
+from attnphase.theory.branches import position_gain
+from attnphase.theory.inner import InnerProblem
 from attnphase.theory.nodes import Nodes
 from attnphase.theory.state import State
 
-COLLAPSED = 1e-4  # a column with ‖Q‖²/d below this is zero
+COLLAPSED = 1e-4  # a column whose q is below this share of the teacher's is zero
+DRIFT = 100  # a move of so many times the tolerance calls for a new search of the inner problem
 
 
 @dataclass(frozen=True)
@@ -36,45 +39,62 @@ def descend(
 ) -> Saddle:
     """Go downhill from `start`. Columns that collapse are dropped, down to Q = 0."""
     if start.state.rank == 0:
-        gap = task.S(np.zeros((task.L, task.student_rank))) - nodes.T
-        loss = alpha * task.sigma**2 / 2 * float(nodes.weights @ (gap * gap).sum((1, 2)))
+        loss = alpha * task.L / 2 * eq.test_error(task, start.state, nodes)
         return Saddle(start.state, loss, 0.0)
 
     def alive(state: State) -> Array:
-        return np.diag(state.q(task)) > COLLAPSED * task.sigma**2
+        return state.principal(task)[1] > COLLAPSED * task.sigma**2 * task.teacher_sharpness
 
+    problem = eq.inner_problem(task, start.state, nodes, DRIFT * tolerance)
     state, H_W = start.state, start.H_W
     seen: dict[bytes, Saddle] = {}
     patience = max(12, 2**19 // len(nodes.weights))  # many nodes are for polishing only
 
     def objective(x: Array) -> tuple[float, Array, bool]:
         nonlocal state, H_W
-        state, hats, H_W = _best_W(alpha, task, state.unpack(x), nodes, H_W, tolerance)
-        loss = eq.potential(task, state, hats)
+        state, hats, H_W = _best_W(alpha, task, state.unpack(x), nodes, problem, H_W, tolerance)
+        loss = hats.potential
         seen[x.tobytes()] = Saddle(state, loss, eq.residual(task, state, hats), None, H_W)
         stop = give_up(state) or not alive(state).all() or len(seen) > patience
         return loss, eq.gradient(task, state, hats), stop
 
-    V, c_unit = 1 / np.diag(state.W), np.ones_like(state.c) / max(1, task.position_strength)
-    H = np.diag(state.gather(V * c_unit**2, V, V / state.s**2)) if start.H is None else start.H
-    size = np.full(state.rank, 0.4 * np.sqrt(np.trace(state.q(task))))
-    cap = state.gather(size * c_unit, size, np.full(state.rank, 0.5))
+    H = _first_H(task, state) if start.H is None else start.H
+    size = 0.4 * np.sqrt(np.trace(state.q(task)))
+    c, a, U, s = (np.ones_like(x) for x in (state.c, state.a, state.U, state.s))
+    cap = state.gather(size * _c_unit(task) * c, size * a, 0.5 * U, 0.5 * s)
     x, H = bfgs(objective, state.pack(), H, cap, tolerance, iterations=40 + 4 * len(cap))
     end = replace(seen[x.tobytes()], H=H)
     if alive(end.state).all():
         return end
-    smaller = Saddle(end.state.columns(alive(end.state)))
+    smaller = Saddle(end.state.along(end.state.principal(task)[0], alive(end.state)))
     return descend(alpha, task, smaller, nodes, tolerance, give_up)
 
 
+def _c_unit(task: Task) -> float:
+    return task.teacher_scale / position_gain(task)
+
+
+def _first_H(task: Task, state: State) -> Array:
+    """The inverse Hessian of the ridge's side alone."""
+    V = 1 / np.diag(state.W)
+    c, a = V * _c_unit(task) ** 2 * np.ones_like(state.c), V[:, None] * np.ones_like(state.a)
+    return np.diag(state.gather(c, a, V[:, None] / state.s**2, V / state.s**2))
+
+
 def _best_W(
-    alpha: float, task: Task, state: State, nodes: Nodes, H: Array | None, tolerance: float
+    alpha: float,
+    task: Task,
+    state: State,
+    nodes: Nodes,
+    problem: InnerProblem,
+    H: Array | None,
+    tolerance: float,
 ) -> tuple[State, eq.Conjugates, Array | None]:
-    """Maximise Ψ, which is concave in W, over W = C Cᵀ.
+    """Maximise Ψ, which is concave in the V̂ that W sets, over W = C Cᵀ.
 
     C = diag(exp(w/2)) U with U unit lower triangular; the variables are w and U's free entries.
     """
-    r, below = state.rank, np.tril(state.coupled, -1)
+    r, below = state.rank, state.layout.lower
     # If s is too large for any W the maximum is at W = 0; s then shrinks from any small W too.
     floor = np.log(0.02 * task.ridge / task.sigma**2)
     seen: dict[bytes, tuple[State, eq.Conjugates]] = {}
@@ -84,11 +104,11 @@ def _best_W(
         U[below] = w[r:]
         C = scale * U
         here = replace(state, W=C @ C.T)
-        hats = eq.conjugates(alpha, task, here, nodes)
+        hats = eq.conjugates(alpha, task, here, nodes, problem)
         seen[w.tobytes()] = here, hats
         dC = 2 * eq.gradient_W(here, hats) @ C
         grad = np.concatenate([0.5 * (dC * C).sum(1), (scale * dC)[below]])
-        return -eq.potential(task, here, hats) / unit, -grad / unit, bool(w[:r].min() < floor)
+        return -hats.potential / unit, -grad / unit, bool(w[:r].min() < floor)
 
     C = np.linalg.cholesky(state.W)
     w = np.maximum(2 * np.log(np.diag(C)), floor + 0.5)

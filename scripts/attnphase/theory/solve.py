@@ -1,17 +1,20 @@
 """One branch at one α: find it, refine it until its error is small, and say what was found."""
 
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 
 from attnphase.model.arrays import Array
+from attnphase.model.heads import by_head
 from attnphase.model.task import Task
 from attnphase.theory import equations as eq
-from attnphase.theory.branches import FAINT, OVERLAPS, WEAK, below, starts, without
+from attnphase.theory.branches import OVERLAPS, WEAK, below, has_left, is_supported, without
 from attnphase.theory.nodes import SCRAMBLES, Nodes, make_nodes
 from attnphase.theory.row import TheoryRow
 from attnphase.theory.saddle import Saddle, descend
 from attnphase.theory.stability import growth, replicon
+from attnphase.theory.starts import starts
 from attnphase.theory.state import State
 
 RESIDUAL = 2e-3  # `converged` needs an undamped residual below this
@@ -36,7 +39,7 @@ class FixedPoint:
 
     @property
     def nodes(self) -> Nodes:
-        return make_nodes(self.task, self.count, self.branch == "mixed")
+        return _nodes(self.task, self.count, self.branch)
 
     @property
     def errors(self) -> dict[str, float]:
@@ -56,9 +59,9 @@ def standard_error(replicas: Array) -> float:
 
 def node_counts(task: Task) -> tuple[int, int, int]:
     """Nodes for the search, for the first answer, and at most: fewer where each costs more."""
-    size = task.L * task.student_rank
+    size = task.L * task.R
     if size == 2:
-        return 2**11, 2**14, 2**18
+        return 2**11, 2**14, 2**18 if task.student.is_softmax else 2**17
     if size <= 4:
         return 2**10, 2**13, 2**16
     return (2**9, 2**12, 2**14) if size <= 9 else (2**8, 2**11, 2**12)
@@ -93,15 +96,24 @@ def solve(alpha: float, task: Task, branch: str) -> FixedPoint:
 
 def find(alpha: float, task: Task, branch: str, count: int) -> FixedPoint:
     """The branch on `count` nodes, from informed starts, without an error estimate."""
-    coarse = min(count, node_counts(task)[0])
-    found = [
-        _settle(alpha, task, branch, Saddle(state), coarse, tolerance=3e-3)
-        for state in starts(alpha, task, branch)
-    ]
-    best = min(found, key=lambda point: (point.status == "absent", point.saddle.loss))
-    if best.status != "absent":
-        return follow(best, alpha, count)
-    return _confirm(replace(best, count=count))
+    coarse, ends = min(count, node_counts(task)[0]), []
+    groups = starts(alpha, task, branch)
+    if not groups:
+        return FixedPoint(alpha, task, branch, "absent", count, Saddle(_any_state(task)))
+    for group in groups:
+        found = [_settle(alpha, task, branch, Saddle(x), coarse, tolerance=3e-3) for x in group]
+        best = min(found, key=_rank)
+        absent = best.status == "absent"
+        ends.append(_confirm(replace(best, count=count)) if absent else follow(best, alpha, count))
+    return min(ends, key=_rank)
+
+
+def _rank(point: FixedPoint) -> tuple[bool, float]:
+    return point.status == "absent", point.saddle.loss
+
+
+def _any_state(task: Task) -> State:
+    return starts(1, task, "neither")[0][0]
 
 
 def follow(point: FixedPoint, alpha: float, count: int) -> FixedPoint:
@@ -127,8 +139,8 @@ def _confirm(point: FixedPoint) -> FixedPoint:
     if factor < 1:
         point = replace(point, status="absent", values={})
     elif point.status == "absent":
-        start = Saddle(starts(alpha, task, point.branch)[0])
-        point = _settle(alpha, task, point.branch, start, point.count)
+        firsts = [Saddle(group[0]) for group in starts(alpha, task, point.branch)]
+        point = min((_settle(alpha, task, point.branch, x, point.count) for x in firsts), key=_rank)
     return replace(point, marginal=factor > 0.97)
 
 
@@ -176,16 +188,23 @@ def describe(point: FixedPoint) -> TheoryRow:
         row["theta_growth"] = factors["theta"]
     if "m" not in OVERLAPS[point.branch]:
         row["m_growth"] = factors["m"]
-    return row
+    return cast(TheoryRow, row | by_head(*state.in_columns(task), task.heads))
+
+
+def row_at(alpha: float, task: Task, branch: str) -> TheoryRow:
+    """The branch's row of theory.csv."""
+    if not is_supported(task):
+        return TheoryRow(status="unsupported")
+    return describe(solve(alpha, task, branch))
 
 
 def _settle(
     alpha: float, task: Task, branch: str, start: Saddle, count: int, tolerance: float = 5e-4
 ) -> FixedPoint:
     def give_up(state: State) -> bool:
-        return bool(below(FAINT, task, state, branch))
+        return has_left(task, state, branch)
 
-    nodes = make_nodes(task, count, branch == "mixed")
+    nodes = _nodes(task, count, branch)
     saddle = descend(alpha, task, start, nodes, tolerance, give_up)
     if saddle.residual > max(RESIDUAL, 5 * tolerance) and not give_up(saddle.state):
         # Curvatures learnt elsewhere, or across a kink, can stop the descent early.
@@ -194,6 +213,10 @@ def _settle(
         return FixedPoint(alpha, task, branch, "absent", count, saddle)
     status = "converged" if saddle.residual <= RESIDUAL else "not_converged"
     return FixedPoint(alpha, task, branch, status, count, saddle, _observe(task, saddle, nodes))
+
+
+def _nodes(task: Task, count: int, branch: str) -> Nodes:
+    return make_nodes(task, count, len(OVERLAPS[branch]) == 2)
 
 
 def _observe(task: Task, saddle: Saddle, nodes: Nodes) -> dict[str, float]:

@@ -1,23 +1,23 @@
 """Where the semantic branch appears, and where the positional one ends or turns unstable."""
 
-from attnphase.thresholds.landscape import Landscape, Reading, positive, read_growth
+from attnphase.theory.branches import is_supported
+from attnphase.thresholds.landscape import Landscape, Reading, positive, read_decay, read_growth
 from attnphase.thresholds.limit import ALPHA_INFINITE
-from attnphase.thresholds.roots import Threshold, locate
+from attnphase.thresholds.roots import UNSUPPORTED, Threshold, locate
 
 TARGET = 6e-3  # growth factors are noisier than losses
 
 
 def semantic_onset(land: Landscape) -> Threshold:
     """The smallest α with a semantic branch: as a rule, where `neither` turns unstable toward θ."""
-
-    def instability(alpha: float, count: int, errors: bool) -> Reading | None:
-        return read_growth(land.point("neither", alpha, count), "theta", errors)
+    if not is_supported(land.task):
+        return UNSUPPORTED
 
     def exists(alpha: float, count: int) -> bool:
-        unstable = positive(instability(alpha, count, False))
+        unstable = positive(land.onset(alpha, count, False))
         return unstable or land.point("semantic", alpha, count).status != "absent"
 
-    found = locate(exists, {"growth": instability}, land.rungs, land.count, land.most, TARGET)
+    found = locate(exists, {"growth": land.onset}, land.rungs, land.count, land.most, TARGET)
     if found.status == "beyond_range" and not exists(ALPHA_INFINITE, land.count):
         return Threshold("never")
     return found
@@ -28,15 +28,14 @@ def positional_end(land: Landscape) -> Threshold:
 
     It is found `by` "unstable" (a small θ grows), "fades" (m goes to zero) or "bisection" (a fold).
     """
+    if not is_supported(land.task):
+        return UNSUPPORTED
 
     def instability(alpha: float, count: int, errors: bool) -> Reading | None:
         return read_growth(land.best(["positional"], alpha, count), "theta", errors)
 
     def fading(alpha: float, count: int, errors: bool) -> Reading | None:
-        grows = read_growth(land.point("neither", alpha, count), "m", errors)
-        if grows is None:
-            return None
-        return Reading(-grows.value, -grows.replicas, grows.points)
+        return read_decay(land.point("neither", alpha, count), "m", errors)
 
     def gone(alpha: float, count: int) -> bool:
         absent = land.point("positional", alpha, count).status == "absent"

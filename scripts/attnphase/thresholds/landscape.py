@@ -31,7 +31,7 @@ class Landscape:
         _, self.count, self.most = node_counts(task)
         ladder = [*RUNGS, *(RUNGS[-1] * 1.5 ** np.arange(1, 30))]
         self.rungs = [float(alpha) for alpha in ladder if alpha < alpha_max] + [alpha_max]
-        self.all = default_branches(task)
+        self.all = default_branches(task.student_rank, task.heads)
         self.with_theta = [b for b in self.all if "theta" in OVERLAPS[b]]
         self.without_theta = [b for b in self.all if b not in self.with_theta]
         self.points: dict[tuple[str, float, int], FixedPoint] = {}
@@ -43,7 +43,7 @@ class Landscape:
                 for p in self.points.values()
                 if p.branch == branch and p.status == "converged" and abs(p.alpha / alpha - 1) < 0.1
                 # A collapsed column cannot regrow by continuation.
-                if p.alpha == alpha or p.saddle.state.rank == self.task.student_rank
+                if p.alpha == alpha or p.saddle.state.rank == self.task.R
             ]
             self.points[branch, alpha, count] = (
                 follow(min(near, key=lambda p: (abs(p.alpha - alpha), -p.count)), alpha, count)
@@ -57,24 +57,28 @@ class Landscape:
         points = [p for b in branches if (p := self.point(b, alpha, count)).status != "absent"]
         return min(points, key=lambda p: p.values["train_loss"], default=None)
 
+    def onset(self, alpha: float, count: int, errors: bool) -> Reading | None:
+        """How fast θ grows out of `neither`."""
+        return read_growth(self.point("neither", alpha, count), "theta", errors)
+
     def scan(self, marks: Sequence[float | None]) -> list[ScanPoint]:
         """Every branch at the rungs that were visited, and at the `marks` that exist."""
         visited = {alpha for _, alpha, _ in self.points if alpha in self.rungs}
         alphas = sorted(visited | {mark for mark in marks if mark is not None})
-        points = [self.point(branch, alpha, self.count) for alpha in alphas for branch in self.all]
-        return [
-            ScanPoint(
-                alpha=p.alpha,
-                branch=p.branch,
-                status=p.status,
-                q=p.values.get("q"),
-                m=p.values.get("m"),
-                theta=p.values.get("theta"),
-                train_loss=p.values.get("train_loss"),
-                test_error=p.values.get("test_error"),
-            )
-            for p in points
-        ]
+        return [self.row(branch, alpha) for alpha in alphas for branch in self.all]
+
+    def row(self, branch: str, alpha: float) -> ScanPoint:
+        point = self.point(branch, alpha, self.count)
+        return ScanPoint(
+            alpha=alpha,
+            branch=branch,
+            status=point.status,
+            q=point.values.get("q"),
+            m=point.values.get("m"),
+            theta=point.values.get("theta"),
+            train_loss=point.values.get("train_loss"),
+            test_error=point.values.get("test_error"),
+        )
 
 
 def read(point: FixedPoint, name: str, errors: bool) -> Reading:
@@ -90,6 +94,12 @@ def read_growth(point: FixedPoint | None, name: str, errors: bool) -> Reading | 
     solved = [(point.saddle, point.nodes), *(by_scramble(point) if errors else [])]
     values = [growth(point.alpha, point.task, s.state, nodes)[name] - 1 for s, nodes in solved]
     return Reading(values[0], np.nan_to_num(values[1:], nan=-1.0), (point,))
+
+
+def read_decay(point: FixedPoint | None, name: str, errors: bool) -> Reading | None:
+    """1 minus the growth factor."""
+    grows = read_growth(point, name, errors)
+    return None if grows is None else Reading(-grows.value, -grows.replicas, grows.points)
 
 
 def positive(reading: Reading | None) -> bool:

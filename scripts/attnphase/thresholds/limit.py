@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from attnphase.baseline.limit import limit_error
 from attnphase.model.task import Task
+from attnphase.theory.branches import is_supported
+from attnphase.theory.row import STUDENT_T
 from attnphase.theory.solve import FixedPoint, node_counts, standard_error
 from attnphase.thresholds.landscape import Landscape, Reading, positive, read
-from attnphase.thresholds.roots import STUDENT_T, Threshold, locate
+from attnphase.thresholds.roots import UNSUPPORTED, Threshold, locate
 
 ALPHA_INFINITE = 1e5  # the test error is within about 1/α of its limit
 
@@ -33,6 +35,8 @@ def never_wins(best: FixedPoint) -> bool:
 
 def omega_limit(task: Task) -> Threshold:
     """The ω past which attention never beats the baseline. `task.omega` is ignored."""
+    if not is_supported(task):
+        return UNSUPPORTED
 
     def deficit(omega: float, count: int, errors: bool) -> Reading:
         point = best_student(replace(task, omega=min(omega, 1.0)), count)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from attnphase.theory.row import STUDENT_T
 from attnphase.theory.solve import more_nodes, standard_error
 from attnphase.thresholds.landscape import Reading
 
@@ -10,8 +11,6 @@ from attnphase.thresholds.landscape import Reading
 Property = Callable[[float, int], bool]
 # (x, number of nodes, by scramble too?) → a value that rises through zero, or None if undefined
 Quantity = Callable[[float, int, bool], Reading | None]
-
-STUDENT_T = 2.365  # 95% on eight scrambles
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,9 @@ class Threshold:
     value: float | None = None
     error: float | None = None
     by: str | None = None
+
+
+UNSUPPORTED = Threshold("unsupported")
 
 
 def locate(

@@ -16,6 +16,16 @@ class ScanPoint(TypedDict):
     test_error: float | None
 
 
+class CurvePoint(ScanPoint):
+    growth: float | None  # the largest factor of an overlap that the branch holds at zero
+
+
+class CurveRow(TypedDict):
+    status: str
+    baseline_error: float
+    scan: list[CurvePoint]
+
+
 class ThresholdRow(TypedDict):
     status: str
     alpha_c: float | None

@@ -2,14 +2,17 @@
 
 from dataclasses import replace
 
+from attnphase.theory.branches import is_supported
 from attnphase.theory.solve import FixedPoint
 from attnphase.thresholds.landscape import Landscape, Reading, positive, read, read_growth
 from attnphase.thresholds.limit import best_student, lead, never_wins
-from attnphase.thresholds.roots import Threshold, locate
+from attnphase.thresholds.roots import UNSUPPORTED, Threshold, locate
 
 
 def transitions(land: Landscape) -> tuple[Threshold, Threshold]:
     """α_c and α_l."""
+    if not is_supported(land.task):
+        return UNSUPPORTED, UNSUPPORTED
     limit = best_student(land.task, land.count)
     critical = _alpha_c(land)
     if critical.status == "beyond_range" and limit.values["theta"] == 0:
@@ -35,7 +38,7 @@ def _alpha_c(land: Landscape) -> Threshold:
 
     found = locate(holds, {"gap": gap, "growth": instability}, land.rungs, land.count, land.most)
     if found.by == "bisection" and (above := _just_above(land, found)):
-        gentle = above.values["theta"] < 0.1 * land.task.sigma**2
+        gentle = above.values["theta"] < 0.1 * land.task.sigma**2 * land.task.teacher_scale
         return replace(found, status="continuous") if gentle else found
     return replace(found, status="continuous") if found.by == "growth" else found
 

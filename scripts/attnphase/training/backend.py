@@ -43,7 +43,7 @@ class Backend:
 
     def require(self, size: int) -> None:
         """Raise OutOfRoom unless so many bytes are free. Linux would grant them, and kill later."""
-        if size > self._free_bytes():
+        if size > self.free_bytes():
             raise OutOfRoom
 
     def empty(self, *shape: int) -> Tensor:
@@ -51,7 +51,8 @@ class Backend:
             return np.empty(shape, np.float32)
         return self.xp.empty(shape, device=self.device)
 
-    def _free_bytes(self) -> float:
+    def free_bytes(self) -> float:
+        """What torch has cached on a card is free too."""
         if self.device not in (None, "cpu"):
             cuda, card = self.xp.cuda, self.device
             cached = cuda.memory_reserved(card) - cuda.memory_allocated(card)

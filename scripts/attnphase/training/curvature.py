@@ -1,10 +1,12 @@
 """The Hessian of the risk at a student, by Lanczos's method on Hessian–vector products."""
 
 from collections.abc import Iterator
+from itertools import combinations, product
 
 import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
+from attnphase.model.task import Task
 from attnphase.training.risk import Risk
 from attnphase.training.row import TrainingRow
 
@@ -46,9 +48,9 @@ def lanczos(
 def lowest_curvature(risk: Risk, Q: Tensor) -> TrainingRow:
     """For one cell: the Hessian's lowest eigenvalue κ, and its eigenvector's cosines with Q* and p.
 
-    Rotations of Q's columns leave the risk alone, and are left out.
+    Rotations of a head's columns leave the risk alone, and are left out.
     """
-    data, backend, ridge = risk.data, risk.backend, risk.tasks[0].ridge
+    data, backend, task = risk.data, risk.backend, risk.tasks[0]
     weights = backend.get(Q)[0].astype(float)
     teacher, positions = (np.linalg.qr(M)[0].T for M in (data.Q_star, data.p[:-1].T))
     # A random vector has a cosine of 1/√d with an outlier along Q* or p, and finds it late.
@@ -56,28 +58,28 @@ def lowest_curvature(risk: Risk, Q: Tensor) -> TrainingRow:
     start = rng.standard_normal(weights.shape) / np.sqrt(data.d)
     for span in (teacher, positions):
         start += rng.choice([-1, 1], (len(weights), len(span))) @ span
-    steps = lanczos(risk, Q, backend.put(start[None]), MOST_STEPS, _rotations(weights))
+    steps = lanczos(risk, Q, backend.put(start[None]), MOST_STEPS, _rotations(weights, task))
     for T, beyond, basis in steps:
         values, vectors = np.linalg.eigh(T[0])
         residual, known = abs(beyond[0] * vectors[-1, 0]), basis[0]
-        if residual < TOLERANCE * ridge and len(values) >= 30:  # an early Ritz value can stall
+        if residual < TOLERANCE * task.ridge and len(values) >= 30:  # an early Ritz value can stall
             break
     v = backend.get(backend.put(vectors[:, 0]) @ known).reshape(weights.shape)
     return TrainingRow(
         curvature=float(values[0]),
         curvature_err=float(residual),
-        curvature_status="converged" if residual < TOLERANCE * ridge else "not_converged",
+        curvature_status="converged" if residual < TOLERANCE * task.ridge else "not_converged",
         curvature_cos_semantic=float(np.linalg.norm(v @ teacher.T)),
         curvature_cos_positional=float(np.linalg.norm(v @ positions.T)),
     )
 
 
-def _rotations(Q: Array) -> Array:
-    """An orthonormal basis of the directions in which Q, of shape (r, d), turns."""
-    turns = []
-    for a, b in zip(*np.triu_indices(len(Q), 1), strict=True):
-        turn = np.zeros_like(Q)
-        turn[a], turn[b] = Q[b], -Q[a]
+def _rotations(Q: Array, task: Task) -> Array:
+    """An orthonormal basis of the directions in which Q, of shape (R, d), turns."""
+    heads, turns = Q.reshape(task.heads, -1, task.student_rank, Q.shape[1]), []
+    for h, (a, b) in product(range(task.heads), combinations(range(task.student_rank), 2)):
+        turn = np.zeros_like(heads)
+        turn[h, :, a], turn[h, :, b] = heads[h, :, b], -heads[h, :, a]
         turns.append(turn.ravel())
     _, sizes, basis = np.linalg.svd(np.reshape(turns, (-1, Q.size)), full_matrices=False)
     return basis[sizes > 1e-2 * np.sqrt(Q.shape[1])]  # collapsed columns do not turn

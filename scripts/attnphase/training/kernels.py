@@ -2,7 +2,7 @@
 
 `prepare` turns G (L, L, n) and each cell's H (cells, L, L, n), as in `risk`, into two arrays: one
 that the cells share, and one with an entry for each. With those, `pull` maps X Q to the vector that
-Xᵀ turns into the gradient. Both have the shape (cells, r, L, n).
+Xᵀ turns into the gradient. Both have the shape (cells, R, L, n).
 """
 
 from collections.abc import Callable
@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from types import ModuleType
 
 from attnphase.model.arrays import Array, Tensor
-from attnphase.model.attention import is_softmax
 from attnphase.model.task import Task
 
 
@@ -29,13 +28,13 @@ def _prepare_general(G: Array, H: Array, d: int) -> tuple[Array, Array]:
 def _pull_general(task: Task, XQ: Tensor, G: Tensor, H: Tensor, d: int, xp: ModuleType) -> Tensor:
     """Any attention and any length: ∂ℓ/∂S = S G − H."""
     z = XQ.swapaxes(0, 2) * d**-0.5
-    S = task.attention.matrix(z, xp)
+    S, pull = task.student.linearise(z, xp)
     dS = sum(S[:, k, None] * G[k, :, None] for k in range(task.L)) - xp.moveaxis(H, 0, 2)
-    return task.attention.pull_back(z, S, dS).swapaxes(0, 2)
+    return pull(dS).swapaxes(0, 2)
 
 
 def _supports_pair(task: Task) -> bool:
-    return task.L == 2 and is_softmax(task.attention, task.L, task.student_rank)
+    return task.L == 2 and task.student.is_papers
 
 
 def _prepare_pair(G: Array, H: Array, d: int) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.data import Sentences
+from attnphase.model.generalisation import span
 from attnphase.model.task import Task
 from attnphase.training.backend import Backend
 from attnphase.training.optimizer import Optimizer
@@ -41,17 +42,18 @@ def picture(data: Sentences, task: Task, optimizer: Optimizer) -> PictureRow:
     line = AXIS[:, None, None] * first
     plane = [risk.value(risk.backend.put(line + b * second)) / data.d for b in AXIS]
 
-    # Of 200 fresh sentences, those that span the teacher's range of attention. Only their parts
-    # along Q* and the students matter.
-    basis, R = np.linalg.qr(np.column_stack([data.Q_star, *(t.Q for t in pair)]) / np.sqrt(data.d))
+    # Of 200 fresh sentences, those that span the teacher's range of attention. Only their fields
+    # matter, and those are Gaussian for any tokens at large d.
+    both = np.column_stack([trained.Q for trained in pair])
+    R = span(data, both)[1]
     rng = np.random.default_rng([*data.entropy, 2])
-    x = task.sigma * rng.standard_normal((task.L, len(R), 200))
-    T = task.T(R[:, : task.teacher_rank].T @ x)
+    fields = R.T @ task.correlate(task.sigma * rng.standard_normal((task.L, len(R), 200)))
+    T = task.T(fields[:, : task.teacher_rank])
     own = np.trace(T)
     shown = np.abs(own[:, None] - np.linspace(own.min(), own.max(), SENTENCES)).argmin(0)
-    fresh = (x[..., shown] + (data.p @ basis)[..., None]) / np.sqrt(data.d)
+    z = fields[:, task.teacher_rank :, shown] + (data.p @ both / np.sqrt(data.d))[..., None]
     matrices = {"teacher": T[..., shown]}
-    matrices |= {init: task.S(t.Q.T @ basis @ fresh) for init, t in zip(STARTS, pair, strict=True)}
+    matrices |= dict(zip(STARTS, map(task.S, np.split(z, 2, axis=1)), strict=True))
     return {
         "status": "converged" if statuses == {"converged"} else "not_converged",
         "axis": AXIS,

@@ -2,6 +2,8 @@
 
 from typing import TypedDict
 
+from attnphase.model.heads import HeadColumns
+
 
 class Trajectory(TypedDict):
     t: list[float]
@@ -10,9 +12,7 @@ class Trajectory(TypedDict):
     theta: list[float]
 
 
-class TrainingRow(TypedDict, total=False):
-    """In the order of training.csv's columns. A run that failed has no numbers."""
-
+class _Columns(TypedDict, total=False):
     status: str
     mechanism: str
     q: float
@@ -30,3 +30,7 @@ class TrainingRow(TypedDict, total=False):
     curvature_cos_semantic: float
     curvature_cos_positional: float
     trajectory: Trajectory
+
+
+class TrainingRow(_Columns, HeadColumns):
+    """In the order of training.csv's columns. A run that failed has no numbers."""

@@ -1,6 +1,6 @@
 """The token matrix X = x + p, as the two products through which training meets it.
 
-`fields` takes weights (cells, r, d) to X Q, of shape (cells, r, L, n). `pull` is its transpose.
+`fields` takes weights (cells, R, d) to X Q, of shape (cells, R, L, n). `pull` is its transpose.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
 from attnphase.model.data import Probes, Sentences
+from attnphase.model.source import rooted
 from attnphase.training.backend import Backend
 from attnphase.training.lazy import LazyGaussian
 
@@ -44,17 +45,25 @@ class DenseTokens:
 
 
 class LazyTokens:
-    """X, drawn as its products are asked for. The positions lie in the span of the probes."""
+    """x + p = C^½ X Σ^½, with X drawn as its products are asked for. The probes hold its shift."""
 
     def __init__(self, data: Sentences, probes: Probes, backend: Backend) -> None:
+        task, root = data.source.task, data.source.root
         self.L, self.n, self.xp = data.L, data.n, backend.xp
-        self.X = LazyGaussian(probes.V, probes.XV, probes.sigma, [*data.entropy, 5], backend)
+        self.X = LazyGaussian(probes.V, probes.XV, task.sigma, [*data.entropy, 5], backend)
+        self.root = None if root is None else backend.put(root)
+        self.mix = backend.put(task.correlate(np.eye(task.L))) if task.token_correlation else None
 
     def fields(self, Q: Tensor) -> Tensor:
-        return self._each(self.X.times, Q).reshape(*Q.shape[:2], self.L, self.n)
+        z = self._each(self.X.times, rooted(Q, self.root))
+        return self._correlated(z.reshape(*Q.shape[:2], self.L, self.n))
 
     def pull(self, dz: Tensor) -> Tensor:
-        return self._each(self.X.transposed_times, dz).reshape(*dz.shape[:2], -1)
+        pulled = self._each(self.X.transposed_times, self._correlated(dz))
+        return rooted(pulled.reshape(*dz.shape[:2], -1), self.root)
+
+    def _correlated(self, z: Tensor) -> Tensor:
+        return z if self.mix is None else self.mix @ z
 
     def _each(self, product: Callable[[Tensor], Tensor], columns: Tensor) -> Tensor:
         rows = columns.reshape(columns.shape[0] * columns.shape[1], -1)

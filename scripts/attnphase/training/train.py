@@ -7,7 +7,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.data import Sentences
-from attnphase.model.generalisation import student_error
+from attnphase.model.generalisation import student_errors
 from attnphase.model.task import Task
 from attnphase.training.backend import Backend, OutOfRoom
 from attnphase.training.curvature import lowest_curvature
@@ -23,7 +23,7 @@ WORKSPACE = 2**27  # bytes for one piece of a batch, beside the tokens
 
 @dataclass(frozen=True)
 class Trained:
-    """The final weights, (d, r), and the columns of training.csv."""
+    """The final weights, (d, R), and the columns of training.csv."""
 
     Q: Array
     row: TrainingRow
@@ -46,7 +46,7 @@ def train(
         tokens = tokens or tokens_of(data, backend)
         results = _best_starts(data, cells, optimizer, backend, tokens, trajectory)
     except OutOfRoom:
-        unknown = np.full((data.d, cells[0][0].student_rank), np.nan)
+        unknown = np.full((data.d, cells[0][0].R), np.nan)
         return [Trained(unknown, {"status": "out_of_memory"}) for _ in cells]
     for (task, _), trained in zip(cells, results, strict=True):
         if curvature and "train_loss" in trained.row:
@@ -71,7 +71,7 @@ def _best_starts(
         for k, (task, init) in enumerate(cells)
         for Q in optimizer.starts(init, data, task)
     ]
-    r = cells[0][0].student_rank
+    r = cells[0][0].R
     size = max(1, WORKSPACE // (8 * r * (4 * data.L**2 * data.n + 6 * data.d)))
     ends: list[list[Trained]] = [[] for _ in cells]
     for first in range(0, len(runs), size):
@@ -99,16 +99,15 @@ def _piece(risk: Risk, start: Array, optimizer: Optimizer, trajectory: bool) -> 
     resting = at_rest(objective, Q, own, losses)
     squares = (backend.get(gradient).astype(float) ** 2).sum((1, 2))
     paths = observer.trajectories(len(Q))
-    results = []
-    for k, task in enumerate(risk.tasks):
-        if not losses[k] < ceiling[k]:
-            results.append(Trained(weights[k].T, {"status": "diverged"}))
-            continue
+    sound = np.flatnonzero(losses < ceiling)
+    errors = student_errors(data, [risk.tasks[k] for k in sound], [weights[k].T for k in sound])
+    results = [Trained(Q.T, {"status": "diverged"}) for Q in weights]
+    for k, error in zip(sound, errors, strict=True):
         row = TrainingRow(status="converged" if resting[k] else "not_converged") | rows[k]
         row["train_loss"] = float(losses[k] / data.d)
-        row["test_error"] = student_error(weights[k].T, data.Q_star, data.p, task)
+        row["test_error"] = error
         row["gradient"] = float(np.sqrt(squares[k] / data.d))
         if trajectory:
             row["trajectory"] = paths[k]
-        results.append(Trained(weights[k].T, row))
+        results[k] = Trained(weights[k].T, row)
     return results

@@ -53,21 +53,21 @@ class MessagePassing(Optimizer):
 
 def _iterate(risk: Risk, task: Task, Q: Array, damping: float) -> tuple[list[Array], bool]:
     """Every iterate, and whether they settled."""
-    from attnphase.theory.inner import minimise, response  # numba, which no other optimizer loads
+    from attnphase.theory.inner import InnerProblem  # numba, which no other optimizer loads
 
     data, tokens, put, get = risk.data, risk.tokens, risk.backend.put, risk.backend.get
     L, n, d, s2, eye = data.L, data.n, data.d, task.sigma**2, np.eye(Q.shape[1])
     T = np.ascontiguousarray(task.T(data.u).transpose(2, 0, 1))
     # No kicks: each inner solve continues from the last, or the jumps of f never die out.
-    kicks = np.empty((n, 0, L))
+    problem = InnerProblem(task, eye, T, np.empty((n, 0, L * task.student.sides)), drift=np.inf)
     V = eye / (task.ridge / s2 + 0.17 * s2 * n / d)
     f, z, path = np.zeros((n, L, len(eye))), None, []
     for _ in range(int(ROUNDS * 0.5 / damping)):
         field = get(tokens.fields(put(Q.T[None])))[0].T / np.sqrt(d)
         W = np.linalg.inv(V)
-        inner = minimise(task, field - f @ V, T, W, kicks, first=z)
+        inner = problem.solve(field - f @ V, W, first=z)
         z, f = inner.z, f + damping * (inner.f - f)
-        V_hat = -np.einsum("nlalb->ab", response(task, z, T, W)) / d
+        V_hat = -np.einsum("nlalb->ab", problem.response(z, W)) / d
         # A node near a fold makes V̂ spike. Its value does not move the fixed points of Q.
         values, vectors = np.linalg.eigh(task.ridge * eye + s2 * V_hat)
         D = (vectors * np.maximum(values, 0.5 * task.ridge)) @ vectors.T

@@ -1,0 +1,104 @@
+"""From scores to attention matrices: the softmax, or a user's function.
+
+Scores and matrices have the shape (L, L, ...). Samples come last, since NumPy is slow at reducing
+a short final axis.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Protocol
+
+import numpy as np
+
+from attnphase.errors import InputError
+from attnphase.model.arrays import Tensor
+
+Pull = Callable[[Tensor], Tensor]  # the derivative of a loss in an output → that in the input
+# Past this a score may overflow any function. A NaN is then a step too far, and no fault of theirs.
+MODERATE = 50
+
+
+class Form(Protocol):
+    def linearise(self, scores: Tensor, causal: bool, xp: ModuleType) -> tuple[Tensor, Pull]:
+        """The matrices, and the pull from them back to the scores."""
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """The paper's: S_lk ∝ exp(score_lk) in each row."""
+
+    def linearise(self, scores: Tensor, causal: bool, xp: ModuleType) -> tuple[Tensor, Pull]:
+        if causal:
+            scores = xp.where(future(scores, xp), -np.inf, scores)
+        weights = xp.exp(scores - xp.amax(scores, 1)[:, None])
+        S = weights / weights.sum(1)[:, None]
+        return S, lambda dS: S * (dS - (S * dS).sum(1)[:, None])
+
+
+SOFTMAX = Softmax()
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    """A torch function from scores (n, L, L) to matrices (n, L, L), differentiated by autograd."""
+
+    function: Callable[[Tensor], Tensor]
+    name: str = field(default="given", compare=False)
+
+    def linearise(self, scores: Tensor, causal: bool, xp: ModuleType) -> tuple[Tensor, Pull]:
+        import torch
+
+        if xp is torch and scores.requires_grad:  # a torch module: its own autograd goes through
+            return self._apply(scores, causal), lambda dS: None
+        leaf = torch.as_tensor(scores).detach().requires_grad_()
+        with torch.enable_grad():
+            S = self._apply(leaf, causal)
+
+        def pull(dS: Tensor) -> Tensor:
+            try:
+                (dE,) = torch.autograd.grad(S, leaf, torch.as_tensor(dS, dtype=S.dtype))
+            except RuntimeError as error:
+                raise self._fault(f"cannot be differentiated by autograd: {error}") from None
+            self._check_finite(dE, leaf, "has a derivative that is NaN or infinite", dS)
+            return dE if xp is torch else dE.numpy()
+
+        return S.detach() if xp is torch else S.detach().numpy(), pull
+
+    def _apply(self, scores: Tensor, causal: bool) -> Tensor:
+        import torch
+
+        L, hidden = len(scores), future(scores, torch)
+        masked = scores.masked_fill(hidden, -np.inf) if causal else scores
+        given = masked.reshape(L, L, -1).permute(2, 0, 1).contiguous()
+        try:
+            S = self.function(given)
+        except Exception as error:
+            raise self._fault(f"raised {type(error).__name__}: {error}") from error
+        if not isinstance(S, torch.Tensor) or S.shape != given.shape:
+            got = f"the shape {tuple(S.shape)}" if torch.is_tensor(S) else type(S).__name__
+            wanted = tuple(given.shape)
+            raise self._fault(f"must return a tensor shaped like its scores, {wanted}, not {got}")
+        S = S.to(scores.dtype).permute(1, 2, 0).contiguous().reshape(scores.shape)
+        S = S.masked_fill(hidden, 0.0) if causal else S
+        hint = ". Under `causal` it must bear scores of −∞" if causal else ""
+        self._check_finite(S, scores, f"returned NaN or infinity{hint}")
+        return S
+
+    def _check_finite(self, result: Tensor, scores: Tensor, fault: str, cause: Tensor = 0) -> None:
+        import torch
+
+        if result.detach().sum().isfinite():
+            return
+        tame = (scores.abs() < MODERATE) & torch.as_tensor(cause).isfinite()
+        if (~result.isfinite().all(1).all(0) & tame.all(1).all(0)).any():
+            raise self._fault(fault)
+
+    def _fault(self, what: str) -> InputError:
+        return InputError(f"the attention function {self.name} {what}")
+
+
+def future(scores: Tensor, xp: ModuleType) -> Tensor:
+    """True above the diagonal, where a token would see a later one."""
+    index = xp.arange(len(scores), device=scores.device)
+    return (index[:, None] < index).reshape(*scores.shape[:2], *[1] * (scores.ndim - 2))

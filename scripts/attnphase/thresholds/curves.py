@@ -1,0 +1,52 @@
+"""The branches along α for the figures' lines, on points that no study's grid decides."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from attnphase.theory.branches import OVERLAPS
+from attnphase.theory.stability import growth
+from attnphase.thresholds.landscape import Landscape
+from attnphase.thresholds.rows import CurvePoint
+
+STEPS = 4  # in an octave, before any is halved
+BENT = 0.01  # a step is halved if a value at its end is this far off the chord of its neighbours
+FINEST_BENT, FINEST_END = 0.04, 0.004  # the shortest step there, and where a branch begins or ends
+
+
+def octave(land: Landscape, first: float) -> list[CurvePoint]:
+    """Every branch from α = `first` to twice that."""
+    points = []
+    for branch in land.all:
+        alphas = [float(f"{first * 2 ** (k / STEPS):.12g}") for k in range(STEPS + 1)]
+        while more := _middles(land, branch, alphas):
+            alphas = sorted(alphas + more)
+        points += [_row(land, branch, alpha) for alpha in alphas]
+    return points
+
+
+def _row(land: Landscape, branch: str, alpha: float) -> CurvePoint:
+    point, largest = land.point(branch, alpha, land.count), None
+    held = [name for name in ("m", "theta") if name not in OVERLAPS[branch]]
+    if held and point.status != "absent" and point.saddle.state.rank > 0:
+        factors = growth(alpha, land.task, point.saddle.state, point.nodes)
+        largest = max(factors[name] for name in held)
+    return CurvePoint(**land.row(branch, alpha), growth=largest)
+
+
+def _middles(land: Landscape, branch: str, alphas: list[float]) -> list[float]:
+    found = [land.point(branch, alpha, land.count) for alpha in alphas]
+    there = np.array([point.status != "absent" for point in found])
+    names = ("m", "theta", "train_loss", "test_error")
+    # In the square, since an overlap grows from its onset as a square root.
+    y = np.array([[point.values.get(name, np.nan) ** 2 for name in names] for point in found])
+    x, scale = np.array(alphas)[:, None], np.nan_to_num(y).max(0)
+    chord = y[:-2] + (y[2:] - y[:-2]) * (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
+    bent = np.pad((np.abs(y[1:-1] - chord) > 2 * BENT * scale).any(1), 1)
+    middles = []
+    for k, (low, high) in enumerate(pairwise(alphas)):
+        step = high / low - 1
+        ends = there[k] != there[k + 1] and step > FINEST_END
+        if ends or ((bent[k] or bent[k + 1]) and step > FINEST_BENT):
+            middles.append(float(f"{(low * high) ** 0.5:.12g}"))
+    return middles

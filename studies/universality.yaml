@@ -1,0 +1,11 @@
+# Other tokens against the Gaussian theory. It fetches GPT-2's embeddings, whose width is 768.
+study: universality
+members:
+  - {token_law: [gaussian, rademacher, uniform, laplace]}
+  - {vocabulary: openai-community/gpt2}
+alpha: [2, 4]
+omega: 0.3
+seeds: 12
+batch: [alpha, init, seed, branch]
+boundaries: false
+figures: agreement
