@@ -28,6 +28,7 @@ rule all:
 
 
 include: "rules/cells.smk"
+include: "rules/histogram.smk"
 include: "rules/gather.smk"
 
 

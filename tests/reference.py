@@ -23,6 +23,8 @@ from attnphase.study.limits import with_tables
 
 STORED = Path(__file__).parent / "data" / "reference.json"
 BASE = {"alpha": 2, "omega": 0.3, "dim": 50, "seeds": 1}
+COUNTING = {"solution": "semantic", "samples": 64, "epochs": 1, "unfreeze_epochs": 1, "seeds": 1}
+BASES = {"solvable": BASE, "histogram": COUNTING | {"experiment": "histogram"}}
 TOLERANCE = 1e-3  # BLAS and compilers differ between machines, and adaptive steps amplify that
 BUILT_ON = {"theory": ("threshold", "boundary", "limit", "curve"), "training": ("picture",)}
 ROUNDING = ("gradient", "residual", "quadrature_error", "trajectory")
@@ -30,11 +32,11 @@ ROUNDING = ("gradient", "residual", "quadrature_error", "trajectory")
 
 def cases():
     """Each kind at one point; the quick kinds along each axis too; and each optimizer."""
-    found = {name: (name, BASE) for name in KINDS}
+    found = {name: (name, BASES[kind.experiment]) for name, kind in KINDS.items()}
     for name, kind in KINDS.items():
         for axis in kind.axes if kind.batches else ():
             for key in AXES[axis].config_keys()[:1]:
-                found[f"{name}, {key.name}"] = name, BASE | {key.name: key.example}
+                found[f"{name}, {key.name}"] = name, found[name][1] | {key.name: key.example}
     for name in OPTIMIZERS:
         found[f"training, {name}"] = "training", BASE | {"optimizer": name}
     del found["training, optimizer"]

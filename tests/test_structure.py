@@ -12,6 +12,7 @@ MATHEMATICS = ["model", "theory", "training", "baseline", "thresholds"]
 ORDER = [
     "errors",
     *MATHEMATICS,
+    "histogram",
     "files",
     "inputs",
     "catalog",

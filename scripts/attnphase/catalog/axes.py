@@ -14,6 +14,7 @@ from attnphase.catalog.values import (
     whole,
     within,
 )
+from attnphase.histogram.task import SOLUTIONS, Run
 from attnphase.inputs import functions, vocabularies
 from attnphase.model.data import SAMPLINGS
 from attnphase.model.heads import MAX_HEADS
@@ -246,6 +247,44 @@ _DECLARED = [
         example="lazy",
         help="lazy draws tokens on demand, so that time and memory grow as dim, and not dim²",
         section=Section.TRAINING,
+    ),
+    Axis(
+        "solution",
+        Part.NAMED,
+        several(name(*SOLUTIONS)),
+        default=["positional", "semantic"],
+        example="free",
+        help="what query and key may see; free has no mask",
+        section=Section.HISTOGRAM,
+    ),
+    Axis(
+        "samples",
+        Part.NAMED,
+        several(whole(1, 10**6), rounded=True),
+        default=Run.samples,
+        example=96,
+        help="sequences to train on",
+        headline=True,
+        section=Section.HISTOGRAM,
+    ),
+    Axis(
+        "epochs",
+        Part.NAMED,
+        several(whole(1, 10**6), rounded=True),
+        default=Run.epochs,
+        example=2,
+        help="of Adam, under the solution's mask",
+        headline=True,
+        section=Section.HISTOGRAM,
+    ),
+    Axis(
+        "unfreeze_epochs",
+        Part.NAMED,
+        several(whole(0, 10**6), rounded=True),
+        default=Run.unfreeze_epochs,
+        example=2,
+        help="of plain SGD after that, without the mask",
+        section=Section.HISTOGRAM,
     ),
     BranchAxis(
         "branch",

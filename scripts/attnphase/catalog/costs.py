@@ -22,6 +22,7 @@ FEWEST_DIRECTIONS = 70  # what an easy run opens in lazy tokens
 LANCZOS = 200  # the most steps of `curvature`, each as dear as a gradient
 CALL = 2e-5  # seconds of one gradient, however small
 PICTURE_PLANE = 700  # gradients that the plane of a picture is worth
+SEQUENCE = 4e-5  # seconds of the histogram task, for each sequence of an epoch
 AUTOGRAD = 10  # how much slower the theory is with a user's attention
 PYTHON_MB, NUMBA_MB, TORCH_MB, TABLE_MB = 800, 1500, 4000, 3000
 
@@ -86,6 +87,11 @@ def training(values: Values, shared: bool) -> float:
 
 def picture(values: Values, shared: bool) -> float:
     return 2 * training(values, shared) + PICTURE_PLANE * _gradient(values, shared, 0)
+
+
+def histogram(values: Values, shared: bool) -> float:
+    epochs = _mean(values["epochs"]) + _mean(values["unfreeze_epochs"])
+    return SEQUENCE * epochs * _mean(values["samples"])
 
 
 def _directions(method: Any) -> float:

@@ -6,6 +6,8 @@ from typing import Any
 
 from attnphase.catalog.values import Parser
 
+EXPERIMENTS = SOLVABLE, HISTOGRAM = "solvable", "histogram"
+
 
 class Section(Enum):
     """The headings of config.yaml, in their order."""
@@ -13,6 +15,7 @@ class Section(Enum):
     STUDY = "The study"
     TASK = "The task (all axes)"
     TRAINING = "Training (all axes)"
+    HISTOGRAM = "The histogram task (all axes). It also takes seeds."
     RUN = "How to run. None of these changes a result beyond rounding, or recomputes a cell."
     REPORT = "What to report"
 

@@ -8,6 +8,7 @@ from typing import Any
 from attnphase.catalog import costs
 from attnphase.catalog.axes import affecting
 from attnphase.catalog.axis import Part
+from attnphase.catalog.keys import HISTOGRAM, SOLVABLE
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Kind:
     batches: bool = False  # whether `batch` applies: a long search outlasts its start-up by far
     on_device: bool = False
     narrow: Mapping[str, Callable[[Sequence[Any]], Sequence[Any]]] = field(default_factory=dict)
+    experiment: str = SOLVABLE
+    keeps_files: bool = False  # beside its cells: `compute` then gets their paths last
     together: tuple[str, ...] = ()  # axes whose cells always share a job
 
 
@@ -45,7 +48,7 @@ def octaves(alphas: Sequence[float]) -> list[float]:
 TASK = affecting(Part.TEACHER, Part.STUDENT)
 SAMPLE = ("alpha", *affecting(Part.SAMPLE))
 OPTIMIZER = affecting(Part.OPTIMIZER)
-NUMPY_START, NUMBA_START = 0.3, 1.0
+NUMPY_START, NUMBA_START, TORCH_START = 0.3, 1.0, 4.0
 
 _DECLARED = [
     Kind(
@@ -136,6 +139,18 @@ _DECLARED = [
                 replace(m, trajectory=False, curvature=False) for m in methods
             ],
         },
+    ),
+    Kind(
+        "histogram",
+        "attnphase.jobs.histogram:compute",
+        ("solution", "samples", "epochs", "unfreeze_epochs", "seed"),
+        costs.histogram,
+        lambda values: costs.TORCH_MB,
+        TORCH_START,
+        batches=True,
+        on_device=True,
+        experiment=HISTOGRAM,
+        keeps_files=True,
     ),
 ]
 KINDS = {kind.name: kind for kind in _DECLARED}

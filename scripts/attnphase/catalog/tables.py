@@ -152,5 +152,9 @@ _DECLARED = [
         keys=("cutoff",),
         wanted=lambda config: config["pictures"],
     ),
+    Table("histogram.csv", "attnphase.tables.histogram:runs", cells=("histogram",)),
+    Table("histogram_curves.csv", "attnphase.tables.histogram:curves", cells=("histogram",)),
+    Table("histogram_attention.json", "attnphase.tables.histogram:matrices", cells=("histogram",)),
+    Table("histogram_summary.csv", "attnphase.tables.histogram:summary", tables=("histogram.csv",)),
 ]
 TABLES = {table.name: table for table in _DECLARED}

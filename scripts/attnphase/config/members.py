@@ -7,7 +7,7 @@ from attnphase.catalog.axes import AXES
 from attnphase.catalog.kinds import TASK
 from attnphase.catalog.values import Parser
 
-MEMBER_AXES = (*TASK, "token_law", "sampling")
+MEMBER_AXES = (*TASK, "token_law", "sampling", "samples", "epochs", "unfreeze_epochs")
 Member = dict[str, tuple[Any, ...]]
 
 

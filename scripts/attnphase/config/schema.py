@@ -7,7 +7,7 @@ from typing import Any
 from attnphase.catalog import values as v
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.figures import FIGURES
-from attnphase.catalog.keys import Key, Section
+from attnphase.catalog.keys import EXPERIMENTS, HISTOGRAM, SOLVABLE, Key, Section
 from attnphase.catalog.kinds import KINDS
 from attnphase.config import members
 from attnphase.errors import InputError
@@ -29,6 +29,13 @@ ALIASES = {alias: key.name for key in AXIS_KEYS for alias in key.aliases}
 BATCH_AXES = _batch_axes()
 _OPTIONS = [
     Key("study", v.FOLDER, "default", "results go to results/STUDY/", Section.STUDY),
+    Key(
+        "experiment",
+        v.name(*EXPERIMENTS),
+        SOLVABLE,
+        "the solvable model, or histogram: a small transformer that counts tokens",
+        Section.STUDY,
+    ),
     Key(
         "members",
         members.parser(lambda entries: canonical(entries)),
@@ -89,6 +96,7 @@ _OPTIONS = [
         Section.REPORT,
     ),
 ]
+_SHARED = ("seeds", "figures", "figure_style")
 KEYS = {k.name: k for s in Section for k in [*AXIS_KEYS, *_OPTIONS] if k.section is s}
 
 
@@ -163,10 +171,27 @@ def validate(raw: Mapping[str, Any]) -> Config:
         if name not in KEYS:
             nearest = v.suggestion(name, [*KEYS, *(alias for alias in ALIASES if len(alias) > 2)])
             faults[name] = f"unknown key; {nearest}see the keys in docs/config.md"
+    if not faults:
+        values = members.spread(values)
+        faults = _misplaced(values)
     if faults:
-        lines = [f"  {name} = {_short(given[name])}: {mend}" for name, mend in faults.items()]
+        shown = plain(values) | given
+        lines = [f"  {name} = {_short(shown[name])}: {mend}" for name, mend in faults.items()]
         raise InputError("\n".join(["the config is not valid:", *lines]))
-    return Config(members.spread(values))
+    return Config(values)
+
+
+def _misplaced(values: Mapping[str, Any]) -> dict[str, str]:
+    """The keys that only the other experiment uses, and that are set away from their defaults."""
+    faults, chosen = {}, values["experiment"]
+    for name, key in KEYS.items():
+        owner = HISTOGRAM if key.section is Section.HISTOGRAM else SOLVABLE
+        shared = key.section in (Section.STUDY, Section.RUN) or name in _SHARED
+        if not shared and owner != chosen and values[name] != key.parser.parse(key.default):
+            faults[name] = f"only experiment: {owner} uses it, and this is {chosen}; leave it out"
+    if chosen == HISTOGRAM and not values["seeds"]:
+        faults["seeds"] = "the histogram task has no theory; give it a seed or more"
+    return faults
 
 
 def _short(value: object) -> str:

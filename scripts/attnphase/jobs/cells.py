@@ -33,6 +33,8 @@ def main(kind: str, device: str, first: str, *more: str) -> None:
     arguments: list[object] = [[paths.settings(_with_files(cell, files)) for _, cell in todo]]
     if KINDS[kind].on_device:
         arguments.append(Backend(memory=memory) if device == "cpu" else _card(grid))
+    if KINDS[kind].keeps_files:
+        arguments.append([path for path, _ in todo])
     for index, result in resolve_name(KINDS[kind].compute)(*arguments):
         store.write(todo[index][0], kind, todo[index][1], result)
 

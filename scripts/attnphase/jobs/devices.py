@@ -21,6 +21,8 @@ def cuda(card: int, values: costs.Values) -> Backend:
     capability = 10 * properties.major + properties.minor
     check_kernels(properties.name, capability, torch.cuda.get_arch_list())
     backend = Backend(f"cuda:{card}")
+    if "dim" not in values:  # the histogram task needs a few megabytes
+        return backend
     free, need = backend.free_bytes(), costs.cell_bytes(values)
     if need > free:
         raise InputError(

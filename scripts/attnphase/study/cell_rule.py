@@ -79,8 +79,8 @@ class CellRule:
 
     @property
     def environment(self) -> str:
-        """For conda. A user's attention needs torch, which is in the environment for CUDA."""
-        return "../envs/cuda.yaml" if limits.has_function(self.config) else "../envs/cpu.yaml"
+        """For conda. Only the environment for CUDA has torch."""
+        return "../envs/cuda.yaml" if limits.torch_user(self.config) else "../envs/cpu.yaml"
 
     def cells(self, wildcards: Any, output: Any) -> list[str]:
         """A job's outputs in brief: the first path, and the values of each axis that varies."""

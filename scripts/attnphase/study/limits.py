@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 
 from attnphase.catalog.costs import cell_bytes
+from attnphase.catalog.keys import HISTOGRAM
 from attnphase.catalog.optimizers import keys_of
 from attnphase.catalog.values import MAX_CELLS
 from attnphase.config.schema import Config
@@ -42,7 +43,7 @@ def check_size(config: Config) -> None:
 def check_data(config: Config, cluster: bool = False) -> None:
     """Each cell has a sentence, room for its positions, and fits in memory."""
     combinations.check(config)
-    if not config["seeds"]:
+    if not config["seeds"] or config["experiment"] == HISTOGRAM:
         return
     alpha, d, L = min(config["alpha"]), min(config["dim"]), max(map(len, config["mixing"]))
     if round(alpha * d) < 1:
@@ -81,8 +82,12 @@ def with_width(config: Config, widths: Mapping[str, int]) -> Config:
     return config.replaced(dim=tuple(set(widths.values()))) if widths else config
 
 
-def has_function(config: Config) -> bool:
-    return {*config["attention"], *config["teacher_attention"]} != {functions.BUILT_IN}
+def torch_user(config: Config) -> str | None:
+    """What in the study needs torch on any device."""
+    if config["experiment"] == HISTOGRAM:
+        return "experiment: histogram"
+    own = {*config["attention"], *config["teacher_attention"]} - {functions.BUILT_IN}
+    return f"the attention function {min(own)}" if own else None
 
 
 def check_torch(config: Config) -> None:
@@ -90,8 +95,8 @@ def check_torch(config: Config) -> None:
         return
     if config["device"] == "cuda":
         raise InputError(NO_TORCH)
-    if has_function(config):
+    if user := torch_user(config):
         raise InputError(
-            "an attention of your own needs torch, and torch is not installed. In a checkout run "
+            f"{user} needs torch, and torch is not installed. In a checkout run "
             "`make setup`, elsewhere `pip install torch`."
         )
