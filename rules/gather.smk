@@ -48,6 +48,32 @@ rule figures:
         "{params.launch:q} gather figures {input.plan:q} {output.captions:q} > {log:q} 2>&1"
 
 
+rule figure:
+    """Any other figure that the study's tables allow, when it is asked for as a target."""
+    input:
+        plan=STUDY.figure_plan,
+        tables=STUDY.tables(),
+    output:
+        png=f"{OUT}/figures/{{figure}}.png",
+        pdf=f"{OUT}/figures/{{figure}}.pdf",
+        csv=f"{OUT}/figures/{{figure}}.csv",
+    log:
+        f"{OUT}/logs/figure/{{figure}}.log",
+    wildcard_constraints:
+        figure=STUDY.other_figures,
+    localrule: True
+    conda:
+        "../envs/cpu.yaml"
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=10,
+    params:
+        launch=STUDY.launch,
+    shell:
+        "{params.launch:q} gather figure {input.plan:q} {output.png:q} > {log:q} 2>&1"
+
+
 rule report:
     """One page that opens offline, the closing summary, and the resolved config."""
     input:

@@ -1,4 +1,4 @@
-# The paper's own experiment at rank two: Adam from random starts.
+# A student of rank two under Adam, from random starts.
 study: rank2_random
 alpha: [0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4]
 omega: 0.3

@@ -3,11 +3,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 import yaml
 
+from attnphase.inputs import functions
 from attnphase.model.modules import Student, Teacher
 from attnphase.training.backend import Backend
 
@@ -29,6 +31,8 @@ MINIATURE = {
 # Four training cells, with next to nothing to compute.
 TINY = {"study": "s", "alpha": 2, "omega": 0.3, "dim": 30, "seeds": 2}
 ONE = TINY | {"seeds": 1, "init": "semantic"}
+LINEAR, SIGMOID = (functions.load(f"studies/attention.py:{x}") for x in ("linear", "sigmoid"))
+TABLE = ROOT / "tests" / "data" / "vocabulary.npy"
 TRAINING = "results/s/training.csv"
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 TORCH = [Backend("cpu"), pytest.param(Backend("cuda"), marks=needs_cuda, id="cuda")]
@@ -43,8 +47,16 @@ def uniform_plus_identity(L, identity=0.2):
 def modules(data, task, Q):
     """The torch student at Q, of shape (r, d), with its sentences and their labels."""
     x = torch.tensor((data.tokens - data.p[:, None]).swapaxes(0, 1))
-    y = Teacher(torch.tensor(data.Q_star), torch.tensor(task.A), task.omega, task.attention)(x)
-    return Student(torch.tensor(Q.T), torch.tensor(data.p), task.attention), x, y
+    Q_star, A = torch.tensor(data.Q_star), torch.tensor(task.mixing, dtype=torch.float64)
+    y = Teacher(Q_star, A, task.omega, task.teacher, task.teacher_sharpness)(x)
+    return Student(torch.tensor(Q.T), torch.tensor(data.p), task.student), x, y
+
+
+def inner_problem(task, T):
+    from attnphase.theory.inner import InnerProblem
+    from attnphase.theory.kicks import kicks_for
+
+    return InnerProblem(task, np.eye(task.R), T, kicks_for(task, T))
 
 
 def edit(path, old, new):

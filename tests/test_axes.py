@@ -8,27 +8,31 @@ import pytest
 
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.figures import FIGURE_AXES, FIGURES
+from attnphase.catalog.keys import Section
 from attnphase.catalog.kinds import KINDS, TASK
 from attnphase.catalog.optimizers import OPTIMIZERS, keys_of
 from attnphase.catalog.tables import TABLES
 from attnphase.cells import paths, store
 from attnphase.config.schema import validate
 from attnphase.model.task import Task
-from attnphase.study import grids, outputs
+from attnphase.study import figures, grids
 from attnphase.study.cell_rule import CellRule
 from attnphase.study.plans import table_plan
 from attnphase.tables.agreement import agreement
 from attnphase.tables.build import build, read_all
 from attnphase.training.backend import Backend
-from reference import kept
+from reference import BASES, compute, kept
 
-BASE = {"alpha": 2, "omega": 0.3, "dim": 30, "seeds": [0], "init": "semantic"}
+BASE = {"alpha": 2, "omega": 0.3, "dim": 24, "seeds": [0], "init": "semantic"}
 BASE |= {"trajectory": True, "pictures": True}
 OWNER = {key.name: name for name in OPTIMIZERS for key in keys_of(name)}
 CASES = [(axis, key) for axis in AXES.values() for key in axis.config_keys()]
+COUNTED = [case for case in CASES if case[1].section is Section.HISTOGRAM]
+CASES = [case for case in CASES if case not in COUNTED]
+SOLVABLE = [name for name, kind in KINDS.items() if kind.experiment == "solvable"]
 SWEPT = [(axis, key) for axis, key in CASES if isinstance(validate({})[key.name], tuple)]
 every_key = pytest.mark.parametrize("axis, key", CASES, ids=[key.name for _, key in CASES])
-SEARCHES = ("threshold", "boundary", "stability", "limit")
+SEARCHES = ("threshold", "boundary", "stability", "limit", "curve")
 # The only axes that a table may pool. Every other one keeps its own rows.
 POOLED = {
     "thresholds_measured": {"alpha", "seed", "init"},
@@ -40,6 +44,10 @@ POOLED = {
     "escape_times": {"seed", "init"},
     "escape_growth": {"seed", "init", "dim"},
     "theory_scan": {"alpha_max"},
+    "theory_curves": {"alpha"},
+    "best_ridge": {"ridge"},
+    "best_ridge_thresholds": {"ridge", "alpha"},
+    "heads": {"seed", "heads"},
 }
 
 
@@ -68,7 +76,7 @@ def _numbers(kind, items):
 
 
 def test_the_task_and_its_axes_are_the_same():
-    assert {field.name for field in fields(Task)} - {"attention"} == set(TASK)
+    assert {field.name for field in fields(Task)} == set(TASK)
 
 
 def test_every_record_names_a_function():
@@ -80,8 +88,10 @@ def test_every_record_names_a_function():
 @every_key
 def test_it_changes_the_paths_that_it_claims(axis, key):
     base, moved = pair(key)
-    for name, kind in KINDS.items():
-        if axis.name in kind.axes:
+    for name in SOLVABLE:
+        if (name, axis.name) == ("curve", "alpha"):  # two grids share the octaves that both span
+            assert cells(base, name) != cells(moved, name)
+        elif axis.name in KINDS[name].axes:
             assert not cells(base, name) & cells(moved, name), name
         else:
             assert cells(base, name) == cells(moved, name), name
@@ -91,15 +101,21 @@ def test_it_changes_the_paths_that_it_claims(axis, key):
 
 
 @every_key
-@pytest.mark.parametrize("kind", [name for name in KINDS if name not in SEARCHES])
+@pytest.mark.parametrize("kind", [name for name in SOLVABLE if name not in SEARCHES])
 def test_it_changes_the_numbers_that_it_claims(axis, key, kind):
     base, moved = pair(key)
-    if kind == "theory" and axis.name in ("mixing", "student_rank"):
+    if kind == "theory" and axis.name in ("mixing", "student_rank", "tied", "heads", "attention"):
         base, moved = (validate(c.saved() | {"alpha": 0.01}) for c in (base, moved))  # quicker
     if axis.name in KINDS[kind].axes or kind != "theory":
         assert (numbers(base, kind) != numbers(moved, kind)) == (axis.name in KINDS[kind].axes)
     else:  # the theory is handed no more than a Task, α and a branch
         assert axis.name not in TASK
+
+
+@pytest.mark.parametrize("axis, key", COUNTED, ids=[key.name for _, key in COUNTED])
+def test_it_changes_the_histogram_task(axis, key):
+    base = BASES["histogram"]
+    assert compute("histogram", base) != compute("histogram", base | {key.name: key.example})
 
 
 def test_a_search_depends_on_all_that_the_theory_does():
@@ -111,8 +127,11 @@ def test_a_search_depends_on_all_that_the_theory_does():
 def stand_in(kind, cell):
     """A result with the right fields. What is tested is how the tables tell cells apart."""
     values = dict.fromkeys(["q", "m", "theta", "train_loss", "test_error"], 1.0)
-    values |= dict.fromkeys(["test_error_err", "curvature", "curvature_cos_semantic"], 0.1)
+    values |= dict.fromkeys(
+        ["test_error_err", "train_loss_err", "curvature", "curvature_cos_semantic"], 0.1
+    )
     student = {"status": "converged", "cos_semantic": 1, "cos_positional": 0, **values}
+    student |= {"alpha_l": 2, "alpha_l_err": 0.1}
     path = {"t": [0], "q": [1], "m": [1], "theta": [1]}
     scan = [{"alpha": 1, "branch": "semantic", "status": "converged", **values}]
     return student | {"trajectory": path, "scan": scan, "students": {"semantic": student}}
@@ -127,13 +146,16 @@ def test_no_table_or_figure_pools_it(axis, key, tmp_path):
         base = validate(base.saved() | {"init": "positional"})
         moved = validate(base.saved() | {"init": "random"})
     both = validate(base.saved() | {key.name: [*base[key.name], *moved[key.name]]})
-    for kind in KINDS:
+    for kind in SOLVABLE:
         for path, cell in paths.expand(kind, grids.grid(both, kind)):
             store.write(tmp_path / "cells" / path, kind, cell, stand_in(kind, cell))
-    for name in TABLES:
+    names = [name for name in TABLES if not name.startswith("histogram")]
+    if axis.name != "heads":
+        names.remove("heads.csv")
+    for name in names:
         build(name, table_plan(both, name), tmp_path / "cells", tmp_path)
-    tables = read_all(tmp_path, TABLES)
-    for name in TABLES.keys() - {"thresholds.tex"}:
+    tables = read_all(tmp_path, names)
+    for name in set(names) - {"thresholds.tex"}:
         stem = name.partition(".")[0]
         table, used = tables[stem], table_plan(both, name)["grids"].values()
         values = max(len(grid.get(axis.name, [])) for grid in used)
@@ -145,8 +167,8 @@ def test_no_table_or_figure_pools_it(axis, key, tmp_path):
     assert tables["theory"].is_global.sum() * tables["theory"].branch.nunique() == len(
         tables["theory"]
     )
-    figures = outputs.figures(both)
-    assert len({figure["name"] for figure in figures}) == len(figures)
-    for figure in figures if axis.name in FIGURE_AXES else ():
-        spanned = (*FIGURES[figure["kind"]].spans, figure["compared"])
+    drawn = [x for kind in FIGURES.values() for x in figures.possible(both, kind)]
+    assert len({figure["name"] for figure in drawn}) == len(drawn)
+    for figure in drawn if axis.name in FIGURE_AXES else ():
+        spanned = (*FIGURES[figure["kind"]].spans, *figure["compared"])
         assert axis.name in spanned or axis.title(figure["where"][axis.name]) in figure["title"]

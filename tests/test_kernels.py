@@ -3,40 +3,27 @@
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
 import torch
 
-from attnphase.errors import InputError
 from attnphase.model.attention import Attention
 from attnphase.model.data import draw
 from attnphase.model.task import Task
 from attnphase.theory import inner
-from attnphase.theory.solve import solve
 from attnphase.training import kernels
 from attnphase.training.backend import Backend
 from attnphase.training.risk import Risk
-from helpers import TORCH, modules
-
-
-@dataclass(frozen=True)
-class Linear(Attention):
-    """A variant with the paper's shapes, whose rows do not sum to one."""
-
-    def matrix(self, z, xp=np):
-        return (1 + (z[:, None] * z[None, :]).sum(2)) / len(z)
-
-    def pull_back(self, z, S, dS):
-        return ((dS + dS.swapaxes(0, 1))[:, :, None] * z[None]).sum(1) / len(z)
-
+from helpers import LINEAR, SIGMOID, TORCH, inner_problem, modules
 
 TASKS = {
     "pair": Task(mixing=((0.3, 0.7), (0.8, 0.2))),
     "rank": Task(student_rank=2, teacher_rank=2),
     "length": Task(mixing=((0.5, 0.3, 0.2), (0, 1, 0), (0.1, 0.2, 0.7))),
-    "variant": Task(attention=Linear()),
+    "variant": Task(attention=LINEAR),
+    "variant teacher": Task(teacher_attention=SIGMOID),
+    "all at once": Task(causal=True, tied=False, heads=2, token_correlation=0.4),
 }
 
 
@@ -49,7 +36,7 @@ def supported(registry, *ranks):
     ]
 
 
-TRAINING, THEORY = supported(kernels.KERNELS), supported(inner.KERNELS, "student_rank")
+TRAINING, THEORY = supported(kernels.KERNELS), supported(inner.KERNELS, "R")
 
 
 def test_every_kernel_has_a_case():
@@ -68,7 +55,7 @@ def test_the_definition_is_the_softmax():
 def test_training_kernels(name, task, backend, monkeypatch):
     monkeypatch.setattr(kernels, "KERNELS", {name: kernels.KERNELS[name]})
     data = draw(2, 30, 0, task)
-    Q = np.random.default_rng(0).normal(size=(2, task.student_rank, 30))
+    Q = np.random.default_rng(0).normal(size=(2, task.R, 30))
     risk = Risk(data, [task, task], backend)
     values, gradients = risk.value(backend.put(Q)), backend.get(risk.gradient(backend.put(Q)))
     for k in range(2):
@@ -80,33 +67,33 @@ def test_training_kernels(name, task, backend, monkeypatch):
 
 
 @pytest.mark.parametrize("name, task", THEORY)
-def test_theory_kernels(name, task):
-    kernel, rng, r = inner.KERNELS[name], np.random.default_rng(0), task.student_rank
+def test_theory_kernels(name, task, monkeypatch):
+    monkeypatch.setattr(inner, "KERNELS", {name: inner.KERNELS[name]})
+    rng, C = np.random.default_rng(0), torch.tensor(task.C)
     T = task.T(task.sigma * rng.normal(size=(task.L, task.teacher_rank, 6)))
     T = np.ascontiguousarray(T.transpose(2, 0, 1))
-    mu, W = 0.4 * rng.normal(size=(6, task.L, r)), (np.eye(r) + 0.2) / 20
-    z, M, _ = kernel.minimise(mu, T, W, task.sigma**2, mu, kernel.kicks(T))
-    values, gradients, hessians = kernel.derivatives(z, T, task.sigma**2)
+    mu, W = 0.4 * rng.normal(size=(6, task.L, task.R)), (np.eye(task.R) + 0.2) / 20
+    problem = inner_problem(task, T)
+    found = problem.solve(mu, W)
+    values, gradients = problem.loss(found.z)
     for k in range(6):
-
-        def loss(flat, T=T[k]):
-            S = task.attention.matrix(flat.reshape(task.L, r), torch)
-            return task.sigma**2 / 2 * ((S - torch.tensor(T)) ** 2).sum()
-
-        flat, shift = torch.tensor(z[k].ravel()), z[k] - mu[k]
-        gradient = torch.autograd.functional.jacobian(loss, flat).numpy()
-        assert values[k] == pytest.approx(loss(flat).item(), rel=1e-9)
-        assert M[k] == pytest.approx(values[k] + (shift @ W * shift).sum() / 2, rel=1e-6)
-        np.testing.assert_allclose(gradient, -(shift @ W).ravel(), atol=1e-7)
-        np.testing.assert_allclose(gradients[k], gradient, atol=1e-12)
-        hessian = torch.autograd.functional.hessian(loss, flat)
-        np.testing.assert_allclose(hessians[k], hessian, atol=1e-12)
+        z = torch.tensor(found.z[k], requires_grad=True)
+        gap = task.student.matrix(z, torch) - torch.tensor(T[k])
+        loss = task.sigma**2 / 2 * torch.trace(gap @ C @ gap.T)
+        loss.backward()
+        assert values[k] == pytest.approx(loss.item(), rel=1e-9)
+        spring = (found.f[k] * (found.z[k] - mu[k])).sum() / 2
+        assert found.M[k] == pytest.approx(values[k] + spring, rel=1e-6)
+        np.testing.assert_allclose(z.grad, -found.f[k], atol=1e-6)
+        np.testing.assert_allclose(gradients[k], z.grad, atol=1e-12)
 
 
-def test_a_variant_never_runs_as_the_papers_model():
+def test_a_variant_never_runs_as_the_papers_model(monkeypatch):
     assert kernels.kernel_for(TASKS["variant"]) is kernels.KERNELS["general"]
-    with pytest.raises(InputError, match="no kernel of the theory supports Linear"):
-        solve(2, TASKS["variant"], "semantic")
+    assert not inner.KERNELS["pair"].supports(TASKS["variant teacher"], 1)
+    plain = Attention.linearise
+    monkeypatch.setattr(Attention, "linearise", lambda self, z, xp=np: plain(self, 0.9 * z, xp))
+    assert [name for name, x in inner.KERNELS.items() if x.supports(Task(), 1)] == ["any"]
 
 
 @pytest.mark.slow

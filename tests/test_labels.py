@@ -139,6 +139,8 @@ def test_a_gap_to_the_theory_counts_only_beyond_its_error():
         for alpha, mean in ((1, 1), (2, 1.1), (3, 1.01))
         for seed, noise in enumerate((-0.02, 0, 0.02))
     ]
-    gaps = theory_gaps(pd.DataFrame(rows), theory)
+    theory = theory.assign(train_loss=2.0, train_loss_err=0.0)
+    gaps = theory_gaps(pd.DataFrame(rows).assign(train_loss=2.1), theory)
+    assert gaps.loss_gap[1] == pytest.approx(0.05)
     assert gaps.status.tolist() == ["no_branch", "differs", "agrees"]
     assert gaps.gap[1] == pytest.approx(0.1)

@@ -72,7 +72,7 @@ def test_trained_students_have_the_dense_law(task, init):
         for seed in range(100):
             data = draw(2, 150, seed, task, sampling)
             (trained,) = train(data, [(task, init)], Flow(200), NUMPY)
-            rows.append(trained.row | {"baseline": fit(data, task)["test_error"]})
+            rows.append(trained.row | {"baseline": fit(data, [task])[0]["test_error"]})
         return pd.DataFrame(rows)
 
     dense, drawn = sample("dense"), sample("lazy")

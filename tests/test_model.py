@@ -9,17 +9,19 @@ from attnphase.baseline.limit import limit_error
 from attnphase.model.attention import positions
 from attnphase.model.data import draw
 from attnphase.model.gaussian import smooth_rule, sobol_rule
-from attnphase.model.generalisation import linear_error, student_error
+from attnphase.model.generalisation import TEST_SENTENCES, linear_errors, student_errors
 from attnphase.model.mechanism import mechanism
-from attnphase.model.modules import Student, Teacher
+from attnphase.model.modules import Teacher
 from attnphase.model.sobol import MAX_DIM, normal_quantile, sobol
 from attnphase.model.task import Task
-from helpers import uniform_plus_identity
+from helpers import LINEAR, modules, uniform_plus_identity
 
 
+@pytest.mark.parametrize("spread", [False, True])
 @pytest.mark.parametrize("L", [2, 3, 6])
-def test_positions_are_a_regular_simplex(L):
-    p = positions(L, 11)
+def test_positions_are_a_regular_simplex(L, spread):
+    assert (abs(positions(L, 400, spread)).max() < 0.2) == (spread or L == 2)
+    p = positions(L, 11, spread)
     np.testing.assert_allclose(p @ p.T, (L * np.eye(L) - 1) / (L - 1), atol=1e-12)
 
 
@@ -37,29 +39,30 @@ def test_data_depend_on_the_seed_and_shape_alone():
 
 
 @pytest.mark.parametrize(
-    "task",
+    "task, law",
     [
-        Task(),
-        Task(sigma=1, mixing=((0.3, 0.7), (0.8, 0.2))),
-        Task(mixing=uniform_plus_identity(3), student_rank=2, teacher_rank=2),
+        (Task(), "gaussian"),
+        (Task(sigma=1, mixing=((0.3, 0.7), (0.8, 0.2))), "gaussian"),
+        (Task(mixing=uniform_plus_identity(3), student_rank=2, teacher_rank=2), "gaussian"),
+        (Task(condition=30, token_correlation=-0.5, causal=True, tied=False), "gaussian"),
+        (Task(condition=5, token_correlation=0.4, teacher_attention=LINEAR), "laplace"),
+        (Task(heads=2, teacher_sharpness=3), "rademacher"),
     ],
 )
 @pytest.mark.parametrize("d", [3, 12])
-def test_exact_test_errors_match_a_sampled_test_set(task, d):
-    rng = np.random.default_rng(0)
-    Q_star, p = rng.normal(size=(d, task.teacher_rank)), positions(task.L, d)
-    Q = 0.5 * Q_star[:, :1] + 0.4 * rng.normal(size=(d, task.student_rank)) + p[:1].T
+def test_test_errors_match_a_plain_test_set(task, law, d):
+    rng, data = np.random.default_rng(0), draw(100_000 / d, d, 0, task, law=law)
+    Q = 0.5 * data.Q_star[:, :1] + 0.4 * rng.normal(size=(d, task.R)) + data.p[:1].T
     W = rng.dirichlet(np.ones(task.L), task.L)
-    x = torch.tensor(task.sigma * rng.normal(size=(300_000, task.L, d)))
-    y = Teacher(torch.tensor(Q_star), torch.tensor(task.A), task.omega)(x)
-    student = Student(torch.tensor(Q), torch.tensor(p))
+    student, x, y = modules(data, task, Q.T)
     cases = [
-        (student(x).detach(), student_error(Q, Q_star, p, task)),
-        (torch.tensor(W) @ x, linear_error(W, Q_star, task)),
+        (student(x).detach(), student_errors(data, [task], [Q])[0]),
+        (torch.tensor(W) @ x, linear_errors(data, [task], [W])[0]),
     ]
+    size = data.n if law == "gaussian" else TEST_SENTENCES
     for f, exact in cases:
         errors = ((y - f) ** 2).mean((1, 2)).numpy()
-        assert exact == pytest.approx(errors.mean(), abs=4 * errors.std() / len(errors) ** 0.5)
+        assert exact == pytest.approx(errors.mean(), abs=4 * errors.std() / size**0.5)
 
 
 @pytest.mark.parametrize("scale", [0.3, 0.5, 0.6, 1.0])
@@ -73,7 +76,7 @@ def test_the_small_integral_is_good_to_three_in_a_thousand(scale):
     assert error(*smooth_rule(4, scale)) == pytest.approx(reference, rel=3e-3)
 
 
-@pytest.mark.parametrize("dim, count", [(1, 1), (4, 2**12), (MAX_DIM, 2**17)])
+@pytest.mark.parametrize("dim, count", [(1, 1), (4, 2**12), (MAX_DIM, 2**17), (MAX_DIM + 1, 8)])
 def test_sobol_points_are_scipys(dim, count):
     theirs = qmc.Sobol(dim, rng=np.random.default_rng([dim, 3])).random(count).T
     np.testing.assert_array_equal(sobol(dim, count, np.random.default_rng([dim, 3])), theirs)
@@ -96,7 +99,7 @@ def test_baseline_is_the_least_squares_fit():
     x = (data.tokens - data.p[:, None]).swapaxes(0, 1)
     y = Teacher(torch.tensor(data.Q_star), torch.tensor(task.A), task.omega)(torch.tensor(x))
     columns = [a.swapaxes(1, 2).reshape(-1, 2) for a in (x, y.numpy())]
-    np.testing.assert_allclose(fit(data, task)["W"], np.linalg.lstsq(*columns)[0].T, atol=1e-5)
+    np.testing.assert_allclose(fit(data, [task])[0]["W"], np.linalg.lstsq(*columns)[0].T, atol=1e-5)
 
 
 def test_mechanism_names():

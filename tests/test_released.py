@@ -13,7 +13,7 @@ import attnphase
 from attnphase import cli
 from attnphase.config.schema import validate
 from attnphase.config.sources import read_file
-from attnphase.study import outputs
+from attnphase.study import figures
 from helpers import RELEASED, SNAKEMAKE, Project, edit
 
 STORED = {path.stem: pd.read_csv(path) for path in RELEASED.glob("results/old/*.csv")}
@@ -30,7 +30,7 @@ def old(tmp_path, monkeypatch):
 def assert_whole(folder, names=STORED, rebuilt=True):
     with warnings.catch_warnings(action="error"):
         found = attnphase.load_study(folder)
-    assert found.keys() == STORED.keys() and len(found) == 9
+    assert found.keys() - {"theory_curves"} == STORED.keys() and len(STORED) == 9
     for name in names:
         stored = STORED[name]
         if rebuilt:  # format 1's intervals covered too little
@@ -63,7 +63,11 @@ def test_its_saved_config_runs_and_recomputes_only_training(old):
     command = [*SNAKEMAKE, "--cores", "2", "--configfile", "results/old/config.yaml"]
     subprocess.run(command, check=True, capture_output=True)
     assert len(before) == 25 and before.items() <= old.cells().items()
-    assert {path.name for path in old.folder.glob("results/logs/*")} == {"training", "stability"}
+    assert {path.name for path in old.folder.glob("results/logs/*")} == {
+        "training",
+        "stability",
+        "curve",
+    }
     assert_whole("results/old", ["theory", "theory_scan", "baseline", "thresholds"])
     numbers = ["init", "mechanism", "train_loss", "test_error", "theta"]
     again = old.table("results/old/training.csv")
@@ -80,18 +84,25 @@ def test_its_config_is_still_the_default_study():
 def test_figures_keep_their_names():
     axes = {"alpha": 1, "dim": [10, 20], "sigma": [0.5, 1], "optimizer": ["flow", "amp"]}
     mixing = [[[0.6, 0.4], [0.4, 0.6]], np.eye(3)]
-    assert {
+    config = validate(axes | {"mixing": mixing})
+    names = [
         "transition_omega=0.1_dim=10_sigma=1_mixing=A2_method=amp",
         "comparison_method_omega=0.4_dim=20_sigma=0.5_mixing=A1",
         "phase_diagram_sigma=1_mixing=A1",
         "finite_size_omega=0.2_sigma=1_mixing=A2_method=flow_750",
-    } <= {figure["name"] for figure in outputs.figures(validate(axes | {"mixing": mixing}))}
+    ]
+    assert all(figures.named(config, name) for name in names)
+
+
+def test_its_figures_can_be_drawn_again(old):
+    for name in ("transition_omega=0.3", "phase_diagram", "loss_map", "random_starts"):
+        assert attnphase.figure("results/old", name).axes[0].has_data()
 
 
 @pytest.mark.parametrize("device, rule", [("cpu", "training"), ("cuda", "training_gpu")])
 def test_its_rule_names_take_resources(old, device, rule):
     rules = ["theory", rule, "baseline", "threshold", "boundary", "limit", "picture"]
-    rules += ["stability", "table", "figures", "report"]
+    rules += ["stability", "curve", "table", "figures", "report"]
     settings = ["study=new", "alpha=3", "omega=0.2", "sigma=1", "pictures=true", f"device={device}"]
     options = [f"{name}:mem_mb={4000 + k}" for k, name in enumerate(rules)]
     command = [*SNAKEMAKE, "-n", "--config", *settings, "--set-resources", *options]

@@ -19,6 +19,12 @@ SLOW = (
     "theory, mixing",
     "theory, student_rank",
     "theory, teacher_rank",
+    "theory, tied",
+    "theory, heads",
+    "theory, attention",
+    "theory, teacher_attention",
+    "theory, causal",
+    "theory, token_correlation",
 )
 
 

@@ -13,7 +13,8 @@ import pandas as pd
 import pytest
 import yaml
 
-from helpers import ONE, RELEASED, ROOT, TINY, TRAINING, Project, uniform_plus_identity
+from helpers import ONE, RELEASED, ROOT, TABLE, TINY, TRAINING, Project, uniform_plus_identity
+from reference import BASES
 
 pytestmark = [pytest.mark.xdist_group("slurm"), pytest.mark.slow]
 QUICK = [
@@ -120,6 +121,20 @@ def test_a_failed_batch_keeps_the_cells_of_earlier_studies(remote, profiles, fau
         "results/b/training.csv", *options, "--retries", "0", *fault, config=other, check=False
     )
     assert len(before) == 3 and {path: path.read_bytes() for path in remote.cells()} == before
+
+
+def test_the_histogram_task_gets_the_gpu_request_of_training(remote):
+    config = BASES["histogram"] | {"study": "s", "device": "cuda"}
+    command = remote.command("results/s/histogram.csv", *PROFILE, "--retries", "0", config=config)
+    subprocess.run(command, env=remote.env, capture_output=True, timeout=300)  # stand-in GPUs
+    (job,) = jobs(remote)
+    assert job["Partition"] == "gpu" and "gpu:1" in job["TresPerJob"]
+
+
+def test_a_users_files_reach_the_nodes(remote):
+    config = ONE | {"attention": "studies/attention.py:linear", "vocabulary": str(TABLE)}
+    remote.run(TRAINING, *PROFILE, config=config)
+    assert remote.table().dim.tolist() == [24] and remote.table().train_loss.notna().all()
 
 
 def test_long_matrices_run(remote):

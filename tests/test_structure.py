@@ -40,6 +40,11 @@ def test_imports_run_one_way():
                 assert ORDER.index(node.module.split(".")[1]) <= ORDER.index(part), path
 
 
+def test_the_solvable_model_does_not_import_the_histogram_task():
+    for part in MATHEMATICS:
+        assert not any("histogram" in path.read_text() for path in (PACKAGE / part).rglob("*.py"))
+
+
 def test_links_in_the_docs_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):

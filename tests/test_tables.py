@@ -15,6 +15,7 @@ FIXED = {
     "tokens": 2,
     "student_rank": 1,
     "teacher_rank": 1,
+    "heads": 1,
 }
 RUN = {"dim": 100, "optimizer": "adam", "time": np.nan, "method": "adam", "status": "converged"}
 

@@ -11,7 +11,7 @@ from attnphase.theory import solve as solver
 from attnphase.theory.nodes import make_nodes
 from attnphase.theory.solve import describe, find, solve
 from attnphase.theory.stability import growth
-from attnphase.theory.state import State
+from attnphase.theory.state import Layout, State
 from helpers import uniform_plus_identity
 
 
@@ -61,20 +61,25 @@ def test_matrix_solver_agrees_with_the_two_token_one(monkeypatch):
     assert find(1.5, Task(), "semantic", 2**13).values == pytest.approx(pair, rel=1e-3)
 
 
-def test_gradient_is_the_derivative_of_the_potential():
+@pytest.mark.parametrize(
+    "member",
+    [{"student_rank": 2}, {"tied": False, "condition": 30, "token_correlation": 0.4}],
+    ids=str,
+)
+def test_gradient_is_the_derivative_of_the_potential(member):
     """Away from any fixed point, with coupled columns."""
-    task = Task(student_rank=2, mixing=((0.3, 0.7), (0.8, 0.2)), position_strength=1.5)
-    free = np.array([True, False]), np.array([True, True])
-    W = np.array([[0.3, 0.05], [0.05, 0.2]])
-    state = State(np.array([[0.2, -0.1]]), np.array([0.3, 0]), np.array([0.2, 0.1]), W, *free)
+    task = Task(mixing=((0.3, 0.7), (0.8, 0.2)), position_strength=1.5, **member)
+    free = Layout(np.eye(2), np.array([[True], [False]]), np.ones(2, bool), np.zeros(2), True)
+    W, U = np.array([[0.3, 0.05], [0.05, 0.2]]), np.array([[1, 0], [0.3, 1]])
+    state = State(np.array([[0.2, -0.1]]), np.array([[0.3], [0]]), np.array([0.2, 0.1]), U, W, free)
     nodes, x = make_nodes(task, 2**9, True), state.pack()
 
     def psi(state):
-        return eq.potential(task, state, eq.conjugates(2, task, state, nodes))
+        return eq.conjugates(2, task, state, nodes).potential
 
     hats, h = eq.conjugates(2, task, state, nodes), 1e-4
     slopes = [
-        (psi(state.unpack(x + e)) - psi(state.unpack(x - e))) / (2 * h) for e in h * np.eye(5)
+        (psi(state.unpack(x + e)) - psi(state.unpack(x - e))) / (2 * h) for e in h * np.eye(6)
     ]
     np.testing.assert_allclose(eq.gradient(task, state, hats), slopes, rtol=1e-3, atol=1e-8)
     dW = h * np.array([[1, 0.5], [0.5, -1]])
@@ -92,7 +97,9 @@ def test_the_papers_loss_is_stationary_in_all_eight_quantities(branch):
     def loss(q, theta, m, V, q_hat, theta_hat, m_hat, V_hat):
         a = theta / task.sigma
         s = np.sqrt(q - a**2 - s2 * m**2)
-        moved = replace(state, c=np.array([[m]]), a=np.array([a]), s=np.array([s]), W=np.eye(1) / V)
+        moved = replace(
+            state, c=np.array([[m]]), a=np.array([[a]]), s=np.array([s]), W=np.eye(1) / V
+        )
         energy = eq.conjugates(alpha, task, moved, point.nodes).energy
         N = s2 * q_hat + s2**2 * theta_hat**2 + m_hat**2 * (K * [[1, -1], [-1, 1]]).sum()
         coupling = -(V_hat * q - q_hat * V) / 2 + 2 * m * m_hat + theta * theta_hat
@@ -158,17 +165,21 @@ def test_a_solve_that_stops_early_says_so(monkeypatch):
     assert row["status"] == "not_converged" and row["residual"] > 2e-3
 
 
-def test_growth_factor_is_what_one_round_does_to_a_small_theta():
-    task, point = Task(), find(1, Task(), "neither", 2**14)
-    nodes = make_nodes(task, 2**19)
-    state = replace(point.saddle.state, a=np.array([0.016]), semantic=np.array([True]))
-    theta = eq.overlaps(task, eq.conjugates(1, task, state, nodes))[1].item()
-    factor = growth(1, task, point.saddle.state, nodes)["theta"]
-    assert factor == pytest.approx(theta / 0.008, rel=0.015)
+@pytest.mark.parametrize("task", [Task(), Task(condition=10, token_correlation=0.3)])
+def test_growth_factors_are_what_one_round_does_to_a_small_overlap(task):
+    state, nodes = find(1, task, "neither", 2**14).saddle.state, make_nodes(task, 2**19)
+    factors, one = growth(1, task, state, nodes), np.ones((1, 1))
+    moved = replace(state, a=0.016 * one, layout=replace(state.layout, semantic=one > 0))
+    theta = eq.overlaps(task, eq.conjugates(1, task, moved, nodes))[1].item()
+    assert factors["theta"] == pytest.approx(theta / 0.008, rel=0.015)
+    moved = replace(state, c=0.016 * one, layout=replace(state.layout, positional=one[0] > 0))
+    m = eq.overlaps(task, eq.conjugates(1, task, moved, nodes))[2][0, 0]
+    assert factors["m"] == pytest.approx(m / 0.016, rel=0.015, abs=0.03)
 
 
 def test_the_largest_shape_converges():
     task = Task(mixing=uniform_plus_identity(6), student_rank=3, teacher_rank=3)
     point = find(3, task, "semantic", 2**8)
     assert point.status == "converged" and point.saddle.state.rank == 3
-    assert np.ptp(point.saddle.state.a) < 0.1 * point.saddle.state.a.mean()  # columns are alike
+    a = np.diag(point.saddle.state.a)
+    assert np.ptp(a) < 0.1 * a.mean()  # columns are alike

@@ -138,7 +138,7 @@ def test_published_means_at_d_1000():
     }
     sets = [draw(2, 1000, seed, Task()) for seed in range(6)]
     runs = [train(data, INFORMED, Flow(), NUMPY) for data in sets]
-    ours = {"baseline": [fit(data, Task())["test_error"] for data in sets]}
+    ours = {"baseline": [fit(data, [Task()])[0]["test_error"] for data in sets]}
     for k, (_, init) in enumerate(INFORMED):
         ours |= {
             (init, name): [r[k].row[name] for r in runs] for name in ("train_loss", "test_error")

@@ -15,16 +15,19 @@ import torch
 
 import attnphase
 from attnphase import cli
+from attnphase.catalog.figures import FIGURES
 from attnphase.cells import paths
 from attnphase.config.schema import validate
 from attnphase.config.sources import read_file
-from attnphase.figures.draw import draw_all
+from attnphase.figures.draw import save_all
 from attnphase.figures.style import COLOURS
 from attnphase.figures.transition import transition
 from attnphase.files import PACKAGE
 from attnphase.report.page import page
+from attnphase.study.figures import chosen
 from attnphase.study.grids import grid
-from attnphase.study.outputs import figures
+from attnphase.tables.gaps import theory_gaps
+from attnphase.tables.ridge import best_ridge, tuned_thresholds
 from attnphase.tables.scaling import escape_times
 from helpers import MINIATURE, ONE, ROOT, TINY, TRAINING, uniform_plus_identity
 
@@ -65,7 +68,7 @@ def test_the_api_gives_the_workflows_numbers(miniature):
 @shared
 def test_what_a_run_prints(miniature):
     for expected in (
-        "25 cells",
+        "27 cells",
         "of one core",
         "jobs done (100%)",
         "1.25",
@@ -84,7 +87,7 @@ def test_the_report_stands_alone(miniature):
         json.loads((folder / "figures/captions.json").read_text()),
     )
     images = re.findall(r'src="data:image/png;base64,([^"]+)"', html)
-    assert len(images) == len(listed) == html.count("<figcaption>") == 10
+    assert len(images) == len(listed) == html.count("<figcaption>") == 7
     assert (
         base64.b64decode(images[0]).startswith(b"\x89PNG") and "http" not in html.split("<img")[0]
     )
@@ -131,9 +134,10 @@ def test_status_and_partial_tables(finished, capsys):
 def test_figures_for_one_point_mark_what_failed(miniature, tmp_path):
     """One α and one seed, at two d and two λ, with failures everywhere."""
     config = validate(MINIATURE | {"alpha": 2, "seeds": 1, "dim": [200, 400], "ridge": [0.01, 0.1]})
+    config = config.replaced(figures=tuple(FIGURES))
     found = {}
     for name, table in tables(miniature).items():
-        if name != "theory_scan":
+        if name not in ("theory_scan", "theory_curves"):
             table = table[
                 (table.get("alpha", table.omega * 0 + 2) == 2) & (table.get("seed", 0) == 0)
             ]
@@ -142,6 +146,9 @@ def test_figures_for_one_point_mark_what_failed(miniature, tmp_path):
                 table = pd.concat([table, table.assign(**{axis: value})], ignore_index=True)
         found[name] = table
     found["escape_times"] = escape_times(found["trajectories"])
+    found["best_ridge"] = best_ridge(found["theory"])
+    found["best_ridge_thresholds"] = tuned_thresholds(found["best_ridge"], found["thresholds"])
+    found["theory_gaps"] = theory_gaps(found["training"], found["theory"])
     found["theory"].loc[0, "status"] = "not_converged"
     found["training"].loc[1, "status"] = "not_converged"
     found["training"].loc[0, ["status", "train_loss", "test_error", "m"]] = (
@@ -150,11 +157,11 @@ def test_figures_for_one_point_mark_what_failed(miniature, tmp_path):
         None,
         None,
     )
-    first = {figure["kind"]: figure for figure in reversed(figures(config))}
+    first = {figure["kind"]: figure for figure in reversed(chosen(config))}
     (tmp_path / "captions.json").write_text('[{"name": "comparison_sigma"}]')
     (tmp_path / "comparison_sigma.png").touch()
     (tmp_path / "transition_omega=0.3_for_talk.png").touch()
-    draw_all(list(first.values()), found, tmp_path / "captions.json")
+    save_all(list(first.values()), found, "column", tmp_path / "captions.json")
     assert {p.stem for p in tmp_path.glob("*.png")} == {
         "transition_omega=0.3_for_talk",
         *(f["name"] for f in first.values()),
@@ -249,7 +256,12 @@ def test_it_works_as_a_module(project):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"sigma": 0.7}, {"student_rank": 2}, {"mixing": uniform_plus_identity(3)}],
+    [
+        {},
+        {"sigma": 0.7},
+        {"heads": 2, "token_law": "laplace"},
+        {"mixing": uniform_plus_identity(3)},
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("kind", ["training", "baseline"])
@@ -296,4 +308,4 @@ def test_a_study_over_omega_with_every_line(project):
     assert rows.alpha_semantic_onset[1] == pytest.approx(0.72, abs=0.01)
     assert set(rows.alpha_positional_end_status) == {"found"}
     assert rows.omega_limit.tolist() == pytest.approx([0.5072] * 2, abs=3e-4)
-    assert len(list(project.folder.glob("results/s/figures/*.png"))) == 7
+    assert len(list(project.folder.glob("results/s/figures/*.png"))) == 9

@@ -1,18 +1,28 @@
-"""The positional-to-semantic phase transition in dot-product attention."""
+"""Solvable models of dot-product attention: their theory and their training, side by side."""
 
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "load_study", "locate_thresholds", "snakefile", "solve", "train"]
+# They need torch, so `import *` leaves them out.
+_TORCH = {
+    "StudentModule": "attnphase.model.modules:Student",
+    "TeacherModule": "attnphase.model.modules:Teacher",
+    "Transformer": "attnphase.histogram.transformer:Transformer",
+}
 
 if TYPE_CHECKING:
-    from attnphase.api import InputError, load_study, locate_thresholds, snakefile, solve, train
+    from attnphase.api import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:
     # On demand: every job imports this package, and none of them needs the API.
-    if name in __all__:
-        from attnphase import api
-
-        return getattr(api, name)
+    if name in _TORCH:
+        return resolve_name(_TORCH[name])
+    if name == "__all__" or (not name.startswith("_") and name in __getattr__("__all__")):
+        return resolve_name(f"attnphase.api:{name}")
     raise AttributeError(f"module 'attnphase' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__getattr__("__all__"), *_TORCH, "__version__"]

@@ -1,104 +1,209 @@
 """The kinds of figure."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from attnphase.catalog.axes import AXES
-from attnphase.catalog.kinds import KINDS
-from attnphase.catalog.tables import (
-    Condition,
-    always,
-    escapes,
-    gaps,
-    random_starts,
-    threshold_scaling,
-)
+from attnphase.catalog.kinds import KINDS, TASK
+from attnphase.catalog.tables import Condition, always
 
+FORMS = ("png", "pdf", "csv")
+STYLES = {"page": (7.0, 8.5), "column": (3.4, 8), "talk": (12.0, 15)}  # inches wide, and points
 # A figure spans some of these, and is drawn once for each combination of the others.
 FIGURE_AXES = tuple(a for a in AXES if a in KINDS["training"].axes and a not in ("seed", "init"))
+HISTOGRAM_AXES = ("samples", "epochs", "unfreeze_epochs")
+FINITE_D = tuple(a for a in FIGURE_AXES if a not in TASK and a != "alpha")
+COMPARED = tuple(a for a in FIGURE_AXES if a not in ("alpha", "omega", "dim"))
+FEW = 3
+
+Count = Callable[[Mapping[str, Any]], int]  # from a config
+
+
+def swept(config: Mapping[str, Any], *axes: str) -> list[str]:
+    return [axis for axis in axes if len(AXES[axis].chosen(config)) > 1]
+
+
+def few_over(*axes: str) -> Count:
+    """A few if the study sweeps all these axes, and otherwise none."""
+    return lambda config: FEW if len(swept(config, *axes)) == len(axes) else 0
+
+
+def _transitions(config: Mapping[str, Any]) -> int:
+    """Where a comparison sets the values of an axis side by side, one is enough for the detail."""
+    return 1 if swept(config, *COMPARED, "dim") or not swept(config, "alpha") else FEW + 1
 
 
 @dataclass(frozen=True)
 class FigureKind:
     """`draw` names a function as `module:function`. Its docstring is the caption.
 
-    It gets the tables, cut down to the figure. With `compares` there is a figure for each of those
-    axes that is swept, and the function gets the axis's name too.
+    It gets the tables, cut down to the figure, and exists where the study has those that it
+    `needs`. With `compares` there is a figure for each of those axes that is swept, or with `pairs`
+    for each two as well, and the function gets their names too. `figures: all` draws at `most` so
+    many of a kind.
     """
 
     name: str
     draw: str
     spans: tuple[str, ...]
+    needs: str
     wanted: Condition = always
+    most: Count = lambda config: FEW
     compares: tuple[str, ...] = ()
+    pairs: bool = False
     named: tuple[str, ...] = ()  # axes in its file name even where they have one value
+    off_default: tuple[str, ...] = ()  # axes at whose default it has nothing to show
+    axes: tuple[str, ...] = FIGURE_AXES
 
 
+PLANE = ("alpha", "omega")
 _DECLARED = [
     FigureKind(
-        "transition", "attnphase.figures.transition:transition", ("alpha",), named=("omega",)
+        "transition",
+        "attnphase.figures.transition:transition",
+        ("alpha",),
+        "theory.csv",
+        named=("omega",),
+        most=_transitions,
     ),
-    FigureKind("loss_map", "attnphase.figures.maps:loss_map", ("alpha", "omega")),
-    FigureKind("error_map", "attnphase.figures.maps:error_map", ("alpha", "omega")),
+    FigureKind(
+        "loss_map", "attnphase.figures.maps:loss_map", PLANE, "training.csv", most=few_over(*PLANE)
+    ),
+    FigureKind(
+        "error_map",
+        "attnphase.figures.maps:error_map",
+        PLANE,
+        "training.csv",
+        most=few_over(*PLANE),
+    ),
     FigureKind(
         "phase_diagram",
         "attnphase.figures.phase_diagram:phase_diagram",
-        tuple(a for a in FIGURE_AXES if a not in KINDS["threshold"].axes or a == "omega"),
+        (*PLANE, *FINITE_D),
+        "theory.csv",
+        most=few_over("omega"),
+    ),
+    FigureKind(
+        "thresholds",
+        "attnphase.figures.thresholds:thresholds",
+        ("alpha", *FINITE_D),
+        "theory.csv",
+        compares=TASK,
+        pairs=True,
+    ),
+    FigureKind(
+        "members",
+        "attnphase.figures.thresholds:members",
+        FIGURE_AXES,
+        "thresholds.csv",
+        wanted=lambda config: bool(config["members"]),
     ),
     FigureKind(
         "comparison",
         "attnphase.figures.comparison:comparison",
         ("alpha",),
-        compares=tuple(a for a in FIGURE_AXES if a not in ("alpha", "omega", "dim")),
+        "theory.csv",
+        compares=COMPARED,
+        most=few_over("alpha"),
+    ),
+    FigureKind(
+        "best_ridge",
+        "attnphase.figures.ridge:best_ridge",
+        ("alpha", "ridge", *FINITE_D),
+        "best_ridge.csv",
+    ),
+    FigureKind(
+        "heads", "attnphase.figures.family:heads", ("alpha",), "heads.csv", off_default=("heads",)
+    ),
+    FigureKind(
+        "agreement",
+        "attnphase.figures.family:agreement",
+        FIGURE_AXES[1:],
+        "theory_gaps.csv",
+        most=lambda config: FEW if config["members"] else 0,
     ),
     FigureKind(
         "finite_size",
         "attnphase.figures.finite_size:finite_size",
         ("dim",),
+        "training.csv",
         wanted=lambda config: len(config["dim"]) > 1,
     ),
     FigureKind(
         "random_starts",
         "attnphase.figures.dynamics:random_starts",
-        ("alpha", "omega"),
-        wanted=random_starts,
+        PLANE,
+        "random_starts.csv",
+        most=few_over("alpha"),
     ),
     FigureKind(
         "random_gap",
         "attnphase.figures.dynamics:random_gap",
-        ("alpha", "omega", "dim", "method"),
-        wanted=random_starts,
+        (*PLANE, "dim", "method"),
+        "random_starts.csv",
+        most=few_over(*PLANE),
     ),
     FigureKind(
-        "trajectories",
-        "attnphase.figures.dynamics:trajectories",
+        "overlaps",
+        "attnphase.figures.dynamics:overlaps",
         ("alpha",),
-        wanted=lambda config: config["trajectory"],
+        "random_starts.csv",
+        most=lambda config: 1,
     ),
-    FigureKind("gap_map", "attnphase.figures.large_d:gap_map", ("alpha", "omega"), wanted=gaps),
+    FigureKind(
+        "trajectories", "attnphase.figures.dynamics:trajectories", ("alpha",), "trajectories.csv"
+    ),
+    FigureKind(
+        "gap_map",
+        "attnphase.figures.large_d:gap_map",
+        PLANE,
+        "theory_gaps.csv",
+        most=few_over(*PLANE),
+    ),
     FigureKind(
         "threshold_scaling",
         "attnphase.figures.large_d:threshold_scaling",
         ("alpha", "dim"),
-        wanted=threshold_scaling,
+        "threshold_limits.csv",
     ),
-    FigureKind("escape", "attnphase.figures.large_d:escape", ("alpha", "dim"), wanted=escapes),
+    FigureKind("escape", "attnphase.figures.large_d:escape", ("alpha", "dim"), "escape_times.csv"),
     FigureKind(
         "curvature",
         "attnphase.figures.large_d:curvature",
         ("alpha",),
+        "training.csv",
         wanted=lambda config: config["curvature"],
     ),
+    FigureKind("risk_plane", "attnphase.figures.pictures:risk_plane", ("alpha",), "pictures.json"),
+    FigureKind("attention", "attnphase.figures.pictures:attention", (), "pictures.json"),
     FigureKind(
-        "risk_plane",
-        "attnphase.figures.pictures:risk_plane",
-        ("alpha",),
-        wanted=lambda config: config["pictures"],
+        "histogram_attention",
+        "attnphase.figures.histogram:attention",
+        (),
+        "histogram.csv",
+        axes=HISTOGRAM_AXES,
     ),
     FigureKind(
-        "attention",
-        "attnphase.figures.pictures:attention",
+        "histogram_curves",
+        "attnphase.figures.histogram:curves",
         (),
-        wanted=lambda config: config["pictures"],
+        "histogram.csv",
+        axes=HISTOGRAM_AXES,
+    ),
+    FigureKind(
+        "histogram_unfreezing",
+        "attnphase.figures.histogram:unfreezing",
+        (),
+        "histogram.csv",
+        axes=HISTOGRAM_AXES,
+    ),
+    FigureKind(
+        "histogram_score",
+        "attnphase.figures.histogram:score",
+        HISTOGRAM_AXES,
+        "histogram.csv",
+        axes=HISTOGRAM_AXES,
     ),
 ]
 FIGURES = {figure.name: figure for figure in _DECLARED}

@@ -28,7 +28,8 @@ def gaps(config: Mapping[str, Any]) -> bool:
 
     A new member is checked against its theory at any d.
     """
-    return "lazy" in config["sampling"] or "gap_map" in config["figures"] or bool(config["members"])
+    asked = {"gap_map", "agreement"} & set(config["figures"])
+    return "lazy" in config["sampling"] or bool(asked or config["members"])
 
 
 def threshold_scaling(config: Mapping[str, Any]) -> bool:

@@ -147,6 +147,17 @@ def _vocabulary(text: str) -> str:
     return text
 
 
+def style(*choices: str) -> Parser:
+    def parse(value: Any) -> str:
+        text = str(value).strip()
+        try:
+            return text if text.lower().endswith(".mplstyle") else name(*choices).parse(text)
+        except ValueError as error:
+            raise ValueError(f"{error}, or give a .mplstyle file") from None
+
+    return Parser(parse, f"{', '.join(choices)}, or a .mplstyle file")
+
+
 def _switch(value: Any) -> bool:
     words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
     if (text := str(value).strip().lower()) not in words:

@@ -6,7 +6,7 @@ from typing import Any
 
 from attnphase.catalog import values as v
 from attnphase.catalog.axes import AXES
-from attnphase.catalog.figures import FIGURES
+from attnphase.catalog.figures import FIGURES, STYLES
 from attnphase.catalog.keys import EXPERIMENTS, HISTOGRAM, SOLVABLE, Key, Section
 from attnphase.catalog.kinds import KINDS
 from attnphase.config import members
@@ -92,7 +92,14 @@ _OPTIONS = [
         "figures",
         v.several(v.name("all", *FIGURES)),
         "all",
-        "which to draw, where they apply: all, or a list such as [transition, phase_diagram]",
+        "all is the few that suit the study; a list such as [transition] is each of those kinds",
+        Section.REPORT,
+    ),
+    Key(
+        "figure_style",
+        v.style(*STYLES),
+        "page",
+        "the figures' size and fonts: page, column, talk, or a .mplstyle file",
         Section.REPORT,
     ),
 ]
@@ -136,7 +143,7 @@ def plain(value: Any) -> Any:
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, range):
         return f"range({value.start}, {value.stop}, {value.step})"  # it may be too long to list
-    return [plain(x) for x in value] if isinstance(value, list | tuple | set) else value
+    return [plain(x) for x in value] if isinstance(value, list | tuple | set | Iterator) else value
 
 
 def canonical(entries: Iterable[tuple[object, Any]]) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 
 from attnphase.catalog.axes import AXES
 from attnphase.figures.curves import Curves, Tables
-from attnphase.figures.style import ALPHA, COLOURS, legend, panels, points, shades
+from attnphase.figures.sheet import legend, panels
+from attnphase.figures.style import ALPHA, COLOURS, literal, log_ticks, points, shades
 from attnphase.tables.measured import lowest
 from attnphase.tables.text import short
 
@@ -24,38 +25,33 @@ def comparison(tables: Tables, axis: str) -> Figure:
     lowest loss, as means over seeds with standard errors. Dashed lines in the last panel are the
     baseline's limit. Where optimizers are compared they share one theory, drawn in grey.
     """
-    training = tables["training"]
-    values = sorted(
-        training[axis].unique(), key=lambda x: (x.count("["), x) if isinstance(x, str) else x
-    )
     one_theory = axis not in tables["theory"]
-    figure, axes = panels(2, 2, size=(3.6, 2.6), sharex=True)
-    for k, (value, colour) in enumerate(zip(values, shades(len(values)), strict=True)):
-        part = {name: t[t[axis] == value] if axis in t else t for name, t in tables.items()}
-        curves, best = Curves(part), lowest(part["training"], ["alpha", "seed"]).reset_index()
+    listed = tables["training" if one_theory else "theory"][axis].unique()
+    values = sorted(listed, key=lambda x: (x.count("["), x) if isinstance(x, str) else x)
+    figure, axes = panels(4, aspect=0.7, sharex=True)
+    parts = [{n: t[t[axis] == x] if axis in t else t for n, t in tables.items()} for x in values]
+    lines = [Curves(part) for part in parts]
+    own_baselines = len({round(curves.baseline, 9) for curves in lines}) > 1
+    for k, (curves, colour) in enumerate(zip(lines, shades(len(values)), strict=True)):
+        label = _label(axis, values[k], [str(other) for other in values])
         # A small offset keeps equal results from hiding one another.
         shift = 0.025 * np.ptp(curves.alpha) * (k - (len(values) - 1) / 2) if one_theory else 0
         for ax, name in zip(axes, _VALUES, strict=True):
-            curves.draw(ax, name, colour=COLOURS["neither"] if one_theory else colour)
-            label = _label(axis, value, [str(other) for other in values])
-            points(
-                ax,
-                best.alpha + shift,
-                best[name],
-                best.status == "converged",
-                colour,
-                "osD^vP"[k % 6],
-                label,
-            )
-            ax.set(ylabel=_VALUES[name])
-        own = tables["baseline"].test_error_theory.round(9).nunique() > 1
-        limit = part["baseline"].test_error_theory.iloc[0]
-        axes[-1].axhline(limit, ls="--", lw=0.8, color=colour if own else COLOURS["baseline"])
+            curves.draw(ax, name, colour=COLOURS["neither"] if one_theory else colour, of=label)
+            ax.set(xlabel=ALPHA, ylabel=_VALUES[name])
+            if "training" in tables:
+                best = lowest(parts[k]["training"], ["alpha", "seed"]).reset_index()
+                style = best.status == "converged", colour, "osD^vP"[k % 6], label
+                points(ax, best.alpha + shift, best[name], *style)
+            else:
+                ax.plot([], [], lw=1.8, color=colour, label=label)
+        shade = colour if own_baselines else COLOURS["baseline"]
+        axes[-1].axhline(curves.baseline, ls="--", lw=0.8, color=shade, gid=f"baseline, {label}")
     axes[-1].plot([], [], "--", lw=0.8, color=COLOURS["baseline"], label="baseline, limit")
-    axes[-1].plot([], [], lw=1.8, color=COLOURS["neither"], label="state evolution")
-    axes[-1].set(yscale="log", xlabel=ALPHA)
-    axes[-2].set(xlabel=ALPHA)
-    legend(figure, 4)
+    axes[-1].plot([], [], lw=1.8, color=COLOURS["neither"], label="theory")
+    axes[-1].set(yscale="log")
+    log_ticks(axes[-1].yaxis)
+    legend(figure)
     return figure
 
 
@@ -64,4 +60,5 @@ def _label(axis: str, value: str | float, values: list[str]) -> str:
         lengths = [len(json.loads(text)) for text in values]
         if len(set(lengths)) == len(lengths):
             return f"$L$ = {len(json.loads(str(value)))}"
-    return short(value) if axis == "method" else f"{AXES[axis].tex or axis} = {short(value)}"
+    shown = literal(short(value, axis))
+    return shown if axis == "method" else f"{AXES[axis].tex or axis} = {shown}"

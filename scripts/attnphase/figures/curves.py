@@ -8,50 +8,33 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy.interpolate import PchipInterpolator
 
+from attnphase.catalog.kinds import shown
 from attnphase.figures.style import COLOURS, LINES, flag
 from attnphase.model.arrays import Array
-from attnphase.tables.theory import VALUES
+from attnphase.theory.branches import OVERLAPS
 
 Tables = Mapping[str, pd.DataFrame]
+WITH_THETA = [name for name, overlaps in OVERLAPS.items() if "theta" in overlaps]
 LAST_RESORT = np.finfo(float).max  # a loss above any real one, and below that of an unknown branch
+TIE = 1e-3  # losses this close are within the noise of the curves' nodes
 
 
 class Curves:
-    """One task's branches along α, through theory.csv and the points of the threshold search."""
+    """One task's branches along α, through the points of theory_curves.csv."""
 
     def __init__(self, tables: Tables) -> None:
-        self.cells, scan = tables["theory"], tables["theory_scan"]
-        self.thresholds = tables["thresholds"].iloc[0]
-        grid = self.cells.alpha.unique()
-        # A coarser point right beside an accurate one would only add a wiggle.
-        scan = scan[[np.abs(np.log(grid / alpha)).min() > 0.04 for alpha in scan.alpha]]
-        self.known = pd.concat([self.cells, scan], ignore_index=True).sort_values("alpha")
-        low, high = grid.min(), grid.max()
-        if low == high:
-            marks = self.thresholds[["alpha_c", "alpha_l"]].dropna().tolist()
-            low, high = 0.5 * min([low, *marks]), max([high, *marks])
-        inside = self.known.alpha[self.known.alpha.between(low, high)]
-        self.alpha = np.union1d(np.linspace(low, high, 500), inside)
+        self.cells, self.thresholds = tables["theory"], tables["thresholds"].iloc[0]
+        self.known = tables["theory_curves"] if "theory_curves" in tables else _stand_in(tables)
+        self.known = self.known.sort_values("alpha")
+        low, high = shown(self.cells.alpha.unique())
+        marks = [x for x in [*self.known.alpha, self.thresholds.alpha_c] if low < x < high]
+        self.alpha = np.union1d(np.geomspace(low, high, 200), marks)
         self.branches = list(self.cells.branch.unique())
-        if self.thresholds.alpha_c_status == "continuous":
-            self._join_at(self.thresholds.alpha_c)
-
-    def _join_at(self, alpha_c: float) -> None:
-        """At a continuous α_c the branch with θ starts on the one without."""
-        blind = ["positional", "neither"]
-        start = {k: np.interp(alpha_c, self.alpha, self.best(k, blind)) for k in VALUES}
-        if np.isfinite(start["q"]) and self.alpha[0] < alpha_c < self.alpha[-1]:
-            branch = "mixed" if start["m"] > 0 else "semantic"
-            near = (self.known.branch == branch) & (self.known.alpha < 1.04 * alpha_c)
-            row = start | {"alpha": alpha_c, "branch": branch, "status": "converged"}
-            self.known = pd.concat(
-                [self.known[~near], pd.DataFrame([row])], ignore_index=True
-            ).sort_values("alpha")
-            self.alpha = np.union1d(self.alpha, [alpha_c])
+        self.baseline = self.known.baseline_error.max()
 
     def along(self, branch: str, name: str) -> Array:
-        """A value on one branch; NaN where the branch is absent or has not converged."""
-        rows = self.known[self.known.branch == branch]
+        """A value on one branch; NaN where it is absent. Its line passes unconverged points by."""
+        rows = self.known[(self.known.branch == branch) & (self.known.status != "not_converged")]
         good = rows.status == "converged"
         y = np.full_like(self.alpha, np.nan)
         for _, run in rows[good].groupby((~good).cumsum()[good]):
@@ -65,75 +48,76 @@ class Curves:
         """Where an overlap that the branch holds at zero would grow."""
         if branch == "semantic" and pd.notna(self.thresholds.get("alpha_semantic_stable")):
             return np.asarray(self.alpha < self.thresholds.alpha_semantic_stable)
-        rows = self.cells[(self.cells.branch == branch) & (self.cells.status == "converged")]
-        growth = rows.set_index("alpha")[["theta_growth", "m_growth"]].max(axis=1).dropna()
-        if growth.empty:
+        rows = self.known[self.known.branch == branch].dropna(subset="growth")
+        if rows.empty and "split_growth" in self.cells:  # too dear for every point of a curve
+            rows = self.cells[self.cells.branch == branch].dropna(subset="split_growth")
+            rows = rows.assign(growth=rows.split_growth)
+        if rows.empty:
             return np.zeros(len(self.alpha), bool)
-        return np.interp(self.alpha, growth.index, growth) > 1
+        return np.interp(self.alpha, rows.alpha, rows.growth) > 1
 
     def best(self, name: str, branches: list[str]) -> Array:
         """A value on the lowest of these branches."""
-        present = [b for b in branches if b in self.branches]
-        losses = np.nan_to_num([self.along(b, "train_loss") for b in present], nan=np.inf)
-        return np.choose(losses.argmin(0), [self.along(b, name) for b in present])
+        losses = np.nan_to_num([self.along(b, "train_loss") for b in branches], nan=np.inf)
+        return np.choose(losses.argmin(0), [self.along(b, name) for b in branches])
 
-    def lowest(self) -> Array:
-        """The global minimum's branch at each α, or "" if unknown. θ appears at the located α_c."""
+    def lowest(self) -> dict[str, Array]:
+        """Where each branch is the global minimum, or ties. θ appears at the located α_c."""
         losses = np.nan_to_num([self.along(b, "train_loss") for b in self.branches], nan=np.inf)
+        behind = np.array([self.is_saddle(branch) for branch in self.branches])
+        behind &= (~behind & np.isfinite(losses)).any(0)
         if pd.notna(self.thresholds.alpha_c):
-            has_theta = np.isin(self.branches, ["semantic", "mixed"])[:, None]
+            has_theta = np.isin(self.branches, WITH_THETA)[:, None]
             wrong_side = has_theta != (self.alpha >= self.thresholds.alpha_c)
-            losses = np.where(wrong_side & np.isfinite(losses), LAST_RESORT, losses)
-        names = np.array(self.branches)[losses.argmin(0)]
-        # A branch that is lowest at its first or last known α may be so some way beyond it.
-        known = self.known.alpha.unique()
-        for k in np.flatnonzero(names[1:] != names[:-1]):
-            sides = losses[losses[:, k : k + 2].argmin(0), k : k + 2]
-            lo, hi = known[known <= self.alpha[k]], known[known > self.alpha[k]]
-            if (
-                np.isinf(sides).any()
-                and len(lo)
-                and len(hi)
-                and not lo[-1] <= self.thresholds.alpha_c <= hi[0]
-            ):
-                names[(lo[-1] < self.alpha) & (self.alpha < hi[0])] = ""
-        return names
+            behind = wrong_side | (behind & (~behind & ~wrong_side & np.isfinite(losses)).any(0))
+        losses = np.where(behind & np.isfinite(losses), LAST_RESORT, losses)
+        first = losses.argmin(0)
+        found = {branch: first == k for k, branch in enumerate(self.branches)}
+        if "shared" in found:
+            apart, shared = (self.along(b, "train_loss") for b in ("mixed", "shared"))
+            tied = (found["mixed"] | found["shared"]) & (np.abs(apart / shared - 1) < TIE)
+            found |= {branch: found[branch] | tied for branch in ("mixed", "shared")}
+        return found
 
     def draw(
-        self, ax: Axes, name: str, branches: list[str] | None = None, colour: Any = None
+        self,
+        ax: Axes,
+        name: str,
+        branches: list[str] | None = None,
+        colour: Any = None,
+        of: str = "",
     ) -> None:
         """Thick where a branch is the global minimum; without `colour`, thin elsewhere, and dotted
-        where it is a saddle.
+        where it is a saddle. `of` tells these lines from others in the figure's numbers.
         """
         lowest = self.lowest()
         for branch in [b for b in self.branches if branches is None or b in branches]:
             y, shade = self.along(branch, name), colour or COLOURS[branch]
-            if np.isfinite(y).any():
-                label = None if colour else f"theory, {branch}"
-                ax.plot(
-                    self.alpha,
-                    np.where(lowest == branch, y, np.nan),
-                    color=shade,
-                    lw=1.8,
-                    label=label,
-                )
-                if not colour:
-                    saddle = self.is_saddle(branch) & np.isfinite(y)
-                    ax.plot(self.alpha, np.where(saddle, np.nan, y), color=shade, lw=0.7, alpha=0.7)
-                    ax.plot(self.alpha, np.where(saddle, y, np.nan), ":", color=shade, lw=1.1)
-                    if saddle.any():
-                        ax.plot([], [], ":", color="black", lw=1.1, label="theory, a saddle")
-            rows = self.cells[self.cells.branch == branch]
-            lone = rows[
-                (rows.status == "converged") & np.isnan(np.interp(rows.alpha, self.alpha, y))
+            series = ", ".join(filter(None, ["theory", of, name, branch]))
+            parts: dict[str, tuple[Array, dict[str, Any]]] = {
+                "global": (lowest[branch], {"lw": 1.8})
+            }
+            if not colour and np.isfinite(y).any():
+                saddle = self.is_saddle(branch) & np.isfinite(y)
+                parts["minimum"] = ~saddle, {"lw": 0.7, "alpha": 0.7}
+                parts["saddle"] = saddle, {"lw": 1.1, "ls": ":"}
+                ax.plot([], [], color=shade, lw=1.8, label=f"theory, {branch}")
+                if saddle.any():
+                    ax.plot([], [], ":", color="black", lw=1.1, label="theory, a saddle")
+            for part, (where, style) in parts.items():
+                shown_y = np.where(where, y, np.nan)
+                ax.plot(self.alpha, shown_y, color=shade, gid=f"{series}, {part}", **style)
+            rows = pd.concat([self.cells, self.known]).query("branch == @branch")
+            failed = rows[
+                rows.alpha.between(*self.alpha[[0, -1]]) & (rows.status == "not_converged")
             ]
-            ax.plot(lone.alpha, lone[name], "_", color=shade, ms=9, mew=1.5)
-            failed = rows[rows.status == "not_converged"]
             flag(ax, failed.alpha, failed[name], "theory did not converge")
+        if (self.cells.status == "unsupported").all():
+            ax.plot([], [], " ", label="no theory for so many columns")
 
     def mark_thresholds(self, ax: Axes) -> None:
         for name in ("alpha_c", "alpha_l"):
-            if self.alpha[0] <= self.thresholds[name] <= 1.3 * self.alpha[-1]:
+            if self.alpha[0] <= self.thresholds[name] <= self.alpha[-1]:
                 ax.axvline(self.thresholds[name], lw=0.8, zorder=1, **LINES[name])
             else:
                 value, status = self.thresholds[name], self.thresholds[f"{name}_status"]
@@ -141,32 +125,11 @@ class Curves:
                 ax.plot([], [], " ", label=f"{LINES[name]['label']}: {where}")
 
 
-def threshold_line(ax: Axes, thresholds: pd.DataFrame, name: str) -> None:
-    """A threshold over ω, with α along the x axis. It breaks where there is no value."""
-    rows, style = thresholds.sort_values("omega"), LINES[name]
-    found = rows[name].notna()
-    for _, run in rows[found].groupby((~found).cumsum()[found]):
-        omega = np.linspace(run.omega.min(), run.omega.max(), 200)
-        if len(run) > 1:
-            ax.plot(np.exp(PchipInterpolator(run.omega, np.log(run[name]))(omega)), omega, **style)
-        lone = (
-            {"label": style["label"], "ls": style["ls"], "ms": 6}
-            if len(run) == 1
-            else {"ls": "", "ms": 3}
-        )
-        ax.errorbar(
-            run[name],
-            run.omega,
-            xerr=run[f"{name}_err"],
-            marker="d" if name == "alpha_l" and len(run) == 1 else ".",
-            color=style["color"],
-            **lone,
-        )
-    failed = rows.omega[rows[f"{name}_status"] == "failed"]
-    flag(
-        ax,
-        [0.98] * len(failed),
-        failed,
-        f"{style['label']} failed",
-        transform=ax.get_yaxis_transform(),
-    )
+def _stand_in(tables: Tables) -> pd.DataFrame:
+    """A study of format 1 has no curves: its grid, and what the search for thresholds met."""
+    cells, scan = tables["theory"], tables["theory_scan"]
+    # A coarser point right beside an accurate one would only add a wiggle.
+    scan = scan[[np.abs(np.log(cells.alpha / alpha)).min() > 0.04 for alpha in scan.alpha]]
+    cells = cells.assign(growth=cells[["theta_growth", "m_growth"]].max(axis=1))
+    limit = tables["baseline"].test_error_theory.iloc[0]
+    return pd.concat([cells, scan], ignore_index=True).assign(baseline_error=limit)

@@ -6,29 +6,40 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from attnphase.catalog.axes import AXES
-from attnphase.catalog.figures import FIGURES
+from attnphase.catalog.figures import FIGURES, FORMS
 from attnphase.figures.curves import Tables
-from attnphase.figures.style import use_theme
+from attnphase.figures.numbers import numbers
+from attnphase.figures.sheet import Sheet, styled
+from attnphase.figures.style import literal
 from attnphase.files import atomic, write_text
-from attnphase.study.outputs import FigureEntry
-
-FORMS = ("png", "pdf")
+from attnphase.study.figures import FigureEntry
 
 
-def draw(entry: FigureEntry, tables: Tables) -> Figure:
+def draw(entry: FigureEntry, tables: Tables, style: str) -> Sheet:
     own = {name: _select(table, entry["where"]) for name, table in tables.items()}
-    function = resolve_name(FIGURES[entry["kind"]].draw)
-    figure = function(own, entry["compared"]) if entry["compared"] else function(own)
-    figure.suptitle(entry["title"], size="medium", parse_math=False, wrap=True)
+    with styled(style):
+        figure: Sheet = resolve_name(FIGURES[entry["kind"]].draw)(own, *entry["compared"])
+        # A setting stays on one line when the title wraps.
+        parts = [part.replace(" ", "\N{NO-BREAK SPACE}") for part in entry["title"].split(", ")]
+        figure.suptitle(literal(", ".join(parts)), size="medium", wrap=True)
     return figure
 
 
-def draw_all(figures: Sequence[FigureEntry], tables: Tables, captions: Path) -> None:
-    """Write each figure as PNG and PDF beside `captions`, which lists them."""
-    use_theme()
+def save(entry: FigureEntry, tables: Tables, style: str, folder: Path) -> None:
+    figure = draw(entry, tables, style)
+    for form in FORMS:
+        with atomic(folder / f"{entry['name']}.{form}") as temporary:
+            if form == "csv":
+                numbers(figure).to_csv(temporary, index=False)
+            else:
+                figure.savefig(temporary, format=form)
+                figure.set_layout_engine("none")  # the layout is done, and is the slow part
+
+
+def save_all(figures: Sequence[FigureEntry], tables: Tables, style: str, captions: Path) -> None:
+    """Write each figure beside `captions`, which lists them."""
     _remove_outdated(captions, {entry["name"] for entry in figures})
     listed = []
     for entry in figures:
@@ -37,11 +48,7 @@ def draw_all(figures: Sequence[FigureEntry], tables: Tables, captions: Path) -> 
     # First, so that a figure is on the list even if a later one fails.
     write_text(captions, json.dumps(listed, indent=1))
     for entry in figures:
-        figure = draw(entry, tables)
-        for form in FORMS:
-            with atomic(captions.with_name(f"{entry['name']}.{form}")) as temporary:
-                figure.savefig(temporary, format=form, dpi=170)
-            figure.set_layout_engine("none")  # the layout is done, and is the slow part
+        save(entry, tables, style, captions.parent)
 
 
 def _select(table: pd.DataFrame, where: Mapping[str, str]) -> pd.DataFrame:

@@ -1,13 +1,25 @@
 """Where descent goes from a random start, and by which way."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from attnphase.figures.curves import Tables, threshold_line
+from attnphase.figures.curves import Tables
 from attnphase.figures.maps import tiles
-from attnphase.figures.style import ALPHA, COLOURS, OMEGA, flag, legend, panels, shades, star
+from attnphase.figures.numbers import record
+from attnphase.figures.sheet import legend, panels
+from attnphase.figures.style import (
+    ALPHA,
+    COLOURS,
+    OMEGA,
+    flag,
+    shades,
+    star,
+)
+from attnphase.figures.threshold_lines import threshold_line
 from attnphase.tables.random_starts import MECHANISMS
 from attnphase.tables.text import short
 
@@ -21,11 +33,15 @@ def random_starts(tables: Tables) -> Figure:
     """
     outcomes, thresholds = tables["random_starts"], tables["thresholds"]
     if outcomes.omega.nunique() == 1:
-        figure, (ax,) = panels(1, size=(4.8, 3.2))
+        figure, (ax,) = panels(1)
         for name in MECHANISMS:
             rows = outcomes[outcomes.mechanism == name]
             ax.fill_between(rows.alpha, rows.low, rows.high, color=COLOURS[name], alpha=0.15, lw=0)
-            ax.plot(rows.alpha, rows.probability, "o-", ms=4, color=COLOURS[name], label=name)
+            ax.plot(
+                rows.alpha, rows.probability, "o-", ms=4, color=COLOURS[name], label=name, gid="_"
+            )
+            ends = {"low": rows.low, "high": rows.high, "converged": rows.not_converged == 0}
+            record(ax, name, rows.alpha, rows.probability, **ends)
             open_rows = rows[rows.not_converged > 0]
             if len(open_rows):
                 ax.plot(
@@ -36,12 +52,13 @@ def random_starts(tables: Tables) -> Figure:
                     mfc="white",
                     mec="0.2",
                     label="a run did not converge",
+                    gid="_",
                 )
         for alpha_c in thresholds.alpha_c.dropna():
             ax.axvline(alpha_c, color="black", lw=0.8, label=r"$\alpha_c$")
         ax.set(xlabel=ALPHA, ylabel="share of runs")
     else:
-        figure, axes = panels(2, 2, size=(3.6, 2.6), sharex=True, sharey=True)
+        figure, axes = panels(4, aspect=0.7, sharex=True, sharey=True)
         for ax, name in zip(axes, MECHANISMS, strict=True):
             rows = outcomes[outcomes.mechanism == name].set_index(["alpha", "omega"])
             colours = LinearSegmentedColormap.from_list("", ["white", COLOURS[name]])
@@ -50,7 +67,7 @@ def random_starts(tables: Tables) -> Figure:
             )
             figure.colorbar(mesh, ax=ax, label=f"share that ends {name}")
             threshold_line(ax, thresholds, "alpha_c")
-    legend(figure, 3)
+    legend(figure)
     return figure
 
 
@@ -61,7 +78,7 @@ def random_gap(tables: Tables) -> Figure:
     rest on some runs that had not converged. Each panel is one optimizer.
     """
     table, outcomes = tables["random_thresholds"], tables["random_starts"]
-    figure, axes = panels(table.optimizer.nunique(), size=(4.4, 3.4), sharey=True, sharex=True)
+    figure, axes = panels(table.optimizer.nunique(), sharey=True, sharex=True)
     step = 0.012 * max(np.ptp(table.omega), 0.1)
     for ax, (optimizer, rows) in zip(axes, table.groupby("optimizer"), strict=True):
         threshold_line(ax, tables["thresholds"], "alpha_c")
@@ -70,14 +87,24 @@ def random_gap(tables: Tables) -> Figure:
             zip(series, shades(series.ngroups), strict=True)
         ):
             omega = runs.omega + step * (k - (series.ngroups - 1) / 2)
-            label = f"$d$ = {d}, {short(method)}"
-            ax.plot(runs.alpha_half, omega, "o-", ms=4, lw=0.8, color=colour, label=label)
+            label = f"$d$ = {d}, {short(method, 'method')}"
+            style: dict[str, Any] = {"marker": "o", "ms": 4, "lw": 0.8, "color": colour}
+            ax.plot(runs.alpha_half, omega, **style)
+            ax.plot([], [], label=label, **style)
+            ends = {"low": runs.alpha_half_low, "high": runs.alpha_half_high}
+            record(
+                ax, label, runs.alpha_half, runs.omega, **ends, converged=runs.not_converged == 0
+            )
             low, high = runs.alpha_half_low.clip(runs.alpha_min), runs.alpha_half_high
             ax.hlines(omega, low, high.clip(upper=runs.alpha_max), color=colour, lw=0.8)
             unsettled = (runs.not_converged > 0) & runs.alpha_half.notna()
             ax.plot(
                 runs.alpha_half[unsettled], omega[unsettled], "o", ms=4, mfc="white", mec=colour
             )
+            if unsettled.any():
+                ax.plot(
+                    [], [], "o", ms=4, color="black", mfc="white", label="a run did not converge"
+                )
             for index, run in runs[runs.alpha_half.isna()].iterrows():
                 same = (
                     outcomes[["omega", "dim", "method"]] == run[["omega", "dim", "method"]]
@@ -89,9 +116,10 @@ def random_gap(tables: Tables) -> Figure:
                     omega[index],
                     "<" if past else ">",
                     color=colour,
+                    gid=f"{label}, never crossed",
                 )
         ax.set(title=str(optimizer), xlabel=ALPHA, ylabel=OMEGA)
-        ax.legend(fontsize="small")
+    legend(figure)
     return figure
 
 
@@ -100,36 +128,38 @@ def trajectories(tables: Tables) -> Figure:
     coloured by the mechanism that it ends in. A dot marks its end, hollow if it had not converged.
     Stars are the theory's fixed points. At most six α of the grid are shown.
     """
-    paths, theory = tables["trajectories"], tables["theory"]
+    return _plane(tables["trajectories"], tables["theory"])
+
+
+def overlaps(tables: Tables) -> Figure:
+    """Each dot is the end of one run, in the plane of the positional overlap m and the semantic
+    overlap θ. It is coloured by its mechanism, and hollow if it had not converged. Stars are the
+    theory's fixed points. At most six α of the grid are shown.
+    """
+    return _plane(tables["training"], tables["theory"])
+
+
+def _plane(paths: pd.DataFrame, theory: pd.DataFrame) -> Figure:
     alphas = spread(paths.alpha.unique())
-    columns = len(alphas) if len(alphas) <= 4 else 3
-    figure, axes = panels(
-        columns, -(-len(alphas) // columns), size=(2.7, 2.7), sharex=True, sharey=True
-    )
-    for ax, alpha in zip(axes, alphas, strict=False):
-        for _, run in paths[paths.alpha == alpha].groupby(["seed", "init"]):
+    figure, axes = panels(len(alphas), aspect=1, sharex=True, sharey=True)
+    for ax, alpha in zip(axes, alphas, strict=True):
+        for (seed, init), run in paths[paths.alpha == alpha].groupby(["seed", "init"]):
             end = run.iloc[-1]
             if pd.isna(end.mechanism):
                 flag(ax, [0], [0], end.status.replace("_", " "))
                 continue
-            colour = COLOURS[end.mechanism]
-            ax.plot(
-                run.m, run.theta, color=colour, lw=0.7, alpha=0.7, label=f"ends {end.mechanism}"
-            )
-            ax.plot(
-                end.m,
-                end.theta,
-                "o",
-                ms=3,
-                color=colour,
-                mfc=colour if end.status == "converged" else "white",
-            )
+            colour, ok = COLOURS[end.mechanism], end.status == "converged"
+            ax.plot(run.m, run.theta, color=colour, lw=0.7, alpha=0.7)
+            ax.plot(end.m, end.theta, "o", ms=3, color=colour, mfc=colour if ok else "white")
+            ax.plot([], [], "o", ms=3, color=colour, label=f"ends {end.mechanism}")
+            if not ok:
+                ax.plot([], [], "o", ms=3, color="black", mfc="white", label="not converged")
+            series = f"{init} start, seed {seed}, ends {end.mechanism}"
+            record(ax, series, run.m, run.theta, converged=ok)
         for point in theory[(theory.alpha == alpha) & (theory.status == "converged")].itertuples():
             star(ax, point)
         ax.set(title=rf"$\alpha$ = {alpha:.3g}", xlabel="$m$", ylabel=r"$\theta$")
-    for ax in axes[len(alphas) :]:
-        ax.set_visible(False)
-    legend(figure, 4)
+    legend(figure)
     return figure
 
 

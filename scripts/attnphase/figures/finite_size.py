@@ -3,13 +3,14 @@
 from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables
+from attnphase.figures.numbers import record
+from attnphase.figures.sheet import legend, panels
 from attnphase.figures.style import (
     COLOURS,
     MARKERS,
     flag,
     is_saddle,
-    legend,
-    panels,
+    log_ticks,
     points,
     shades,
     star,
@@ -21,15 +22,16 @@ def finite_size(tables: Tables) -> Figure:
     fixed points. Right: the test error against d, as means over seeds with standard errors, with
     the theory's branches as horizontal lines. Those of saddles are dotted.
     """
-    figure, (plane, error) = panels(2, size=(3.8, 3.2))
+    figure, (plane, error) = panels(2)
     training, theory = tables["training"], tables["theory"]
     for (d, runs), colour in zip(
         training.groupby("dim"), shades(training.dim.nunique()), strict=True
     ):
         faces = [colour if status == "converged" else "white" for status in runs.status]
         plane.scatter(runs.m, runs.theta, s=10, c=faces, edgecolors=[colour], linewidths=0.5)
+        record(plane, f"d = {d}", runs.m, runs.theta, converged=runs.status == "converged")
         plane.plot([], [], "o", ms=3, color=colour, label=f"$d$ = {d}")
-    for point in theory[theory.status != "absent"].itertuples():
+    for point in theory.dropna(subset="q").itertuples():
         colour = COLOURS[point.branch]
         star(plane, point)
         dashes = ":" if is_saddle(point) else "-"
@@ -41,5 +43,6 @@ def finite_size(tables: Tables) -> Figure:
         points(error, runs.dim, runs.test_error, runs.status == "converged", *style)
     plane.set(xlabel="$m$", ylabel=r"$\theta$")
     error.set(xscale="log", xlabel="$d$", ylabel="test error")
+    log_ticks(error.xaxis)
     legend(figure)
     return figure

@@ -8,8 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 
-from attnphase.figures.curves import Tables, threshold_line
+from attnphase.figures.curves import Tables
 from attnphase.figures.maps import tiles
+from attnphase.figures.numbers import record
+from attnphase.figures.sheet import legend, panels
 from attnphase.figures.style import (
     ALPHA,
     COLOURS,
@@ -18,11 +20,10 @@ from attnphase.figures.style import (
     OMEGA,
     flag,
     intervals,
-    legend,
     log_ticks,
-    panels,
     shades,
 )
+from attnphase.figures.threshold_lines import threshold_line
 
 THRESHOLDS = {"alpha_c": "o", "alpha_l": "d"}
 
@@ -34,7 +35,7 @@ def gap_map(tables: Tables) -> Figure:
     mechanism for which the theory has no fixed point.
     """
     gaps, measured = tables["theory_gaps"], tables["thresholds_measured"]
-    figure, (lines, *maps) = panels(1 + gaps.init.nunique(), size=(3.4, 3.0), sharey=True)
+    figure, (lines, *maps) = panels(1 + gaps.init.nunique(), aspect=1, sharey=True)
     for name, marker in THRESHOLDS.items():
         threshold_line(lines, tables["thresholds"], name)
         label = f"{LINES[name]['label']}, measured"
@@ -52,7 +53,7 @@ def gap_map(tables: Tables) -> Figure:
         ax.set(title=f"{init} start", ylabel="")
     ticks = [-30, -10, -3, 0, 3, 10, 30]
     figure.colorbar(mesh, ax=maps, label="test error − theory's, in %", ticks=ticks, format="%g")
-    legend(figure, 4)
+    legend(figure)
     return figure
 
 
@@ -60,7 +61,7 @@ def threshold_scaling(tables: Tables) -> Figure:
     """α_c and α_l as training measures them at each d, with 95% intervals. The curve is the fit of
     a limit plus a term in 1/d, the band is that limit's interval, and the black line is the theory.
     """
-    figure, axes = panels(2, size=(3.8, 3.0))
+    figure, axes = panels(2)
     measured, fits = tables["thresholds_measured"], tables["threshold_limits"]
     d, colour = np.geomspace(measured.dim.min(), measured.dim.max()), COLOURS["semantic"]
     for ax, (name, marker) in zip(axes, THRESHOLDS.items(), strict=True):
@@ -73,6 +74,7 @@ def threshold_scaling(tables: Tables) -> Figure:
             ends = fit.limit - fit.limit_err, fit.limit + fit.limit_err
             ax.axhspan(*ends, color=colour, alpha=0.2, lw=0, label="its limit")
         ax.set(xscale="log", xlabel="$d$", ylabel=LINES[name]["label"])
+        log_ticks(ax.xaxis)
     legend(figure)
     return figure
 
@@ -82,7 +84,7 @@ def escape(tables: Tables) -> Figure:
     with 95% intervals. On these axes a growth as log d is a straight line. Right: the α at which
     half the runs have ended semantic, beside the theory's α_c.
     """
-    figure, (left, right) = panels(2, size=(3.8, 3.2), sharex=True)
+    figure, (left, right) = panels(2, sharex=True)
     times = tables["escape_times"].rename(
         columns={"t_low": "t_median_low", "t_high": "t_median_high"}
     )
@@ -100,8 +102,9 @@ def escape(tables: Tables) -> Figure:
     for value in tables["thresholds"].alpha_c.dropna():
         right.axhline(value, lw=0.8, **LINES["alpha_c"])
     left.set(xscale="log", xlabel="$d$", ylabel="time to find meaning", ylim=(0, None))
+    log_ticks(left.xaxis)
     right.set(xlabel="$d$", ylabel=r"$\alpha_{1/2}$", ylim=(0, None))
-    legend(figure, 3)
+    legend(figure)
     return figure
 
 
@@ -110,7 +113,7 @@ def curvature(tables: Tables) -> Figure:
     eigenvalue had not converged. Left: the lowest eigenvalue of the Hessian; below zero the end is
     no minimum. Right: the cosine of its eigenvector with the teacher's Q*.
     """
-    figure, (left, right) = panels(2, size=(3.8, 3.0), sharex=True)
+    figure, (left, right) = panels(2, sharex=True)
     runs, thresholds = tables["training"], tables["thresholds"].iloc[0]
     left.axhline(0, color="0.8", lw=0.8, zorder=0)
     for ax, name in ((left, "curvature"), (right, "curvature_cos_semantic")):
@@ -121,12 +124,12 @@ def curvature(tables: Tables) -> Figure:
         for alpha in tables["saddles"].alpha_saddle.dropna() if "saddles" in tables else []:
             ax.axvline(alpha, color="black", lw=0.8, label="half are saddles or gone")
         ax.set(xscale="log", xlabel=ALPHA)
-        log_ticks(ax)
+        log_ticks(ax.xaxis)
     failed = runs.alpha[runs.curvature.isna()]
     flag(left, failed, [0.03] * len(failed), "no numbers", transform=left.get_xaxis_transform())
     left.set(ylabel="lowest eigenvalue")
     right.set(ylabel="its cosine with $Q^*$", ylim=(0, 1))
-    legend(figure, 3)
+    legend(figure)
     return figure
 
 
@@ -140,5 +143,7 @@ def _ends(ax: Axes, runs: pd.DataFrame, name: str) -> None:
             "mew": 0.7,
         }
         ok = (rows.status == "converged") & (rows.curvature_status == "converged")
+        label = f"{init} start, ends {ended}"
         ax.plot(rows.alpha[~ok], rows[name][~ok], mfc="white", **style)
-        ax.plot(rows.alpha[ok], rows[name][ok], label=f"{init} start, ends {ended}", **style)
+        ax.plot(rows.alpha[ok], rows[name][ok], label=label, gid="_", **style)
+        record(ax, label, rows.alpha, rows[name], converged=ok)

@@ -8,8 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from attnphase.figures.curves import Tables, threshold_line
-from attnphase.figures.style import ALPHA, COLOURS, OMEGA, legend, note, panels
+from attnphase.figures.curves import Tables
+from attnphase.figures.numbers import record
+from attnphase.figures.sheet import legend, panels
+from attnphase.figures.style import ALPHA, COLOURS, OMEGA, note
+from attnphase.figures.threshold_lines import threshold_line
 from attnphase.model.arrays import Array
 from attnphase.tables.measured import loss_gap, lowest, with_baseline
 
@@ -47,6 +50,8 @@ def tiles(ax: Axes, values: pd.Series, converged: pd.Series, **options: Any) -> 
         _edges(table.index.to_numpy(), 0.02),
     )
     mesh = ax.pcolormesh(x, y, table.to_numpy(), rasterized=True, **options)
+    at = values.index.to_frame()
+    record(ax, "training", at.alpha, at.omega, value=values, converged=converged[values.index])
     failed = converged.index[~converged].to_frame()
     if len(failed):
         ax.plot(
@@ -58,6 +63,7 @@ def tiles(ax: Axes, values: pd.Series, converged: pd.Series, **options: Any) -> 
             mec="0.2",
             mew=0.5,
             label="a run did not converge",
+            gid="_",
         )
     ax.set(xlim=(x[0], x[-1]), ylim=(y[0], y[-1]), xlabel=ALPHA, ylabel=OMEGA)
     if len(table.index) == 1:
@@ -68,7 +74,7 @@ def tiles(ax: Axes, values: pd.Series, converged: pd.Series, **options: Any) -> 
 def _map(
     tables: Tables, by_seed: pd.Series | None, line: str, sides: tuple[str, str], label: str
 ) -> Figure:
-    figure, (ax,) = panels(1, size=(4.8, 3.4))
+    figure, (ax,) = panels(1, aspect=0.8)
     training, thresholds = tables["training"], tables["thresholds"]
     if by_seed is None:
         note(ax, "training lacks the positional\nor the semantic start")
@@ -87,7 +93,7 @@ def _map(
         if training.alpha.nunique() == 1:
             ax.set_xlim(0, 1.2 * np.nanmax([training.alpha.max(), *thresholds[line]]))
     threshold_line(ax, thresholds, line)
-    legend(figure, 3)
+    legend(figure)
     return figure
 
 

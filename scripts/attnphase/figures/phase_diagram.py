@@ -5,32 +5,38 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.interpolate import PchipInterpolator
 
-from attnphase.figures.curves import Tables, threshold_line
-from attnphase.figures.style import ALPHA, COLOURS, LINES, OMEGA, flag, legend, log_ticks, panels
+from attnphase.figures.curves import Tables
+from attnphase.figures.sheet import legend, panels
+from attnphase.figures.style import ALPHA, COLOURS, LINES, OMEGA, flag, log_ticks
+from attnphase.figures.threshold_lines import threshold_line
 from attnphase.model.arrays import Array
 
 
 def phase_diagram(tables: Tables) -> Figure:
     """The theory's regions. Left of α_c the global minimum has no semantic overlap; the hatched
     band there holds a semantic saddle, and the darker one a semantic minimum that is only local.
-    Right of α_c the global minimum is
-    semantic, and right of α_l it beats the linear baseline. A stable positional minimum survives
-    up to its end. Above the ω limit attention never beats the baseline. A line stops where its
-    threshold does not exist or lies beyond the search; shading between the ω of the grid is
-    interpolated.
+    Right of α_c the global minimum is semantic, and right of α_l it beats the linear baseline. A
+    stable positional minimum survives up to its end. Above the ω limit attention never beats the
+    baseline. Marks are located values. A line joins them only where they lie close, and an arrow
+    stands where there is none. The shading between the ω of the grid is interpolated.
     """
-    figure, (ax,) = panels(1, size=(7.2, 4.4))
+    figure, (ax,) = panels(1, aspect=0.9)
     rows, theory = tables["thresholds"].sort_values("omega"), tables["theory"]
-    found = rows[list(LINES)].to_numpy(float)
+    found = rows.reindex(columns=list(LINES)).to_numpy(float)
     low = 0.5 * np.nanmin([*found.ravel(), 0.5])
     high = min(rows.alpha_max.max(), 1.6 * np.nanmax([*found.ravel(), theory.alpha.max()]))
     half = 0.02 if len(rows) == 1 else 0
     omega = np.linspace(rows.omega.min() - half, rows.omega.max() + half, 300)
     alpha_c, alpha_l, onset, stable = (_edge(rows, name, omega, high) for name in list(LINES)[:4])
+    theory = theory.assign(is_global=theory.is_global.fillna(False).astype(bool))
     blind = theory[theory.is_global & theory.branch.isin(["positional", "neither"])].branch
     names = " or ".join(sorted(set(blind), reverse=True)) or "no semantic overlap"
     left = COLOURS["neither" if names == "neither" else "positional"]
-    right = "mixed" if (theory.is_global & (theory.branch == "mixed")).any() else "semantic"
+    right = (
+        "mixed"
+        if (theory.is_global & theory.branch.isin(["mixed", "shared"])).any()
+        else "semantic"
+    )
     onset = np.fmin(onset, alpha_c)
     stable = np.fmin(np.fmax(stable, onset), alpha_c)
     regions = [
@@ -45,20 +51,22 @@ def phase_diagram(tables: Tables) -> Figure:
     if np.any(stable > onset):
         hatch = {"facecolor": "none", "edgecolor": COLOURS["semantic"], "hatch": "////", "lw": 0}
         ax.fill_betweenx(omega, onset, stable, alpha=0.5, label="… with a semantic saddle", **hatch)
-    for name in LINES:
+    for name in [name for name in LINES if name in rows]:
         threshold_line(ax, rows, name)
     if pd.notna(limit := rows.omega_limit.iloc[0]):
         ax.axhline(limit, color=COLOURS["baseline"], lw=1.2, label=rf"$\omega$ limit, {limit:.4f}")
     failed = theory[theory.status == "not_converged"]
     flag(ax, failed.alpha, failed.omega, "theory did not converge")
     ax.set(xscale="log", xlim=(low, high), xlabel=ALPHA, ylabel=OMEGA)
-    log_ticks(ax)
-    legend(figure, 3)
+    log_ticks(ax.xaxis)
+    legend(figure)
     return figure
 
 
 def _edge(rows: pd.DataFrame, name: str, omega: Array, high: float) -> Array:
     """A threshold at every ω; the right edge of the figure where there is none."""
+    if name not in rows:  # a study of format 1
+        return np.full_like(omega, np.nan)
     beyond = rows[f"{name}_status"].isin(["never", "beyond_range"])
     alpha, at = rows[name].mask(beyond, high).to_numpy(float), rows.omega.to_numpy()
     limit = rows.omega_limit.iloc[0]

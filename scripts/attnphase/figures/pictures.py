@@ -8,7 +8,9 @@ from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables
 from attnphase.figures.dynamics import spread
-from attnphase.figures.style import COLOURS, MARKERS, legend, note, panels
+from attnphase.figures.numbers import record
+from attnphase.figures.sheet import legend, panels
+from attnphase.figures.style import COLOURS, MARKERS, note
 
 FAILED = ("diverged", "out_of_memory")
 
@@ -21,7 +23,7 @@ def risk_plane(tables: Tables) -> Figure:
     """
     pictures = tables["pictures"]
     alphas = spread(pictures.alpha.unique())
-    figure, axes = panels(len(alphas), size=(3.9, 3.4))
+    figure, axes = panels(len(alphas))
     for ax, row in zip(axes, pictures[pictures.alpha.isin(alphas)].itertuples(), strict=True):
         ax.set(
             title=rf"$\alpha$ = {row.alpha:.3g}",
@@ -32,7 +34,11 @@ def risk_plane(tables: Tables) -> Figure:
             note(ax, row.status.replace("_", " "))
             continue
         plane = np.array(row.plane)
-        levels = np.linspace(plane.min(), np.quantile(plane, 0.8), 21)
+        record(ax, "risk", *np.meshgrid(row.axis, row.axis), value=plane)
+        if all(x["cos_semantic"] == x["cos_positional"] == 0 for x in row.students.values()):
+            note(ax, "both students are Q = 0,\nso they span no plane")
+            continue
+        levels = np.linspace(plane.min(), max(np.quantile(plane, 0.8), 1.000001 * plane.min()), 21)
         filled = ax.contourf(row.axis, row.axis, plane, levels, cmap="bone", extend="max")
         figure.colorbar(filled, ax=ax, label="$R(Q)/d$", ticks=levels[::5], format="%.4f")
         for init, place in (("positional", (1, 0)), ("semantic", (0, 1))):
@@ -55,17 +61,22 @@ def attention(tables: Tables) -> Figure:
         note(ax, row.status.replace("_", " "))
         return figure
     count = len(row.attention["teacher"])
-    figure, axes = panels(count, 3, size=(1.0 + 0.2 * row.tokens,) * 2)
+    figure, axes = panels(3 * count, aspect=1, columns=count)
+    size = min(figure.rc["font.size"], 20 * figure.get_figwidth() / (count * row.tokens))
     for line, (name, matrices) in zip(axes.reshape(3, count), row.attention.items(), strict=True):
         colours = LinearSegmentedColormap.from_list("", ["white", COLOURS.get(name, "0.35")])
         for k, (ax, S) in enumerate(zip(line, np.array(matrices), strict=True)):
             ax.imshow(S, cmap=colours, vmin=0, vmax=1)
+            record(ax, name, *np.indices(S.shape)[::-1], value=S)
             ax.spines[:].set_visible(True)
             for (i, j), value in np.ndenumerate(S):
-                ax.text(j, i, f"{value:.2f}", ha="center", va="center", size=8 if len(S) < 4 else 5)
-            ax.set(xticks=[], yticks=[], title=f"sentence {k + 1}" if name == "teacher" else "")
+                ax.text(j, i, f"{value:.2f}", ha="center", va="center", size=size)
+            ax.set(xticks=[], yticks=[], title=f"no. {k + 1}" if name == "teacher" else "")
         line[0].set_ylabel(
-            name if name == "teacher" else _name(name, row.students[name]).replace(", ", ",\n")
+            name
+            if name == "teacher"
+            else _name(name, row.students[name]).replace(", ", "\n").replace(" start", "\nstart"),
+            size="small",
         )
     legend(figure)
     return figure

@@ -2,19 +2,22 @@
 
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, Locator, LogLocator, MaxNLocator, NullFormatter
+
+from attnphase.catalog.axes import AXES
+from attnphase.figures.numbers import record
 
 # Okabe and Ito's colour-blind safe palette.
 COLOURS = {
     "positional": "#0072B2",
     "semantic": "#D55E00",
     "mixed": "#009E73",
+    "shared": "#E69F00",
+    "free": "#009E73",
     "neither": "#8C8C8C",
     "baseline": "#CC79A7",
     "random": "#222222",
@@ -30,19 +33,16 @@ LINES: dict[str, dict[str, Any]] = {
 }
 
 
-def use_theme() -> None:
-    matplotlib.rcdefaults()  # a matplotlibrc may ask for LaTeX or fonts that this machine lacks
-    rc = {"pdf.fonttype": 42, "legend.frameon": False, "axes.formatter.limits": (-2, 4)}
-    sns.set_theme("paper", "ticks", rc=rc | {"axes.formatter.use_mathtext": True})
-    matplotlib.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
+def literal(text: str) -> str:
+    """A user's text, which matplotlib would read as mathematics between two dollar signs."""
+    return text.replace("$", r"\$")
 
 
-def panels(
-    columns: int, rows: int = 1, size: tuple[float, float] = (3.3, 3.0), **options: Any
-) -> tuple[Figure, Any]:
-    """A figure and its axes, as a flat array."""
-    figure = Figure(figsize=(columns * size[0], rows * size[1] + 0.5), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
+def axis_name(axis: str) -> str:
+    words, tex = axis.replace("_", " "), AXES[axis].tex
+    if not tex:
+        return words
+    return tex if AXES[axis].headline else f"{words}, {tex}"
 
 
 def shades(count: int) -> list[Any]:
@@ -59,6 +59,7 @@ def points(
     colour: Any,
     marker: str,
     label: str | None = None,
+    series: str | None = None,
 ) -> None:
     """Means over seeds with standard errors. A mean with an unconverged run in it is hollow."""
     groups = pd.DataFrame({"y": y.astype(float), "ok": converged}).groupby(x)
@@ -67,6 +68,7 @@ def points(
     for rows, face in ((ok, colour), (~ok, "white")):
         ax.errorbar(mean.index[rows], mean[rows], error[rows], mfc=face, elinewidth=0.8, **style)
     ax.plot([], [], label=label, **style)
+    record(ax, series or label, mean.index, mean, err=error, converged=ok)
     if not ok.all():
         ax.plot([], [], "o", ms=4, color="black", mfc="white", label="a run did not converge")
     for position in mean.index[mean.isna() & ~ok]:
@@ -82,10 +84,12 @@ def intervals(
     marker: str,
     label: str | None,
     across: bool = False,
+    opens: bool = True,
 ) -> None:
     """A column with its `_low` and `_high`, against another; `across` puts it on the x axis.
 
-    A value that rests on an unconverged run is hollow. An open interval is a dotted line.
+    A value that rests on an unconverged run is hollow. If it `opens`, an interval that ends at
+    0 or ∞ is a dotted line.
     """
 
     def pair(at: Any, value: Any) -> tuple[Any, Any]:
@@ -94,12 +98,15 @@ def intervals(
     style: dict[str, Any] = {"color": colour, "marker": marker, "ls": "", "ms": 4, "zorder": 3}
     for _, row in rows.dropna(subset=name).iterrows():
         for end in (row[f"{name}_low"], row[f"{name}_high"]):
-            is_open = end in (0, np.inf)
+            is_open = opens and end in (0, np.inf)
             reach = row[name] * (1.25 if end > row[name] else 0.8) if is_open else end
             line = pair([row[along]] * 2, [row[name], reach])
             ax.plot(*line, color=colour, lw=0.8, ls=":" if is_open else "-")
         ax.plot(*pair(row[along], row[name]), mfc="white" if row.not_converged else colour, **style)
     ax.plot([], [], label=label, **style)
+    ends = {"low": rows[f"{name}_low"], "high": rows[f"{name}_high"]}
+    shown = pair(rows[along], rows[name])
+    record(ax, label or name, *shown, **ends, converged=rows.not_converged == 0)
     if (rows.not_converged > 0).any():
         ax.plot([], [], "o", ms=4, color="black", mfc="white", label="a run did not converge")
     missing = rows[along][rows[name].isna()]
@@ -118,17 +125,26 @@ def star(ax: Axes, point: Any) -> None:
     colour, saddle = COLOURS[point.branch], is_saddle(point)
     edge, face = (colour, "white") if saddle else ("black", colour)
     ax.plot(point.m, point.theta, "*", ms=12, mfc=face, mec=edge, mew=0.6)
+    record(ax, f"theory, {point.branch}", point.m, point.theta, status=point.status)
     if saddle:
         ax.plot([], [], "*", ms=9, mfc="white", mec="black", mew=0.6, label="a saddle in theory")
 
 
-def log_ticks(ax: Axes) -> None:
-    """1, 2, 5, 10 along a logarithmic x axis."""
-    ax.xaxis.set(
-        major_locator=LogLocator(subs=(1, 2, 5)),
-        major_formatter=FuncFormatter(lambda x, _: f"{x:g}"),
-        minor_formatter=NullFormatter(),
-    )
+class _LogTicks(Locator):
+    """1, 2, 5, 10 along a logarithmic axis; fewer on a long one, and more on a short one."""
+
+    def __call__(self) -> Any:
+        assert self.axis is not None
+        low, high = sorted(self.axis.get_view_interval())
+        if high < 5 * low:
+            return MaxNLocator(5).tick_values(low, high)
+        subs = (1, 2, 5) if high < 40 * low else (1, 3) if high < 300 * low else (1,)
+        return LogLocator(subs=subs, numticks=12).tick_values(low, high)
+
+
+def log_ticks(axis: Any) -> None:
+    plain = FuncFormatter(lambda x, _: f"{x:g}")
+    axis.set(major_locator=_LogTicks(), major_formatter=plain, minor_formatter=NullFormatter())
 
 
 def flag(ax: Axes, x: Any, y: Any, label: str, **options: Any) -> None:
@@ -139,13 +155,3 @@ def flag(ax: Axes, x: Any, y: Any, label: str, **options: Any) -> None:
 
 def note(ax: Axes, text: str) -> None:
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", color="0.4")
-
-
-def legend(figure: Figure, columns: int = 5) -> None:
-    """One legend for all panels, below them."""
-    entries: dict[str, Any] = {}
-    for ax in figure.axes:
-        handles, labels = ax.get_legend_handles_labels()
-        entries |= {k: h for k, h in zip(labels, handles, strict=True) if k not in entries}
-    if entries:
-        figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)

@@ -13,6 +13,8 @@ from attnphase.cells.revisions import revision
 from attnphase.errors import InputError
 from attnphase.training.backend import Backend
 
+CURRENT_CARD = "current"  # the device of a process that outlives its job, and so must lock no card
+
 
 def main(kind: str, device: str, first: str, *more: str) -> None:
     """`first` is one cell's path. Each of `more` is `axis=value,value,…`, varied around it;
@@ -24,19 +26,27 @@ def main(kind: str, device: str, first: str, *more: str) -> None:
     root, base = paths.parse(kind, first)
     grid = {axis: [value] for axis, value in base.items()}
     grid |= {axis: values.split(",") for axis, values in given.items()}
+    count = compute(kind, Path(root), grid, files, device, memory)
+    print(f"{kind}: computed {count} of {math.prod(map(len, grid.values()))} cells")
+
+
+def compute(
+    kind: str, root: Path, grid: paths.Grid, files: Mapping[str, str], device: str, memory: float
+) -> int:
+    """Write those cells of the grid that `root` lacks, and say how many they were."""
     _check_code(kind, grid)
-    cells = [(Path(root, path), cell) for path, cell in paths.expand(kind, grid)]
+    cells = [(root / path, cell) for path, cell in paths.expand(kind, grid)]
     todo = [(path, cell) for path, cell in cells if not _finished(path, kind, cell)]
-    print(f"{kind}: computing {len(todo)} of {len(cells)} cells", flush=True)
     if not todo:
-        return
+        return 0
     arguments: list[object] = [[paths.settings(_with_files(cell, files)) for _, cell in todo]]
     if KINDS[kind].on_device:
-        arguments.append(Backend(memory=memory) if device == "cpu" else _card(grid))
+        arguments.append(Backend(memory=memory) if device == "cpu" else _card(grid, device))
     if KINDS[kind].keeps_files:
         arguments.append([path for path, _ in todo])
     for index, result in resolve_name(KINDS[kind].compute)(*arguments):
         store.write(todo[index][0], kind, todo[index][1], result)
+    return len(todo)
 
 
 def _memory(gb: str) -> float:
@@ -45,10 +55,11 @@ def _memory(gb: str) -> float:
     return min(1e9 * float(gb), 2**20 * granted)
 
 
-def _card(grid: paths.Grid) -> Backend:
+def _card(grid: paths.Grid, device: str) -> Backend:
     from attnphase.jobs import devices  # a CPU job's time is mostly imports
 
-    return devices.cuda(devices.claim_card(), paths.values(grid))
+    card = devices.current_card() if device == CURRENT_CARD else devices.claim_card()
+    return devices.cuda(card, paths.values(grid))
 
 
 def _check_code(kind: str, grid: paths.Grid) -> None:

@@ -11,8 +11,9 @@ from attnphase.tables.build import build, read_all
 
 
 def main(job: str, plan_file: str, output: str) -> None:
+    os.environ["MPLBACKEND"] = "agg"  # a notebook hands down its own, which may not load here
     plan, path = json.loads(Path(plan_file).read_text(encoding="utf-8"))["plan"], Path(output)
-    {"table": table, "figures": figures, "report": report}[job](plan, path)
+    {"table": table, "figures": figures, "figure": figure, "report": report}[job](plan, path)
     stamps.write(path, Path(plan_file).stem, plan if job == "table" else {})
 
 
@@ -21,10 +22,16 @@ def table(plan: Any, path: Path) -> None:
 
 
 def figures(plan: Any, captions: Path) -> None:
-    os.environ["MPLBACKEND"] = "agg"  # a notebook hands down its own, which may not load here
-    from attnphase.figures.draw import draw_all
+    from attnphase.figures.draw import save_all
 
-    draw_all(plan["figures"], read_all(captions.parents[1], plan["tables"]), captions)
+    tables = read_all(captions.parents[1], plan["tables"])
+    save_all(plan["figures"], tables, plan["style"], captions)
+
+
+def figure(plan: Any, png: Path) -> None:
+    from attnphase.figures.draw import save
+
+    save(plan["figures"][0], read_all(png.parents[1], plan["tables"]), plan["style"], png.parent)
 
 
 def report(plan: Any, path: Path) -> None:

@@ -1,6 +1,9 @@
 """The training set of one seed."""
 
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -53,11 +56,21 @@ class Sentences:
 
 
 def draw(
-    alpha: float, d: int, seed: int, task: Task, sampling: str = "dense", law: str = "gaussian"
+    alpha: float,
+    d: int,
+    seed: int,
+    task: Task,
+    sampling: str = "dense",
+    law: str = "gaussian",
+    grown_from: int | None = None,
 ) -> Sentences:
-    """n = round(α d) sentences. Their random numbers are set by the seed, n, d, L and r* alone."""
+    """n = round(α d) sentences. Their random numbers are set by the seed, n, d, L and r* alone.
+
+    With `grown_from`, the teacher is that of so many sentences, and dense ones are a longer or a
+    shorter stretch of the same list.
+    """
     n, L, source = round(alpha * d), task.L, Source.of(task, d, law, seed)
-    entropy = (seed, n, d, L, task.teacher_rank)
+    entropy = (seed, grown_from or n, d, L, task.teacher_rank)
     rng = np.random.default_rng([*entropy, 0])
     Q_star, p = rng.standard_normal((d, task.teacher_rank)), source.positions()
     if sampling == "lazy":
@@ -65,13 +78,25 @@ def draw(
     probes = source.unturned(np.column_stack([Q_star / np.sqrt(d), p.T / d]))
     tokens = np.empty((L, n, d), np.float32)
     fields, xx = np.empty((L, n, probes.shape[1])), np.empty((L, L, n))
-    for block, x in source.blocks(rng, n):
+    for block, x in _listed(source, rng, entropy[1], n):
         fields[:, block] = x @ probes
         xx[..., block] = np.vecdot(x[:, None], x[None, :]) / d
         turned = x if source.turn is None else x @ source.turn
         np.add(turned, p.astype(np.float32)[:, None], out=tokens[:, block])
     u, xp = np.split(np.ascontiguousarray(fields.transpose(0, 2, 1)), [task.teacher_rank], axis=1)
     return Sentences(tokens, Q_star, p, u, xx, xp, entropy, source)
+
+
+def _listed(
+    source: Source, rng: np.random.Generator, first: int, n: int
+) -> Iterator[tuple[slice, Array]]:
+    """The first n of a list that begins with a training set of `first` sentences, and goes on."""
+    start = 0
+    for _, x in chain(source.blocks(rng, first), source.blocks(rng, sys.maxsize)):
+        x = x[:, : n - start]
+        yield slice(start, start + x.shape[1]), x
+        if (start := start + x.shape[1]) == n:
+            return
 
 
 def _draw_lazily(

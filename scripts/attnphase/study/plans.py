@@ -14,13 +14,15 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypedDict
 
+from attnphase.catalog.figures import STYLES
 from attnphase.catalog.tables import TABLES
 from attnphase.cells import contents
 from attnphase.cells.paths import Grid
 from attnphase.cells.revisions import Code
 from attnphase.config.schema import Config
-from attnphase.files import PACKAGE, write_text
+from attnphase.files import PACKAGE, located, write_text
 from attnphase.study import grids, outputs, stamps
+from attnphase.study.figures import FigureEntry, chosen
 
 CAPTIONS, REPORT = "figures/captions.json", "report.html"
 
@@ -87,10 +89,19 @@ def plans(config: Config) -> dict[str, Plan]:
     """By the path, in the study's folder, of the output that each makes."""
     tables = {name: _plan(table_plan(config, name), "tables") for name in outputs.tables(config)}
     made_from = {name: plan.path.stem for name, plan in tables.items()}
-    figures = _plan({"figures": outputs.figures(config), "tables": made_from}, "figures")
+    figures = figures_plan(config, chosen(config), tables)
     saved = {"config": config.saved(), "files": contents.current(config)}
     report = _plan({**saved, "tables": made_from}, ".")
     return tables | {CAPTIONS: figures, REPORT: report}
+
+
+def figures_plan(config: Config, figures: list[FigureEntry], others: Mapping[str, Plan]) -> Plan:
+    """A style file counts by its content."""
+    style = config["figure_style"]
+    content = b"" if style in STYLES else located(style, "figure_style").read_bytes()
+    made_from = {name: plan.path.stem for name, plan in others.items() if name in TABLES}
+    look = {"style": style, "style_sha256": sha256(content).hexdigest()}
+    return _plan({"figures": figures, "tables": made_from, **look}, "figures")
 
 
 def _plan(content: Mapping[str, Any], part: str) -> Plan:

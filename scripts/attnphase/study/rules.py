@@ -8,15 +8,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from attnphase.catalog.axes import AXES
+from attnphase.catalog.figures import FIGURES, FORMS
 from attnphase.catalog.tables import TABLES
 from attnphase.cells import contents
 from attnphase.config.schema import Config
 from attnphase.errors import InputError
 from attnphase.files import PACKAGE, write_text
 from attnphase.inputs import vocabularies
-from attnphase.study import combinations, grids, invocation, limits, outputs, safeguards
+from attnphase.study import combinations, figures, grids, invocation, limits, outputs, safeguards
 from attnphase.study.cell_rule import CELLS, CellRule
-from attnphase.study.plans import CAPTIONS, REPORT, Plan, plans
+from attnphase.study.plans import CAPTIONS, REPORT, Plan, figures_plan, plans
 from attnphase.study.provenance import resolved
 
 
@@ -54,6 +56,13 @@ class Study:
     def table_names(self) -> str:
         return "|".join(map(re.escape, outputs.tables(self.config)))
 
+    @property
+    def other_figures(self) -> str:
+        """The names that begin with a kind of figure, less those of the study's own figures."""
+        own = "".join(f"(?!{re.escape(x['name'])}\\.[a-z]+$)" for x in figures.chosen(self.config))
+        axes = "|".join(AXES)
+        return f"{own}(?:{'|'.join(FIGURES)})(?:_(?:{axes})[^/]*)?"
+
     def rule(self, kind: str) -> CellRule:
         return CellRule(self.config, kind)
 
@@ -61,8 +70,8 @@ class Study:
         return [f"{self.folder}/{name}" for name in outputs.tables(self.config)]
 
     def figures(self) -> list[str]:
-        names = [figure["name"] for figure in outputs.figures(self.config)]
-        return [f"{self.folder}/figures/{name}.{form}" for name in names for form in ("png", "pdf")]
+        names = [figure["name"] for figure in figures.chosen(self.config)]
+        return [f"{self.folder}/figures/{name}.{form}" for name in names for form in FORMS]
 
     def plan(self, output: str) -> str:
         if not self.plans:
@@ -80,6 +89,17 @@ class Study:
 
     def figures_plan(self, wildcards: Any) -> str:
         return self.plan(CAPTIONS)
+
+    def figure_plan(self, wildcards: Any) -> str:
+        """For a figure that is asked for as a target, and is not among the study's own."""
+        self.plan(CAPTIONS)
+        if (entry := figures.named(self.config, wildcards.figure)) is None:
+            sys.exit(f"attnphase: {figures.unknown(self.config, wildcards.figure)}")
+        plan = figures_plan(self.config, [entry], self.plans)
+        plan.save()
+        if self.workflow.is_main_process and self.report is not None:
+            plan.demand(self.report.parent / "figures" / f"{entry['name']}.png")
+        return str(plan.path)
 
     def report_plan(self, wildcards: Any) -> str:
         return self.plan(REPORT)

@@ -3,29 +3,51 @@
 import pandas as pd
 
 from attnphase.tables.cells import settings
+from attnphase.tables.heads import branch_of
+from attnphase.tables.text import THRESHOLDS, readable
+
+_VALUES = {"train_loss": "training loss", "test_error": "test error", "m": "m", "theta": "θ"}
 
 
 def agreement(training: pd.DataFrame, theory: pd.DataFrame) -> pd.DataFrame:
     """For each mechanism, how far training's means over seeds lie from that branch of the theory.
 
-    Runs that ended in a mechanism whose branch is absent are counted apart.
+    Runs that ended in a mechanism whose branch is absent are counted apart. An overlap that the
+    branch holds at zero has no relative gap, so its own size is given.
     """
-    point = [*settings(theory, but=["branch"]), "mechanism"]
-    series = settings(training, but=["seed", "init"])
-    values = ["train_loss", "test_error"]
-    branches = theory[theory.status == "converged"].rename(columns={"branch": "mechanism"})
-    ended = training.dropna(subset="mechanism").astype({"mechanism": str})
-    runs = ended.merge(branches[point + values], on=point, how="left", suffixes=("", "_theory"))
-    gaps = runs.assign(**{name: runs[name] / runs[f"{name}_theory"] - 1 for name in values})
+    point = [*settings(theory, but=["branch"]), "branch"]
+    series, values = settings(training, but=["seed", "init"]), list(_VALUES)
+    ended = training.assign(branch=branch_of(training)).dropna(subset="branch")
+    branches = theory[theory.status == "converged"][point + values]
+    runs = ended.astype({"branch": str}).merge(branches, "left", point, suffixes=("", "_theory"))
     rows = []
-    for (mechanism, d, method), group in gaps.groupby(["mechanism", "dim", "method"]):
-        means = group.groupby(series, dropna=False)[values].mean().abs()
-        row = {"ended": mechanism, "d": d, "optimizer": method, "runs": len(group)}
+    for (branch, d, method), group in runs.groupby(["branch", "dim", "method"]):
+        row = {"ended": branch, "d": d, "optimizer": method, "runs": len(group)}
         row["not converged"] = int((group.status != "converged").sum())
-        row["no such branch in theory"] = int(group.train_loss_theory.isna().sum())
-        for name in values:
-            gap = means[name].dropna()
-            text = f"{gap.median():.1%} ({gap.max():.1%})" if len(gap) else ""
-            row[f"{name.replace('_', ' ')}: median (largest) gap"] = text
+        row["no such branch"] = int(group.train_loss_theory.isna().sum())
+        points = group.dropna(subset="train_loss_theory").groupby(series, dropna=False)
+        for name, heading in _VALUES.items():
+            row[heading] = _gap(points[name].mean(), points[f"{name}_theory"].mean())
         rows.append(row)
     return pd.DataFrame(rows)
+
+
+def _gap(measured: pd.Series, theory: pd.Series) -> str:
+    if measured.empty:
+        return ""
+    if (theory == 0).all():
+        return f"{measured.median():.2g} for 0"
+    gap = (measured / theory - 1)[theory > 0].abs()
+    return f"{gap.median():.1%} ({gap.max():.1%})"
+
+
+def side_by_side(thresholds: pd.DataFrame, measured: pd.DataFrame) -> pd.DataFrame:
+    """α_c and α_l as training measures them, each after the theory's."""
+    names = [f"{name}{end}" for name in ("alpha_c", "alpha_l") for end in ("", "_err", "_status")]
+    task = settings(thresholds, but=["alpha_max"])
+    own = measured[task].merge(thresholds[task + names], "left")
+    in_theory, shown = readable(own), readable(measured)
+    for symbol, _ in (THRESHOLDS[name] for name in ("alpha_c", "alpha_l")):
+        shown.insert(shown.columns.get_loc(symbol), f"{symbol}, theory", in_theory[symbol])
+        shown = shown.rename(columns={symbol: f"{symbol}, measured"})
+    return shown

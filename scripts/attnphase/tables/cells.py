@@ -50,20 +50,31 @@ def read_cells(root: Path, kind: str, plan: TablePlan, partial: bool = False) ->
     """One row for each cell. With `partial`, a cell that is not there yet has status `pending`."""
     rows, damaged = [], []
     for path, cell in paths.expand(kind, plan["grids"][kind], plan["members"]):
-        row = {k: v for axis, text in cell.items() for k, v in _columns(axis, text).items()}
         try:
-            rows.append(row | store.read(root / path, kind, cell))
+            rows.append((cell, store.read(root / path, kind, cell)))
         except store.DamagedCell as error:
             damaged.append(str(error))
         except FileNotFoundError:
             if not partial:
                 raise
-            rows.append(row | {"status": "pending"})
+            rows.append((cell, {"status": "pending"}))
     if damaged:
         raise store.DamagedCell("\n".join(damaged))
+    return frame_of(rows, plan["typed"])
+
+
+def frame_of(
+    cells: Iterable[tuple[paths.Cell, Mapping[str, Any]]], typed: Mapping[str, Any] | None = None
+) -> pd.DataFrame:
+    """From spelt settings with their results. `typed` has the names of the user's files."""
+    rows = []
+    for cell, result in cells:
+        own = {k: v for axis, text in cell.items() for k, v in _columns(axis, text).items()}
+        rows.append(own | dict(result))
     frame = pd.DataFrame(rows)
-    for axis in plan["typed"].keys() & set(frame):
-        frame[axis] = frame[axis].replace(plan["typed"][axis])
+    for axis, names in (typed or {}).items():
+        if axis in frame:
+            frame[axis] = frame[axis].replace(names)
     first = settings(frame)
     frame = frame[first + [name for name in frame if name not in first]]
     return frame.sort_values(first, kind="stable", ignore_index=True)

@@ -1,13 +1,14 @@
 """Tables for people: the thresholds as text or LaTeX, and the summary of a run."""
 
-import math
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
 from attnphase.catalog.axes import AXES
 from attnphase.tables.cells import settings
+from attnphase.thresholds.rows import with_error
 
 # As text, and as TeX.
 THRESHOLDS = {
@@ -20,26 +21,41 @@ THRESHOLDS = {
     "alpha_positional_end": ("positional end", "positional end"),
     "omega_limit": ("ω limit", r"$\omega$ limit"),
 }
+_FAILED = ["not_converged", "diverged", "out_of_memory", "failed"]
+_OWN = "curvature_status"  # it says nothing of the run
+_HISTOGRAM = {
+    "accuracy": 4,
+    "accuracy_unfrozen": 4,
+    "distance_trained": 1,
+    "distance_unfrozen": 2,
+    "semantic_score": 3,
+}
 
 
-def with_error(value: float, error: float, status: str) -> str:
-    """`1.2509 ± 0.0009`, with the error rounded up to one digit; or the reason for no value."""
-    if pd.isna(value):
-        return status.replace("_", " ")
-    text = f"{value:.3f}"
-    if error == math.inf:
-        text += " (open interval)"
-    elif error > 0:
-        digits = max(0, -math.floor(math.log10(error)))
-        text = f"{value:.{digits}f} ± {math.ceil(error * 10**digits) / 10**digits:.{digits}f}"
-    return text if status == "found" else f"{text} ({status})"
-
-
-def short(value: str | float) -> str:
-    """An axis's value as a label. A matrix keeps three decimals."""
+def short(value: Any, axis: str) -> str:
+    """An axis's value as a label. A matrix keeps three decimals, and a user's text stays whole."""
+    if axis == "mixing":
+        return re.sub(r"(\.\d{3})\d+", r"\1", value)
     if isinstance(value, str):
-        return re.sub(r"(\.\d{3})\d+", r"\1", value) if value[0] == "[" else value.replace("_", " ")
-    return f"{value:g}"
+        return value.replace("_", " ") if axis == "method" else value
+    return str(value).lower() if AXES[axis].parser.type is bool else f"{value:g}"
+
+
+def member_names(frame: pd.DataFrame, axes: list[str], plain: str = "the plain model") -> pd.Series:
+    """Each row by those of the axes that vary, and that it has off their defaults."""
+    varied = [AXES[name] for name in axes if frame[name].nunique() > 1]
+    names = []
+    for row in frame.to_dict("records"):
+        own = {}
+        for axis in varied:
+            usual = axis.usual()
+            if axis.headline or not usual or row[axis.name] != axis.columns(usual)[axis.name]:
+                own[axis.symbol or axis.name] = short(row[axis.name], axis.name)
+        if own.get("attention", "") == own.get("teacher_attention"):
+            own["both attentions"] = own.pop("attention").rpartition(":")[2]
+            del own["teacher_attention"]
+        names.append(", ".join(f"{key} = {value}" for key, value in own.items()) or plain)
+    return pd.Series(names, index=frame.index)
 
 
 def readable(frame: pd.DataFrame, latex: bool = False) -> pd.DataFrame:
@@ -49,32 +65,47 @@ def readable(frame: pd.DataFrame, latex: bool = False) -> pd.DataFrame:
         if name in AXES and (name == "omega" or frame[name].nunique() > 1):
             axis = AXES[name]
             heading = (axis.tex or name.replace("_", " ")) if latex else (axis.symbol or name)
-            shown[heading] = [short(x) for x in frame[name]]
+            shown[heading] = [short(x, name) for x in frame[name]]
     for name, (text, tex) in THRESHOLDS.items():
         if f"{name}_status" in frame and (frame[f"{name}_status"] != "not_requested").any():
             parts = frame[[name, f"{name}_err", f"{name}_status"]].itertuples(index=False)
             shown[tex if latex else text] = [with_error(*row) for row in parts]
-    if "not_converged" in frame:
-        shown["not converged"] = [
-            f"{a} of {b}" for a, b in zip(frame.not_converged, frame.runs, strict=True)
-        ]
+    if "runs" in frame:
+        shown |= _tally(frame)
     return pd.DataFrame(shown)
 
 
 def latex(thresholds: pd.DataFrame) -> str:
     """A tabular that needs the booktabs package."""
-    table = readable(thresholds, latex=True).map(lambda text: text.replace("±", r"$\pm$"))
-    return str(table.style.hide().to_latex(hrules=True, column_format="l" * table.shape[1]))
+    style = readable(thresholds, latex=True).style.hide().format(escape="latex")
+    text = style.to_latex(hrules=True, column_format="l" * len(style.columns))
+    return str(text).replace("±", r"$\pm$")
 
 
 def failures(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """The rows that did not converge, by table."""
-    theory, training, thresholds = (tables[name] for name in ("theory", "training", "thresholds"))
-    return {
-        "theory": theory[theory.status == "not_converged"],
-        "training": training[training.status.isin(["not_converged", "diverged", "out_of_memory"])],
-        "thresholds": thresholds[(thresholds.filter(like="_status") == "failed").any(axis=1)],
-    }
+    found = {}
+    for name in ("theory", "training", "histogram", "thresholds"):
+        if name in tables:
+            statuses = tables[name].filter(regex="status$").drop(columns=_OWN, errors="ignore")
+            found[name] = tables[name][statuses.isin(_FAILED).any(axis=1)]
+    return found
+
+
+def histogram(summary: pd.DataFrame) -> pd.DataFrame:
+    """Means and standard deviations over the seeds."""
+    varied = [x for x in settings(summary) if x == "solution" or summary[x].nunique() > 1]
+    shown = {name: summary[name] for name in varied}
+    for name, digits in _HISTOGRAM.items():
+        pairs = zip(summary[name], summary[f"{name}_std"], strict=True)
+        texts = [f"{mean:.{digits}f} ± {std:.{digits}f}" for mean, std in pairs]
+        shown[name.replace("_", " ")] = [text.removesuffix(" ± nan") for text in texts]
+    return pd.DataFrame(shown | _tally(summary))
+
+
+def _tally(frame: pd.DataFrame) -> dict[str, list[str]]:
+    pairs = zip(frame.not_converged, frame.runs, strict=True)
+    return {"not converged": [f"{a} of {b}" for a, b in pairs]}
 
 
 def summary(tables: Mapping[str, pd.DataFrame], folder: str) -> str:
@@ -83,11 +114,14 @@ def summary(tables: Mapping[str, pd.DataFrame], folder: str) -> str:
         for name, rows in failures(tables).items()
     ]
     advice = ""
-    if starved := (tables["training"].status == "out_of_memory").sum():
-        advice = f"{starved:,} of those ran out of memory: see docs/outputs.md to rerun them.\n"
+    if "training" in tables and (starved := (tables["training"].status == "out_of_memory").sum()):
+        advice = f"{starved:,} of those ran out of memory: see docs/large_d.md to rerun them.\n"
+    if "histogram" in tables:
+        heading, table = "Means and standard deviations", histogram(tables["histogram_summary"])
+    else:
+        heading, table = "Thresholds in theory, with 95% error bars", readable(tables["thresholds"])
     return (
-        "\nThresholds in theory, with 95% error bars:\n"
-        f"{readable(tables['thresholds']).to_string(index=False)}\n\n"
+        f"\n{heading}:\n{table.to_string(index=False)}\n\n"
         f"Not converged: {', '.join(failed)}.\n{advice}"
         f"Tables and figures are in {folder}/. Start with {folder}/report.html.\n"
     )

@@ -65,7 +65,8 @@ def thresholds(
         found = with_columns(found, row, but=["status", "scan"])
         statuses = found.filter(like="_status").astype(object).fillna(missing)
         frame = frame.merge(found.assign(**statuses), on=keys)
-    return frame
+    kinds = {"found": "jump", "continuous": "continuous"}
+    return frame.assign(transition=frame.alpha_c_status.map(kinds))
 
 
 def _is_global(frame: pd.DataFrame) -> pd.Series:

@@ -17,7 +17,7 @@ from attnphase.theory.compiled import compiled, inlined
 NONE = 1e300  # the value in an empty place
 KEPT = 3  # minima for each node
 LONGEST = 0.5  # step
-PRECISION = 1e-8  # a descent ends at a step whose square is this share of ‖z − μ‖²
+PRECISION = 1e-9  # a descent ends at a step whose square is this share of ‖z − μ‖²
 SAME, BOUND_FOR = 1e-5, 4e-4  # squared distances to a known minimum
 # The rows of `Lanes.vectors`, and of `Lanes.scalars`.
 TRIAL, NEW_GRAD, Z, GRAD, STEP, MU, KNOWN, Y, HY = range(9)

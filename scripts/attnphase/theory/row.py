@@ -29,6 +29,7 @@ class _Columns(TypedDict, total=False):
     inner_jumps: bool
     theta_growth: float
     m_growth: float
+    split_growth: float
 
 
 class TheoryRow(_Columns, HeadColumns):

@@ -16,6 +16,7 @@ from attnphase.theory.saddle import Saddle, descend
 from attnphase.theory.stability import growth, replicon
 from attnphase.theory.starts import starts
 from attnphase.theory.state import State
+from attnphase.theory.turning import split_growth
 
 RESIDUAL = 2e-3  # `converged` needs an undamped residual below this
 # Nodes are added until the relative standard errors are below these.
@@ -188,6 +189,8 @@ def describe(point: FixedPoint) -> TheoryRow:
         row["theta_growth"] = factors["theta"]
     if "m" not in OVERLAPS[point.branch]:
         row["m_growth"] = factors["m"]
+    if task.heads > 1 and len(OVERLAPS[point.branch]) == 2:
+        row["split_growth"] = split_growth(alpha, task, state, few)
     return cast(TheoryRow, row | by_head(*state.in_columns(task), task.heads))
 
 

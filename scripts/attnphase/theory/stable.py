@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+GROWTHS = ("theta_growth", "m_growth", "split_growth")
+
 
 def is_stable(row: Mapping[str, Any]) -> bool | None:
     """True if no overlap that the branch holds at zero would grow.
@@ -11,4 +13,4 @@ def is_stable(row: Mapping[str, Any]) -> bool | None:
     """
     if row["status"] not in ("converged", "not_converged") or row["q"] == 0:
         return None
-    return not any((row.get(name) or 0) > 1 for name in ("theta_growth", "m_growth"))
+    return not any((row.get(name) or 0) > 1 for name in GROWTHS)

@@ -1,26 +1,16 @@
 """Bracketed search for the point where a property of the theory starts to hold."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from attnphase.theory.row import STUDENT_T
 from attnphase.theory.solve import more_nodes, standard_error
 from attnphase.thresholds.landscape import Reading
+from attnphase.thresholds.rows import Threshold
 
 # (x, number of nodes) → does the property hold?
 Property = Callable[[float, int], bool]
 # (x, number of nodes, by scramble too?) → a value that rises through zero, or None if undefined
 Quantity = Callable[[float, int, bool], Reading | None]
-
-
-@dataclass(frozen=True)
-class Threshold:
-    """A value with the half-width of its 95% interval, and the quantity whose zero it is."""
-
-    status: str
-    value: float | None = None
-    error: float | None = None
-    by: str | None = None
 
 
 UNSUPPORTED = Threshold("unsupported")

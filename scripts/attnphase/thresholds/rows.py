@@ -1,6 +1,35 @@
 """What is reported of the searches, in the order of thresholds.csv's columns."""
 
+import math
+from dataclasses import dataclass
 from typing import TypedDict
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A `value` with the half-width of its 95% interval, and the quantity whose zero it is."""
+
+    status: str
+    value: float | None = None
+    error: float | None = None
+    by: str | None = None
+
+    def __repr__(self) -> str:
+        value, error = (math.nan if x is None else x for x in (self.value, self.error))
+        return with_error(value, error, self.status)
+
+
+def with_error(value: float, error: float, status: str) -> str:
+    """`1.2509 ± 0.0009`, with the error rounded up to one digit; or the reason for no value."""
+    if math.isnan(value):
+        return status.replace("_", " ")
+    text = f"{value:.3f}"
+    if error == math.inf:
+        text += " (open interval)"
+    elif error > 0:
+        digits = max(0, -math.floor(math.log10(error)))
+        text = f"{value:.{digits}f} ± {math.ceil(error * 10**digits) / 10**digits:.{digits}f}"
+    return text if status == "found" else f"{text} ({status})"
 
 
 class ScanPoint(TypedDict):

@@ -31,7 +31,7 @@ class Trained:
 
 def train(
     data: Sentences,
-    cells: Sequence[tuple[Task, str]],
+    cells: Sequence[tuple[Task, str | Array]],
     optimizer: Optimizer,
     backend: Backend,
     trajectory: bool = False,
@@ -40,7 +40,7 @@ def train(
 ) -> list[Trained]:
     """One result for each (task, start), all on one token matrix.
 
-    The tasks may differ in ω, λ and A only.
+    A start is a name, or weights (d, R). The tasks may differ in ω, λ and A only.
     """
     try:
         tokens = tokens or tokens_of(data, backend)
@@ -60,7 +60,7 @@ def train(
 
 def _best_starts(
     data: Sentences,
-    cells: Sequence[tuple[Task, str]],
+    cells: Sequence[tuple[Task, str | Array]],
     optimizer: Optimizer,
     backend: Backend,
     tokens: Tokens,
@@ -69,7 +69,7 @@ def _best_starts(
     runs = [
         (k, task, Q)
         for k, (task, init) in enumerate(cells)
-        for Q in optimizer.starts(init, data, task)
+        for Q in (optimizer.starts(init, data, task) if isinstance(init, str) else [init.T])
     ]
     r = cells[0][0].R
     size = max(1, WORKSPACE // (8 * r * (4 * data.L**2 * data.n + 6 * data.d)))

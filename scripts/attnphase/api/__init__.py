@@ -1,0 +1,30 @@
+"""The Python API. Its settings are the config's keys, checked the same way."""
+
+from attnphase.api.points import fit_baseline, locate_thresholds, solve, train
+from attnphase.api.results import Baseline, Data, Result, Student, Thresholds
+from attnphase.api.studies import figure, load_histogram, load_study, snakefile
+from attnphase.api.sweeps import sweep
+from attnphase.errors import InputError
+from attnphase.model.attention import Attention, positions
+from attnphase.thresholds.rows import Threshold
+
+__all__ = [
+    "Attention",
+    "Baseline",
+    "Data",
+    "InputError",
+    "Result",
+    "Student",
+    "Threshold",
+    "Thresholds",
+    "figure",
+    "fit_baseline",
+    "load_histogram",
+    "load_study",
+    "locate_thresholds",
+    "positions",
+    "snakefile",
+    "solve",
+    "sweep",
+    "train",
+]

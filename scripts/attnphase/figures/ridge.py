@@ -1,0 +1,47 @@
+"""The student whose λ is tuned at each α."""
+
+from matplotlib.figure import Figure
+
+from attnphase.figures.curves import Tables
+from attnphase.figures.sheet import legend, panels
+from attnphase.figures.style import ALPHA, COLOURS, LINES, flag, log_ticks, note
+
+_VALUES = {"best_ridge": r"best $\lambda$", "test_error": "test error", "theta": r"$\theta$"}
+_MARKS = {
+    "interior": ("o", None),
+    "edge": ("v", r"at an end of the grid of $\lambda$"),
+    "branch_end": ("s", r"beside a $\lambda$ with another branch"),
+}
+
+
+def best_ridge(tables: Tables) -> Figure:
+    """In theory, at each α: the λ at which the global minimum has the lowest test error, that
+    error, and its θ. Grey lines are the global minimum at each fixed λ of the grid.
+    """
+    best, theory = tables["best_ridge"], tables["theory"]
+    figure, axes = panels(3, sharex=True)
+    fixed = theory[theory.is_global.fillna(False).astype(bool)].sort_values("alpha")
+    for ax, (name, label) in zip(axes, _VALUES.items(), strict=True):
+        for ridge, rows in fixed.groupby("ridge") if name in fixed else ():
+            ax.plot(rows.alpha, rows[name], color="0.8", lw=0.6, gid=f"ridge = {ridge:g}")
+        for (branch, status), rows in best.groupby(["branch", "status"]):
+            marker, meaning = _MARKS[status]
+            series = f"{branch}, {status}"
+            ax.plot(rows.alpha, rows[name], marker, ms=3.5, color=COLOURS[branch], gid=series)
+            ax.plot([], [], "o", ms=3.5, color=COLOURS[branch], label=branch)
+            ax.plot([], [], marker, ms=3.5, color="black", label=meaning)
+        doubtful = best[best.not_converged > 0]
+        flag(ax, doubtful.alpha, doubtful[name], "a fixed point did not converge")
+        for value in tables["best_ridge_thresholds"].alpha_l.dropna():
+            ax.axvline(value, lw=0.8, zorder=1, **LINES["alpha_l"])
+        ax.set(xscale="log", xlabel=ALPHA, ylabel=label)
+        log_ticks(ax.xaxis)
+    if best.best_ridge.isna().all():
+        note(axes[0], "no theory")
+    else:
+        axes[0].set_yscale("log")
+        log_ticks(axes[0].yaxis)
+    for value in tables["theory_curves"].baseline_error[:1] if "theory_curves" in tables else ():
+        axes[1].axhline(value, color=COLOURS["baseline"], lw=1.2, label="baseline, limit")
+    legend(figure)
+    return figure

@@ -1,0 +1,107 @@
+"""A figure's size and fonts, and its layout within that size."""
+
+import logging
+import tempfile
+from contextlib import AbstractContextManager
+from io import BytesIO
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import seaborn as sns
+from matplotlib.figure import Figure
+
+from attnphase.catalog.figures import STYLES
+from attnphase.errors import InputError
+from attnphase.files import located
+
+DPI = 200
+# In units of the font size: the narrowest panel, and the tallest alone and in a stack.
+NARROWEST, TALLEST, TALLEST_STACKED = 0.26, 0.42, 0.25
+
+
+class Sheet(Figure):
+    """A figure that keeps its style when it is saved later, and the numbers that it shows."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.rc: Any = {k: v for k, v in matplotlib.rcParams.items() if not k.startswith("backend")}
+        self.numbers: list[Any] = []
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with matplotlib.rc_context(self.rc):
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := BytesIO(), format="png", dpi=DPI // 2)
+        return picture.getvalue()
+
+
+def styled(style: str) -> AbstractContextManager[None]:
+    """One of `STYLES`, or `page` under a .mplstyle file.
+
+    The user's matplotlibrc does not enter: it may ask for LaTeX or fonts that this machine lacks.
+    """
+    width, size = STYLES.get(style, STYLES["page"])
+    rc: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if not k.startswith("backend")}
+    rc |= sns.axes_style("ticks") | sns.plotting_context("paper")
+    rc |= dict.fromkeys(["axes.labelsize", "axes.titlesize"], "medium")
+    rc |= dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], "small")
+    rc |= {"figure.figsize": (width, 4), "font.size": size, "savefig.dpi": DPI}
+    rc |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+    rc |= {"axes.formatter.limits": (-2, 4), "axes.formatter.use_mathtext": True}
+    rc |= {"pdf.fonttype": 42, "ps.fonttype": 42, "legend.columnspacing": 1.2}
+    return matplotlib.rc_context(rc if style in STYLES else rc | _read(style))
+
+
+def _read(style: str) -> dict[Any, Any]:
+    """matplotlib only logs a line that it does not understand, and goes on."""
+    path, log = located(style, "figure_style"), logging.getLogger("matplotlib")
+    log.addHandler(complaints := BufferingHandler(1000))
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            clean = Path(folder, path.name)
+            clean.write_text(path.read_text(encoding="utf-8-sig"), encoding="utf-8")
+            rc = matplotlib.rc_params_from_file(clean, use_default_template=False)
+    except UnicodeDecodeError as error:
+        raise InputError(f"figure_style: save {path} as UTF-8. {error}") from None
+    finally:
+        log.removeHandler(complaints)
+    if complaints.buffer:
+        fault = complaints.buffer[0].getMessage().strip().splitlines()[0]
+        raise InputError(f"figure_style: {fault.replace(str(clean), str(path))}")
+    return dict(rc)
+
+
+def panels(
+    count: int, aspect: float = 0.85, columns: int | None = None, **options: Any
+) -> tuple[Sheet, Any]:
+    """A figure of the style's width and its axes, in as many rows as that width asks for."""
+    width, size = matplotlib.rcParams["figure.figsize"][0], matplotlib.rcParams["font.size"]
+    fitting = columns or max(1, int(width / (NARROWEST * size)))
+    rows = -(-count // fitting)
+    columns = columns or -(-count // rows)
+    height = min(aspect * width / columns, (TALLEST if rows == 1 else TALLEST_STACKED) * size)
+    figure = Sheet(figsize=(width, rows * height + 0.04 * size), layout="constrained")
+    axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()
+    for ax in axes[count:]:
+        ax.remove()
+    for ax in axes[:count]:
+        ax.tick_params(labelbottom=True)
+    return figure, axes[:count]
+
+
+def legend(figure: Figure) -> None:
+    """One legend for all panels, below them, in as many columns as fit."""
+    entries: dict[str, Any] = {}
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        entries |= {k: h for k, h in zip(labels, handles, strict=True) if k not in entries}
+    for columns in range(min(len(entries), 5), 0, -1):
+        box = figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+        extent = box.get_window_extent()
+        if extent.width <= 0.98 * figure.bbox.width or columns == 1:
+            figure.set_figheight(figure.get_figheight() + extent.height / figure.dpi)
+            return
+        box.remove()

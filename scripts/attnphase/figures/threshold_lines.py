@@ -1,0 +1,75 @@
+"""One threshold of the theory, drawn against an axis."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy.interpolate import PchipInterpolator
+
+from attnphase.figures.numbers import record
+from attnphase.figures.style import LINES, flag
+from attnphase.model.arrays import Array
+
+LEAP = 1.8  # neighbours further apart than this factor say nothing of what lies between them
+MARKS = {"alpha_c": "o", "alpha_l": "d"}
+
+
+def threshold_line(
+    ax: Axes,
+    thresholds: pd.DataFrame,
+    name: str,
+    along: str = "omega",
+    joined: bool = True,
+    upright: bool = False,
+) -> None:
+    """A threshold against a column, with α on the x axis unless `upright`.
+
+    The line breaks where there is no value, where the value leaps, and where its cause changes.
+    """
+
+    def pair(at: Any, alpha: Any) -> tuple[Any, Any]:
+        return (at, alpha) if upright else (alpha, at)
+
+    rows, style = thresholds.sort_values(along), LINES[name]
+    at, value, status = rows[along], rows[name].astype(float), rows[f"{name}_status"]
+    cause, err = rows.get(f"{name}_by", status), rows[f"{name}_err"].astype(float)
+    close = (np.log(value).diff().abs() < np.log(LEAP)) & (cause == cause.shift())
+    for _, run in rows[value.notna()].groupby((~close).cumsum()):
+        if joined and len(run) > 1:
+            line = _smooth(run[along].to_numpy(float), run[name].to_numpy(float))
+            ax.plot(*pair(*line), color=style["color"], ls=style["ls"], lw=1.1)
+    marks: dict[str, Any] = {"color": style["color"], "marker": MARKS.get(name, "s")}
+    marks["ms"] = 2.5 if joined else 4
+    (x, y), (xerr, yerr) = pair(at, value), pair(None, err)
+    if value.notna().any():
+        ax.errorbar(x, y, yerr, xerr, ls="", elinewidth=0.8, **marks)
+        ax.plot([], [], label=style["label"], ls=style["ls"] if joined else "", lw=1.1, **marks)
+    record(ax, name, x, y, err=err, status=status)
+    if (gentle := status == "continuous").any():
+        ax.plot(
+            x[gentle], y[gentle], "o", ms=8, mfc="none", mec="black", mew=0.7, label="continuous"
+        )
+
+    edge = ax.get_xaxis_transform() if upright else ax.get_yaxis_transform()
+    for why in sorted(set(status[value.isna()]) - {"not_requested"}):
+        # At the panel's edge, each threshold in a lane of its own.
+        places = pair(
+            at[status == why], [0.985 - 0.025 * list(LINES).index(name)] * sum(status == why)
+        )
+        label = f"{style['label']}: {why.replace('_', ' ')}"
+        if why in ("never", "beyond_range", "absent"):
+            shape = "_" if why == "absent" else "^" if upright else ">"
+            face = style["color"] if why == "never" else "white"
+            ax.plot(
+                *places, shape, color=style["color"], mfc=face, ms=4, label=label, transform=edge
+            )
+        else:
+            flag(ax, *places, label, transform=edge)
+
+
+def _smooth(x: Array, alpha: Array) -> tuple[Array, Array]:
+    """Between positive places it runs in their logarithm, which suits an axis of either scale."""
+    fine = np.geomspace(x[0], x[-1], 100) if x[0] > 0 else np.linspace(x[0], x[-1], 100)
+    known, wanted = (np.log(x), np.log(fine)) if x[0] > 0 else (x, fine)
+    return fine, np.exp(PchipInterpolator(known, np.log(alpha))(wanted))

@@ -1,0 +1,137 @@
+"""The theory's thresholds along any axis, over two, and for a list of members."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from attnphase.catalog.axes import AXES
+from attnphase.figures.curves import Tables
+from attnphase.figures.numbers import record
+from attnphase.figures.sheet import legend, panels
+from attnphase.figures.style import (
+    ALPHA,
+    LINES,
+    axis_name,
+    intervals,
+    literal,
+    log_ticks,
+    shades,
+)
+from attnphase.figures.threshold_lines import MARKS, threshold_line
+from attnphase.tables.cells import settings
+from attnphase.tables.text import member_names, short
+
+MOST_LABELS = 49  # tiles that still have room for their numbers
+
+
+def thresholds(tables: Tables, axis: str, other: str | None = None) -> Figure:
+    """The theory's thresholds. Along one axis, small marks are the values that were located, with
+    95% error bars, and a line joins them only where they lie close. A ring means that θ grows
+    continuously at α_c, with no jump. An arrow stands where a threshold lies beyond the search or
+    does not exist. Coloured marks are measured from training. Over two axes, each tile has the
+    theory's value, with a star if continuous, and the measured one in brackets.
+    """
+    return _along(tables, axis) if other is None else _over(tables, axis, other)
+
+
+def _along(tables: Tables, axis: str) -> Figure:
+    figure, (ax,) = panels(1, aspect=0.8)
+    rows = tables["thresholds"].sort_values(axis)
+    is_number = AXES[axis].parser.type is float
+    places = {x: x if is_number else k for k, x in enumerate(rows[axis])}
+    rows = rows.assign(place=rows[axis].map(places))
+    for name in LINES:
+        if f"{name}_status" in rows and (rows[f"{name}_status"] != "not_requested").any():
+            threshold_line(ax, rows, name, along="place", joined=is_number, upright=True)
+    if "thresholds_measured" in tables:
+        measured = tables["thresholds_measured"]
+        _measured(ax, measured.assign(place=measured[axis].map(places)), axis)
+    if not is_number:
+        ax.set_xticks(list(places.values()), [literal(short(x, axis)) for x in places])
+        ax.set_xlim(-0.5, len(places) - 0.5)
+    elif rows.place.min() > 0 and rows.place.max() > 8 * rows.place.min():
+        ax.set_xscale("log")
+        log_ticks(ax.xaxis)
+    ax.set(xlabel=axis_name(axis), ylabel=ALPHA)
+    if rows.reindex(columns=list(LINES)).notna().any(axis=None):
+        ax.set_yscale("log")
+        log_ticks(ax.yaxis)
+    legend(figure)
+    return figure
+
+
+def _measured(ax: Axes, measured: pd.DataFrame, axis: str) -> None:
+    names = member_names(measured, [n for n in settings(measured, but=[axis]) if n in AXES], "")
+    for (series, rows), colour in zip(
+        measured.groupby(names), shades(names.nunique()), strict=True
+    ):
+        for name, marker in MARKS.items():
+            if len(found := rows.dropna(subset=name)):
+                label = ", ".join(filter(None, [LINES[name]["label"], "measured", literal(series)]))
+                intervals(ax, found, name, "place", colour, marker, label)
+
+
+def _over(tables: Tables, first: str, second: str) -> Figure:
+    rows, measured = tables["thresholds"], tables.get("thresholds_measured")
+    names = [name for name in LINES if name in MARKS or rows[name].notna().any()]
+    figure, axes = panels(len(names), aspect=0.95)
+    for ax, name in zip(axes, names, strict=True):
+        values, statuses = (
+            rows.pivot(index=second, columns=first, values=x) for x in (name, f"{name}_status")
+        )
+        known = values.to_numpy(float)
+        ends = (np.nanmin(known), 1.01 * np.nanmax(known)) if np.isfinite(known).any() else (1, 2)
+        mesh = ax.pcolormesh(known, cmap="crest", norm=LogNorm(*ends))
+        if known.size > MOST_LABELS:
+            log_ticks(figure.colorbar(mesh, ax=ax).ax.yaxis)
+        for (j, i), value in np.ndenumerate(known):
+            at, status = (values.columns[i], values.index[j]), statuses.iloc[j, i]
+            record(ax, name, *at, value=value, status=status)
+            text = status.replace("_", "\n") if np.isnan(value) else f"{value:.3g}"
+            text += "*" if status == "continuous" else ""
+            if measured is not None and name in measured:
+                own = measured[(measured[first] == at[0]) & (measured[second] == at[1])]
+                # With several d or optimizers, the largest d of the last.
+                if pd.notna((last := own.sort_values("dim").iloc[-1])[name]):
+                    record(
+                        ax,
+                        f"{name}, measured",
+                        *at,
+                        value=last[name],
+                        status=last[f"{name}_status"],
+                    )
+                    text += f"\n({last[name]:.3g}{'†' if last.not_converged else ''})"
+                    if last.not_converged:
+                        ax.plot([], [], " ", label="† a run did not converge")
+            if known.size <= MOST_LABELS or status == "failed":
+                ink = "white" if value > (ends[0] * ends[1]) ** 0.5 else "black"
+                ax.text(i + 0.5, j + 0.5, text, ha="center", va="center", size="x-small", color=ink)
+        for line, key, ticks in (
+            (ax.xaxis, first, values.columns),
+            (ax.yaxis, second, values.index),
+        ):
+            step = 1 + len(ticks) // 7
+            labels = [literal(short(x, key)) for x in ticks[::step]]
+            line.set_ticks(np.arange(len(ticks))[::step] + 0.5, labels)
+        ax.set(title=LINES[name]["label"], xlabel=axis_name(first), ylabel=axis_name(second))
+    legend(figure)
+    return figure
+
+
+def members(tables: Tables) -> Figure:
+    """α_c and α_l of each member in theory, with 95% error bars. A ring means that θ grows
+    continuously at α_c; otherwise the global minimum jumps there.
+    """
+    rows = tables["thresholds"].sort_values("alpha_c", ascending=False)
+    rows = rows.assign(place=np.arange(len(rows)))
+    figure, (ax,) = panels(1, aspect=0.2 + 0.07 * len(rows))
+    ax.hlines(rows.place, rows.alpha_c, rows.alpha_l, color="0.8", zorder=0)
+    for name in MARKS:
+        threshold_line(ax, rows, name, along="place", joined=False)
+    names = member_names(rows, [name for name in settings(rows) if name in AXES])
+    ax.set_yticks(rows.place, [literal(name).replace(", ", ",\n") for name in names])
+    ax.set(xlabel=ALPHA, xlim=(0, None), ylim=(-0.6, len(rows) - 0.4))
+    legend(figure)
+    return figure

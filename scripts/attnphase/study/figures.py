@@ -1,0 +1,98 @@
+"""The figures that a study could draw, and those that it does."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import combinations, product
+from typing import TypedDict
+
+from attnphase.catalog.axes import AXES
+from attnphase.catalog.figures import FIGURES, FINITE_D, FigureKind
+from attnphase.catalog.values import suggestion
+from attnphase.cells.paths import Grid, parts
+from attnphase.config.schema import Config
+from attnphase.study import outputs
+
+
+class FigureEntry(TypedDict):
+    name: str
+    kind: str
+    title: str
+    where: dict[str, str]  # the spelling of each axis that it holds fixed
+    compared: list[str]
+
+
+def chosen(config: Config) -> list[FigureEntry]:
+    """Every figure of the kinds that the config names, and for `all` the few that say the most."""
+    found: list[FigureEntry] = []
+    for kind in FIGURES.values():
+        if kind.name in config["figures"]:
+            found += possible(config, kind)
+        elif "all" in config["figures"] and (most := kind.most(config)):
+            found += _few(possible(config, kind), most)
+    return found
+
+
+def named(config: Config, name: str) -> FigureEntry | None:
+    kinds = [kind for kind in FIGURES.values() if name.startswith(kind.name)]
+    return next((x for kind in kinds for x in possible(config, kind) if x["name"] == name), None)
+
+
+def unknown(config: Config, name: str) -> str:
+    names = [entry["name"] for kind in FIGURES.values() for entry in possible(config, kind)]
+    return f"the study has no figure {name}; {suggestion(name, names)}see docs/figures.md."
+
+
+def possible(config: Config, kind: FigureKind) -> list[FigureEntry]:
+    if kind.needs not in outputs.tables(config) or not kind.wanted(config):
+        return []
+    axes = [axis for axis in kind.axes if config["seeds"] or axis not in FINITE_D]
+    grid = {a: [AXES[a].spell(x) for x in AXES[a].chosen(config)] for a in axes}
+    members = [{a: [AXES[a].spell(x) for x in own[a]] for a in own} for own in config["members"]]
+    swept = [axis for axis in kind.compares if len(grid.get(axis, ())) > 1]
+    ways: list[tuple[str, ...]] = [(axis,) for axis in swept] if kind.compares else [()]
+    if kind.pairs:
+        ways += combinations(swept, 2)
+    return [entry for compared in ways for entry in _entries(kind, grid, members, compared)]
+
+
+def _few(entries: list[FigureEntry], most: int) -> list[FigureEntry]:
+    """Of those that compare the most axes, some spread evenly over the list."""
+    widest = max((len(entry["compared"]) for entry in entries), default=0)
+    entries = [entry for entry in entries if len(entry["compared"]) == widest]
+    if len(entries) <= most:
+        return entries
+    return [entries[(2 * k + 1) * len(entries) // (2 * most)] for k in range(most)]
+
+
+def _entries(
+    kind: FigureKind, grid: Grid, members: Sequence[Grid], compared: tuple[str, ...]
+) -> Iterator[FigureEntry]:
+    """One figure for each combination of the axes that it does not span."""
+    fixed = [axis for axis in grid if axis not in (*kind.spans, *compared)]
+    points: dict[tuple[str, ...], set[tuple[str, ...]]] = {}  # with what is compared at each
+    for part in parts(grid, members):
+        for texts in product(*(part[axis] for axis in fixed)):
+            points.setdefault(texts, set()).update(product(*(part[axis] for axis in compared)))
+    for texts, values in points.items():
+        sizes = [len(set(column)) for column in zip(*values, strict=True)]
+        if 1 in sizes or math.prod(sizes) != len(values):  # the members do not fill it
+            continue
+        where = dict(zip(fixed, texts, strict=True))
+        if any(where[axis] == AXES[axis].usual() for axis in kind.off_default):
+            continue
+        name, title = [kind.name, *compared], []
+        for key, text in where.items():
+            axis, varies = AXES[key], len(grid[key]) > 1
+            if members and key in members[0] and text == axis.usual():
+                varies = False  # a member goes by what sets it apart
+            if varies or key in kind.named:
+                name.append(f"{key}={axis.label(text, grid[key])}")
+            if varies or axis.headline or text != axis.usual():
+                title.append(axis.title(text))
+        yield FigureEntry(
+            name="_".join(name),
+            kind=kind.name,
+            title=", ".join(title),
+            where=where,
+            compared=list(compared),
+        )

@@ -1,0 +1,9 @@
+# The paper's second mixing matrix, over the whole grid of its main experiment.
+study: mixing_grid
+mixing: [[0.3, 0.7], [0.8, 0.2]]
+alpha: linspace(0.01, 2, 25)
+omega: linspace(0.02, 0.5, 25)
+seeds: 3
+batch: [omega, init, seed, branch]
+boundaries: false
+figures: [loss_map, error_map, phase_diagram]

@@ -1,0 +1,6 @@
+# The authors' slice at tokens of unit variance.
+study: sigma1
+omega: 0.3
+sigma: 1
+seeds: 8
+batch: [init, seed, branch]
