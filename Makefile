@@ -41,9 +41,12 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/family.py
+	$(BIN)/python benchmarks/counting.py
 
 docs: $(RUNS)
 	$(BIN)/python -m attnphase.config.reference
+	$(BIN)/python -m attnphase.report.glossary
 
 revisions: $(RUNS)
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python tests/reference.py $(NEW)

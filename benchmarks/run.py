@@ -6,12 +6,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from functools import partial
 from statistics import median
 
-# Before NumPy and torch load; a Snakemake job gets the same.
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+from timing import PAPER_STEPS, plain, timed  # isort: skip  (first: it sets the threads)
 
 from attnphase.catalog.costs import token_bytes
 from attnphase.cells.paths import expand
@@ -26,16 +24,6 @@ from attnphase.training.optimizers.flow import Flow
 from attnphase.training.train import train
 
 STARTS = ("positional", "semantic")
-PAPER_STEPS = 5000
-
-
-def timed(action: Callable[[], object], repeats: int = 5) -> float:
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - began)
-    return median(times)
 
 
 def job(device: str = "cpu", **settings: object) -> float:
@@ -86,24 +74,6 @@ def lazy_against_dense() -> None:
     )
 
 
-def plain(steps: int) -> float:
-    """The paper's descent from the semantic start, by autograd on the full tensors."""
-    import torch
-
-    from attnphase.model.modules import Student, Teacher
-
-    task, data = Task(), draw(1, 1000, 0, Task())
-    arrays = (data.tokens - data.p[:, None]).swapaxes(0, 1), data.Q_star, task.A, data.p
-    x, Q_star, A, p = (torch.tensor(a, dtype=torch.float32).contiguous() for a in arrays)
-    y, student = Teacher(Q_star, A, task.omega)(x), Student(Q_star, p)
-    optimizer = torch.optim.SGD(student.parameters(), lr=0.15)
-    for _ in range(steps):
-        optimizer.zero_grad()
-        student.risk(x, y, task.ridge).backward()
-        optimizer.step()
-    return student.risk(x, y, task.ridge).item() / data.d
-
-
 def fixed_point(branch: str) -> None:
     from attnphase.theory.nodes import make_nodes
     from attnphase.theory.solve import find, with_errors
@@ -140,10 +110,7 @@ def main() -> None:
     for branch in (*STARTS, "neither"):
         rows[f"fixed point on 2^14 nodes, {branch}"] = timed(partial(fixed_point, branch))
 
-    plain(5)  # imports and warm-up are not counted against it
-    began = time.perf_counter()
-    loss = plain(options.steps)
-    baseline = (time.perf_counter() - began) * PAPER_STEPS / options.steps
+    baseline, loss = plain(draw(1, 1000, 0, Task()), options.steps)
     print(f"plain autograd, {options.steps} steps run: {baseline:.1f} s for {PAPER_STEPS}")
     print(f"its loss is {loss:.7f}; the kernel's is {cell('semantic'):.7f}")
     for name, seconds in rows.items():

@@ -66,8 +66,8 @@ def test_a_row_is_that_of_its_table(miniature):
             .iloc[0]
             .drop("gradient", errors="ignore")
         )
-        expected = row.astype(object).where(row.notna(), None).to_dict()
-        assert {key: result.row[key] for key in expected} == pytest.approx(expected, rel=1e-3)
+        own = pd.Series({key: result.row[key] for key in row.index}, name=row.name)
+        pd.testing.assert_series_equal(own.dropna(), row.dropna(), rtol=1e-3)
         assert len(repr(result)) < 200 and "test_error=0.00" in repr(result)
 
 

@@ -104,8 +104,6 @@ def test_it_changes_the_paths_that_it_claims(axis, key):
 @pytest.mark.parametrize("kind", [name for name in SOLVABLE if name not in SEARCHES])
 def test_it_changes_the_numbers_that_it_claims(axis, key, kind):
     base, moved = pair(key)
-    if kind == "theory" and axis.name in ("mixing", "student_rank", "tied", "heads", "attention"):
-        base, moved = (validate(c.saved() | {"alpha": 0.01}) for c in (base, moved))  # quicker
     if axis.name in KINDS[kind].axes or kind != "theory":
         assert (numbers(base, kind) != numbers(moved, kind)) == (axis.name in KINDS[kind].axes)
     else:  # the theory is handed no more than a Task, α and a branch
@@ -161,6 +159,7 @@ def test_no_table_or_figure_pools_it(axis, key, tmp_path):
         values = max(len(grid.get(axis.name, [])) for grid in used)
         if values and axis.name not in POOLED.get(stem, ()):
             column = key.name if key.name in table else axis.name
+            column = TABLES[name].renamed.get(column, column)
             assert table[column].value_counts().nunique() == 1, name
             assert table[column].nunique() == values, name
     assert len(tables["training"]) == agreement(tables["training"], tables["theory"]).runs.sum()

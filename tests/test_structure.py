@@ -1,9 +1,16 @@
 import ast
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from attnphase import cli
+from attnphase.catalog.figures import FIGURES
+from attnphase.catalog.tables import TABLES
+from attnphase.report.glossary import glossary
 from helpers import ROOT
 
 PACKAGE = ROOT / "scripts" / "attnphase"
@@ -46,7 +53,7 @@ def test_the_solvable_model_does_not_import_the_histogram_task():
 
 
 def test_links_in_the_docs_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
         for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name}: {link}"
 
@@ -60,6 +67,24 @@ def test_the_docs_examples_run(finished, monkeypatch):
     scope = {}
     for example in examples:
         exec(example, scope)  # each asserts what it shows
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs(tmp_path):
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.S)
+    script = [text if kind == "bash" else f"python - <<'END'\n{text}END" for kind, text in blocks]
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    subprocess.run(["bash", "-ec", "\n".join(script)], cwd=tmp_path, env=env, check=True)
+    assert (tmp_path / "ridge-study" / "thresholds.pdf").read_bytes().startswith(b"%PDF")
+    drawn = (tmp_path / "ridge-study/results/question/figures/thresholds_ridge.csv").read_text()
+    assert "measured" in drawn
+
+
+def test_the_manual_has_every_symbol_figure_and_table():
+    manual = {page.stem: page.read_text() for page in ROOT.glob("docs/*.md")}
+    assert all(f"| {k} | {text} |" in manual["glossary"] for k, text in glossary().items())
+    assert all(f"`{name}`" in manual["figures"] for name in FIGURES)
+    assert all(f"`{name}`" in manual["outputs"] + manual["histogram"] for name in TABLES)
 
 
 def test_init_overwrites_nothing(tmp_path, capsys):

@@ -1,7 +1,7 @@
 """The tables of a study, each after those that it is made from."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 Condition = Callable[[Mapping[str, Any]], bool]  # on a config
@@ -59,6 +59,7 @@ class Table:
     tables: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()
     wanted: Condition = always
+    renamed: Mapping[str, str] = field(default_factory=dict)  # an axis whose name a column has
 
 
 _DECLARED = [
@@ -152,6 +153,7 @@ _DECLARED = [
         cells=("picture",),
         keys=("cutoff",),
         wanted=lambda config: config["pictures"],
+        renamed={"attention": "student_attention"},
     ),
     Table("histogram.csv", "attnphase.tables.histogram:runs", cells=("histogram",)),
     Table("histogram_curves.csv", "attnphase.tables.histogram:curves", cells=("histogram",)),

@@ -9,6 +9,7 @@ import pandas as pd
 
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.figures import FIGURES, FORMS
+from attnphase.catalog.tables import TABLES
 from attnphase.figures.curves import Tables
 from attnphase.figures.numbers import numbers
 from attnphase.figures.sheet import Sheet, styled
@@ -18,7 +19,7 @@ from attnphase.study.figures import FigureEntry
 
 
 def draw(entry: FigureEntry, tables: Tables, style: str) -> Sheet:
-    own = {name: _select(table, entry["where"]) for name, table in tables.items()}
+    own = {name: _select(name, table, entry["where"]) for name, table in tables.items()}
     with styled(style):
         figure: Sheet = resolve_name(FIGURES[entry["kind"]].draw)(own, *entry["compared"])
         # A setting stays on one line when the title wraps.
@@ -51,10 +52,11 @@ def save_all(figures: Sequence[FigureEntry], tables: Tables, style: str, caption
         save(entry, tables, style, captions.parent)
 
 
-def _select(table: pd.DataFrame, where: Mapping[str, str]) -> pd.DataFrame:
+def _select(name: str, table: pd.DataFrame, where: Mapping[str, str]) -> pd.DataFrame:
+    renamed = next(record.renamed for file, record in TABLES.items() if Path(file).stem == name)
     for axis, text in where.items():
-        if axis in table:
-            table = table[table[axis] == AXES[axis].columns(text)[axis]]
+        if (column := renamed.get(axis, axis)) in table:
+            table = table[table[column] == AXES[axis].columns(text)[axis]]
     return table
 
 

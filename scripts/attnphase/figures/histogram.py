@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from attnphase.figures.curves import Tables
 from attnphase.figures.numbers import record
 from attnphase.figures.sheet import legend, panels
-from attnphase.figures.style import COLOURS, flag, points
+from attnphase.figures.style import COLOURS, points
 
 UNFITTED = "a run did not converge"
 
@@ -22,9 +22,9 @@ def attention(tables: Tables) -> Figure:
     first = tables["histogram_attention"].sort_values("seed").groupby("solution").head(1)
     count = len(first.sequences.iloc[0])
     figure, axes = panels(len(first) * count, aspect=1, columns=count)
-    top = np.nanmax(np.array(first.matrices.tolist(), float), initial=0.1)
     for line, run in zip(axes.reshape(-1, count), first.itertuples(), strict=True):
         colours = LinearSegmentedColormap.from_list("", ["white", COLOURS[run.solution]])
+        top = np.nanmax(np.array(run.matrices, float), initial=0.1)
         for ax, tokens, A in zip(line, run.sequences, np.array(run.matrices, float), strict=True):
             image = ax.imshow(A, cmap=colours, vmin=0, vmax=top)
             record(ax, run.solution, *np.indices(A.shape)[::-1], value=A)
@@ -88,18 +88,24 @@ def _pairs(ax: Axes, runs: pd.DataFrame, before: str, after: str) -> None:
 
 def score(tables: Tables) -> Figure:
     """Left: the semantic score, which is 1 if attention treats an equal token like the token
-    itself, and 0 if like any other. Right: the validation accuracy. Small dots are runs; large
-    marks are their means, with standard errors.
+    itself, 0 if like any other, and ½ if it singles the equal token out from both. Right: the
+    validation accuracy. Small dots are runs; large marks are their means, with standard errors.
     """
     figure, axes = panels(2, sharex=True)
-    for solution, runs in tables["histogram"].groupby("solution"):
-        for ax, name in zip(axes, ("semantic_score", "accuracy"), strict=True):
+    table = tables["histogram"]
+    solutions, swept = list(table.solution.unique()), table.samples.nunique() > 1
+    for ax, name in zip(axes, ("semantic_score", "accuracy"), strict=True):
+        for solution, runs in table.groupby("solution"):
             colour, ok = COLOURS[solution], runs.status == "converged"
-            ax.plot(runs.samples, runs[name], ".", ms=2, color=colour, gid=f"{solution}, each run")
-            points(ax, runs.samples, runs[name], ok, colour, "o", solution)
-            lost = runs.samples[runs[name].isna()]
-            flag(ax, lost, [0.03] * len(lost), "no numbers", transform=ax.get_xaxis_transform())
-            ax.set(xscale="log", xlabel="training sequences", ylabel=name.replace("_", " "))
+            x = runs.samples if swept else runs.solution.map(solutions.index)
+            ax.plot(x, runs[name], ".", ms=2, color=colour, gid=f"{solution}, each run")
+            points(ax, x, runs[name], ok, colour, "o", solution)
+        if swept:
+            ax.set(xscale="log", xlabel="training sequences")
+        else:
+            ax.set_xticks(range(len(solutions)), solutions)
+            ax.set_xlim(-0.5, len(solutions) - 0.5)
+        ax.set(ylabel=name.replace("_", " "))
     axes[0].set_ylim(-0.05, 1.05)
     legend(figure)
     return figure

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
@@ -42,10 +43,10 @@ def gap_map(tables: Tables) -> Figure:
         intervals(lines, measured, name, "omega", COLOURS["semantic"], marker, label, across=True)
     lines.set(xlabel=ALPHA, ylabel=OMEGA)
     norm = SymLogNorm(3, vmin=-30, vmax=30)
+    colours = colormaps["PuOr_r"].with_extremes(bad="0.8")
     for ax, (init, rows) in zip(maps, gaps.groupby("init"), strict=True):
         at = rows.set_index(["alpha", "omega"])
-        mesh = tiles(ax, 100 * at.gap, at.not_converged == 0, cmap="PuOr_r", norm=norm)
-        mesh.cmap.set_bad("0.8")
+        mesh = tiles(ax, 100 * at.gap, at.not_converged == 0, cmap=colours, norm=norm)
         differs = rows[rows.status == "differs"]
         ax.plot(differs.alpha, differs.omega, "k+", ms=9, zorder=1.5, label="differs from theory")
         failed = rows[rows.status.isin(["no_numbers", "not_converged"])]

@@ -17,7 +17,7 @@ FAILED = ("diverged", "out_of_memory")
 
 def risk_plane(tables: Tables) -> Figure:
     """The exact risk R(Q)/d of one data set, on the plane through the origin and the students
-    trained from the positional and the semantic start. Darker is lower, and the legend of each
+    trained from the positional and the semantic start. Darker is lower, and the title of each
     panel gives the two losses: below α_c the positional one is the lower, and above it the
     semantic one.
     """
@@ -41,12 +41,18 @@ def risk_plane(tables: Tables) -> Figure:
         levels = np.linspace(plane.min(), max(np.quantile(plane, 0.8), 1.000001 * plane.min()), 21)
         filled = ax.contourf(row.axis, row.axis, plane, levels, cmap="bone", extend="max")
         figure.colorbar(filled, ax=ax, label="$R(Q)/d$", ticks=levels[::5], format="%.4f")
+        lines = [ax.get_title()]
         for init, place in (("positional", (1, 0)), ("semantic", (0, 1))):
             student = row.students[init]
-            label = f"{_name(init, student)}: {student['train_loss']:.5f}"
-            ax.plot(*place, MARKERS[init], color=COLOURS[init], mec="white", ms=7, label=label)
+            ax.plot(
+                *place, MARKERS[init], color=COLOURS[init], mec="white", ms=7, label=f"{init} start"
+            )
+            lines.append(
+                f"{_name(init, student).replace(' start', '')}: {student['train_loss']:.5f}"
+            )
         ax.plot(0, 0, "+", color="black")
-        ax.legend(loc="upper right", frameon=True, fontsize="small")
+        ax.set_title("\n".join(lines), size="x-small")
+    legend(figure)
     return figure
 
 

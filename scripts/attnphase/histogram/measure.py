@@ -79,6 +79,9 @@ def scores(attention: Callable[[Tensor], Tensor]) -> Scores:
     spread = 2 * float((A - 1 / LENGTH).square().mean()) + 1e-12
     moved = attention(tokens.gather(1, order))
     return Scores(
+        attention_self=itself,
+        attention_twin=twin,
+        attention_other=other,
         semantic_score=semantic,
         positional_score=1 - semantic,
         token_dependence=float((attention(others) - A).square().mean()) / spread,

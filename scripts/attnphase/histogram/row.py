@@ -4,6 +4,9 @@ from typing import TypedDict
 
 
 class Scores(TypedDict):
+    attention_self: float
+    attention_twin: float
+    attention_other: float
     semantic_score: float
     positional_score: float
     token_dependence: float

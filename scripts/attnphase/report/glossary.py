@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from attnphase.catalog.axes import AXES
+from attnphase.files import WORKFLOW
 
 MODEL = {
     "L": "the tokens in a sentence",
@@ -10,6 +11,7 @@ MODEL = {
     "x, y": "a sentence, L tokens of d numbers each, and its label",
     "p": "the positional encodings, one vector for each place in the sentence",
     "Q*, Q": "the teacher's weights, and the student's",
+    "R": "the columns of Q: r in each head, or twice that if query and key are untied",
     "m": "the positional overlap: how much of Q lies along p",
     "θ": "the semantic overlap: how much of Q lies along Q*",
     "q": "the squared size of Q",
@@ -34,3 +36,14 @@ def glossary(axes: Collection[str] = AXES) -> dict[str, str]:
     named = [axis for axis in AXES.values() if axis.name in axes and axis.symbol]
     meanings = {a.symbol: f"`{a.key or a.name}`: {a.help.split(';')[0]}" for a in named}
     return meanings | MODEL
+
+
+def main() -> None:
+    """`make docs` writes the page."""
+    rows = [f"| {symbol} | {meaning} |" for symbol, meaning in glossary().items()]
+    lines = ["# Glossary", "", "| symbol | meaning |", "| --- | --- |", *rows, ""]
+    (WORKFLOW / "docs" / "glossary.md").write_text("\n".join(lines), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

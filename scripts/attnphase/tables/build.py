@@ -19,7 +19,7 @@ def build(name: str, plan: TablePlan, root: Path, folder: Path, partial: bool = 
     sources: dict[str, Any] = read_all(folder, table.tables)
     for kind in plan["grids"]:
         if kind in table.cells:
-            sources[kind] = read_cells(root, kind, plan, partial)
+            sources[kind] = read_cells(root, kind, plan, partial, table.renamed)
     built = resolve_name(table.build)(**sources, **{k: plan["options"][k] for k in table.keys})
     if name.endswith(".tex"):
         content = f"% Partial: some cells are pending.\n{built}" if partial else built

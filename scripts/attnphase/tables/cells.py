@@ -1,6 +1,6 @@
 """Cells read into a DataFrame, with columns for each axis."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -46,7 +46,9 @@ def group_rows(
     return [(dict(zip(keys, values, strict=True)), rows) for values, rows in groups]
 
 
-def read_cells(root: Path, kind: str, plan: TablePlan, partial: bool = False) -> pd.DataFrame:
+def read_cells(
+    root: Path, kind: str, plan: TablePlan, partial: bool, renamed: Mapping[str, str]
+) -> pd.DataFrame:
     """One row for each cell. With `partial`, a cell that is not there yet has status `pending`."""
     rows, damaged = [], []
     for path, cell in paths.expand(kind, plan["grids"][kind], plan["members"]):
@@ -60,24 +62,25 @@ def read_cells(root: Path, kind: str, plan: TablePlan, partial: bool = False) ->
             rows.append((cell, {"status": "pending"}))
     if damaged:
         raise store.DamagedCell("\n".join(damaged))
-    return frame_of(rows, plan["typed"])
+    return frame_of(rows, plan["typed"], renamed)
 
 
 def frame_of(
-    cells: Iterable[tuple[paths.Cell, Mapping[str, Any]]], typed: Mapping[str, Any] | None = None
+    cells: Sequence[tuple[paths.Cell, Mapping[str, Any]]],
+    typed: Mapping[str, Any] | None = None,
+    renamed: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """From spelt settings with their results. `typed` has the names of the user's files."""
-    rows = []
-    for cell, result in cells:
-        own = {k: v for axis, text in cell.items() for k, v in _columns(axis, text).items()}
-        rows.append(own | dict(result))
-    frame = pd.DataFrame(rows)
+    frame = pd.DataFrame(
+        {k: v for axis, text in cell.items() for k, v in _columns(axis, text).items()}
+        for cell, _ in cells
+    )
     for axis, names in (typed or {}).items():
         if axis in frame:
             frame[axis] = frame[axis].replace(names)
-    first = settings(frame)
-    frame = frame[first + [name for name in frame if name not in first]]
-    return frame.sort_values(first, kind="stable", ignore_index=True)
+    frame = frame[settings(frame)].sort_values(settings(frame), kind="stable")
+    results = pd.DataFrame(dict(result) for _, result in cells)
+    return frame.rename(columns=renamed or {}).join(results).reset_index(drop=True)
 
 
 def with_columns(frame: pd.DataFrame, row: type, but: Iterable[str] = ()) -> pd.DataFrame:

@@ -1,0 +1,26 @@
+"""How the theory's solves end at random points of the range that it is meant for."""
+
+from collections import Counter
+
+import numpy as np
+
+from attnphase.model.task import Task
+from attnphase.theory.branches import default_branches
+from attnphase.theory.solve import solve
+
+POINTS = 60
+
+
+def main() -> None:
+    rng, statuses = np.random.default_rng(0), Counter[str]()
+    for _ in range(POINTS):
+        alpha, ridge = np.exp(rng.uniform(np.log([0.01, 0.001]), np.log([20, 0.1])))
+        omega, first, second = rng.random(3)
+        mixing = (first, 1 - first), (1 - second, second)
+        task = Task(omega=omega, sigma=rng.uniform(0.3, 1), ridge=ridge, mixing=mixing)
+        statuses.update(solve(alpha, task, branch).status for branch in default_branches(1, 1))
+    print(dict(statuses))
+
+
+if __name__ == "__main__":
+    main()
