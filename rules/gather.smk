@@ -52,7 +52,7 @@ rule figure:
     """Any other figure that the study's tables allow, when it is asked for as a target."""
     input:
         plan=STUDY.figure_plan,
-        tables=STUDY.tables(),
+        tables=STUDY.figure_tables,
     output:
         png=f"{OUT}/figures/{{figure}}.png",
         pdf=f"{OUT}/figures/{{figure}}.pdf",

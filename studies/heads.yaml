@@ -9,4 +9,4 @@ time: 3000
 seeds: 12
 batch: [init, seed, branch]
 boundaries: false
-figures: [heads, transition]
+figures: heads

@@ -11,3 +11,4 @@ members:
 unfreeze_epochs: 0
 seeds: 10
 batch: seed
+figures: [histogram_score, histogram_attention]

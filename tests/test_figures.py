@@ -101,7 +101,7 @@ def test_a_faulty_name_or_style_is_named(miniature, tmp_path):
 @shared
 @pytest.mark.slow
 def test_a_style_redraws_and_computes_nothing_and_any_figure_is_a_target(finished):
-    config = MINIATURE | {"figures": "transition", "figure_style": "mine.mplstyle"}
+    config = MINIATURE | {"figures": "loss_map", "figure_style": "mine.mplstyle"}
     drawn = [f"results/mini/figures/{name}.png" for name in (NAME, "loss_map")]
     for inches in (3, 4):
         text = f"\ufefffigure.figsize: {inches}, 2\r\nsavefig.dpi: 100\r\n"

@@ -77,8 +77,8 @@ def _config(name: str, settings: dict[str, Any]) -> Config:
     from attnphase.jobs import fetch
 
     implied = {"experiment": HISTOGRAM} if name.startswith(HISTOGRAM) else {}
-    config = validate({"batch": BATCH} | implied | canonical(settings.items()))
-    if name not in outputs.tables(config.replaced(figures=("agreement",))):
+    config = outputs.as_targets(validate({"batch": BATCH} | implied | canonical(settings.items())))
+    if name not in outputs.tables(config):
         raise InputError(f"these settings give no {name}; docs/outputs.md says what it needs.")
     limits.check_size(config)
     limits.check_torch(config)

@@ -119,7 +119,7 @@ _DECLARED = [
     FigureKind(
         "agreement",
         "attnphase.figures.family:agreement",
-        FIGURE_AXES[1:],
+        tuple(axis for axis in FIGURE_AXES if axis not in ("alpha", "dim", "method")),
         "theory_gaps.csv",
         most=lambda config: FEW if config["members"] else 0,
     ),

@@ -9,6 +9,7 @@ from attnphase.catalog import costs
 from attnphase.catalog.axes import affecting
 from attnphase.catalog.axis import Part
 from attnphase.catalog.keys import HISTOGRAM, SOLVABLE
+from attnphase.catalog.tables import Condition, always
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Kind:
     seconds: costs.Seconds
     memory_mb: Callable[[costs.Values], int]
     start_up: float  # seconds
-    switch: str | None = None  # the key that asks for it; without one, every study has it
+    wanted: Condition = always
     batches: bool = False  # whether `batch` applies: a long search outlasts its start-up by far
     on_device: bool = False
     narrow: Mapping[str, Callable[[Sequence[Any]], Sequence[Any]]] = field(default_factory=dict)
@@ -48,6 +49,7 @@ def octaves(alphas: Sequence[float]) -> list[float]:
 TASK = affecting(Part.TEACHER, Part.STUDENT)
 SAMPLE = ("alpha", *affecting(Part.SAMPLE))
 OPTIMIZER = affecting(Part.OPTIMIZER)
+CURVED = ("transition", "comparison")  # the figures that draw the theory along α
 NUMPY_START, NUMBA_START, TORCH_START = 0.3, 1.0, 4.0
 
 _DECLARED = [
@@ -94,7 +96,7 @@ _DECLARED = [
         costs.solving(5),
         costs.theory_mb,
         NUMBA_START,
-        switch="boundaries",
+        wanted=lambda config: config["boundaries"],
     ),
     Kind(
         "stability",
@@ -103,7 +105,7 @@ _DECLARED = [
         costs.solving(3),
         costs.theory_mb,
         NUMBA_START,
-        switch="boundaries",
+        wanted=lambda config: config["boundaries"],
     ),
     Kind(
         "limit",
@@ -113,7 +115,7 @@ _DECLARED = [
         costs.solving(4),
         costs.theory_mb,
         NUMBA_START,
-        switch="boundaries",
+        wanted=lambda config: config["boundaries"],
     ),
     Kind(
         "curve",
@@ -122,6 +124,7 @@ _DECLARED = [
         costs.solving(1),
         costs.theory_mb,
         NUMBA_START,
+        wanted=lambda config: bool({"all", *CURVED} & set(config["figures"])),
         narrow={"alpha": octaves},
         together=("alpha",),
     ),
@@ -132,7 +135,7 @@ _DECLARED = [
         costs.picture,
         costs.sample_mb,
         NUMPY_START,
-        switch="pictures",
+        wanted=lambda config: config["pictures"],
         narrow={
             "seed": lambda seeds: seeds[:1],
             "method": lambda methods: [

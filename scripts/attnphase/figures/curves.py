@@ -126,10 +126,10 @@ class Curves:
 
 
 def _stand_in(tables: Tables) -> pd.DataFrame:
-    """A study of format 1 has no curves: its grid, and what the search for thresholds met."""
+    """For a study without curves, as of format 1: its grid, and what the searches met."""
     cells, scan = tables["theory"], tables["theory_scan"]
     # A coarser point right beside an accurate one would only add a wiggle.
     scan = scan[[np.abs(np.log(cells.alpha / alpha)).min() > 0.04 for alpha in scan.alpha]]
     cells = cells.assign(growth=cells[["theta_growth", "m_growth"]].max(axis=1))
-    limit = tables["baseline"].test_error_theory.iloc[0]
+    limit = tables["baseline"].test_error_theory.iloc[0] if "baseline" in tables else np.nan
     return pd.concat([cells, scan], ignore_index=True).assign(baseline_error=limit)

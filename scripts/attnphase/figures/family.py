@@ -7,7 +7,7 @@ from attnphase.catalog.axes import AXES
 from attnphase.figures.curves import Tables
 from attnphase.figures.numbers import record
 from attnphase.figures.sheet import legend, panels
-from attnphase.figures.style import ALPHA, COLOURS, MARKERS, flag, intervals, literal
+from attnphase.figures.style import ALPHA, COLOURS, MARKERS, flag, intervals, wrapped
 from attnphase.tables.cells import settings
 from attnphase.tables.heads import ARRANGEMENTS
 from attnphase.tables.text import member_names
@@ -73,7 +73,7 @@ def agreement(tables: Tables) -> Figure:
         lost = rows.place[rows.x.isna()]
         flag(ax, [0.97] * len(lost), lost, "no fixed point", transform=ax.get_yaxis_transform())
         ax.axvline(0, color="0.8", lw=0.8, zorder=0)
-        ax.set_yticks(range(len(names)), [literal(x).replace(", ", ",\n") for x in names])
-        ax.set(xlabel=f"{label} − theory's, in %", ylim=(len(names) - 0.5, -0.5))
+        ax.set_yticks(range(len(names)), [wrapped(name) for name in names])
+        ax.set(xlabel=f"{label}: gap in %", ylim=(len(names) - 0.5, -0.5))
     legend(figure)
     return figure

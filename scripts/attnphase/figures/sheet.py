@@ -52,6 +52,9 @@ def styled(style: str) -> AbstractContextManager[None]:
     rc |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
     rc |= {"axes.formatter.limits": (-2, 4), "axes.formatter.use_mathtext": True}
     rc |= {"pdf.fonttype": 42, "ps.fonttype": 42, "legend.columnspacing": 1.2}
+    rc["text.hinting"] = (
+        "no_hinting"  # or a legend that fits at one resolution overflows at another
+    )
     return matplotlib.rc_context(rc if style in STYLES else rc | _read(style))
 
 
@@ -101,7 +104,7 @@ def legend(figure: Figure) -> None:
     for columns in range(min(len(entries), 5), 0, -1):
         box = figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
         extent = box.get_window_extent()
-        if extent.width <= 0.98 * figure.bbox.width or columns == 1:
+        if extent.width <= 0.96 * figure.bbox.width or columns == 1:
             figure.set_figheight(figure.get_figheight() + extent.height / figure.dpi)
             return
         box.remove()

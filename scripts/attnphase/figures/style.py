@@ -1,5 +1,6 @@
 """The look of every figure: one colour for each mechanism, one mark for what did not converge."""
 
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,11 @@ LINES: dict[str, dict[str, Any]] = {
 def literal(text: str) -> str:
     """A user's text, which matplotlib would read as mathematics between two dollar signs."""
     return text.replace("$", r"\$")
+
+
+def wrapped(name: str) -> str:
+    """A member's name as a tick label."""
+    return literal(fill(name, 26, break_on_hyphens=False))
 
 
 def axis_name(axis: str) -> str:
@@ -136,8 +142,8 @@ class _LogTicks(Locator):
     def __call__(self) -> Any:
         assert self.axis is not None
         low, high = sorted(self.axis.get_view_interval())
-        if high < 5 * low:
-            return MaxNLocator(5).tick_values(low, high)
+        if high < 8 * low:
+            return MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
         subs = (1, 2, 5) if high < 40 * low else (1, 3) if high < 300 * low else (1,)
         return LogLocator(subs=subs, numticks=12).tick_values(low, high)
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from scipy.interpolate import PchipInterpolator
 
 from attnphase.figures.numbers import record
-from attnphase.figures.style import LINES, flag
+from attnphase.figures.style import LINES
 from attnphase.model.arrays import Array
 
 LEAP = 1.8  # neighbours further apart than this factor say nothing of what lies between them
@@ -39,7 +39,10 @@ def threshold_line(
         if joined and len(run) > 1:
             line = _smooth(run[along].to_numpy(float), run[name].to_numpy(float))
             ax.plot(*pair(*line), color=style["color"], ls=style["ls"], lw=1.1)
-    marks: dict[str, Any] = {"color": style["color"], "marker": MARKS.get(name, "s")}
+    marks: dict[str, Any] = {
+        "color": style["color"],
+        "marker": (MARKS | {"alpha_semantic_onset": "p"}).get(name, "s"),
+    }
     marks["ms"] = 2.5 if joined else 4
     (x, y), (xerr, yerr) = pair(at, value), pair(None, err)
     if value.notna().any():
@@ -51,21 +54,18 @@ def threshold_line(
             x[gentle], y[gentle], "o", ms=8, mfc="none", mec="black", mew=0.7, label="continuous"
         )
 
+    arrow = "^" if upright else ">"
+    # Outside the panel, where they cannot pass for values, each threshold in a lane of its own.
     edge = ax.get_xaxis_transform() if upright else ax.get_yaxis_transform()
+    lane, colour = 1.02 + 0.025 * list(LINES).index(name), style["color"]
     for why in sorted(set(status[value.isna()]) - {"not_requested"}):
-        # At the panel's edge, each threshold in a lane of its own.
-        places = pair(
-            at[status == why], [0.985 - 0.025 * list(LINES).index(name)] * sum(status == why)
-        )
+        places = pair(at[status == why], [lane] * sum(status == why))
+        shape = {"never": arrow, "beyond_range": arrow, "absent": "_"}.get(why, "x")
         label = f"{style['label']}: {why.replace('_', ' ')}"
-        if why in ("never", "beyond_range", "absent"):
-            shape = "_" if why == "absent" else "^" if upright else ">"
-            face = style["color"] if why == "never" else "white"
-            ax.plot(
-                *places, shape, color=style["color"], mfc=face, ms=4, label=label, transform=edge
-            )
-        else:
-            flag(ax, *places, label, transform=edge)
+        face = "white" if why == "beyond_range" else colour
+        ax.plot(
+            *places, shape, color=colour, mfc=face, ms=4, label=label, transform=edge, clip_on=False
+        )
 
 
 def _smooth(x: Array, alpha: Array) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ from attnphase.figures.style import (
     literal,
     log_ticks,
     shades,
+    wrapped,
 )
 from attnphase.figures.threshold_lines import MARKS, threshold_line
 from attnphase.tables.cells import settings
@@ -131,7 +132,7 @@ def members(tables: Tables) -> Figure:
     for name in MARKS:
         threshold_line(ax, rows, name, along="place", joined=False)
     names = member_names(rows, [name for name in settings(rows) if name in AXES])
-    ax.set_yticks(rows.place, [literal(name).replace(", ", ",\n") for name in names])
+    ax.set_yticks(rows.place, [wrapped(name) for name in names])
     ax.set(xlabel=ALPHA, xlim=(0, None), ylim=(-0.6, len(rows) - 0.4))
     legend(figure)
     return figure

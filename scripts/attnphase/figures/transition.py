@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from attnphase.figures.curves import WITH_THETA, Curves, Tables
 from attnphase.figures.sheet import legend, panels
-from attnphase.figures.style import ALPHA, COLOURS, MARKERS, note, points
+from attnphase.figures.style import ALPHA, COLOURS, MARKERS, points
 from attnphase.tables.measured import loss_gap
 
 CELL = ["alpha", "seed"]
@@ -67,7 +67,7 @@ def _loss_difference(ax: Axes, curves: Curves) -> None:
         label = "no positional branch: neither − semantic"
         ax.plot(curves.alpha, instead, "--", color=COLOURS["neither"], lw=1.2, label=label)
     elif np.isnan(gap).all():
-        note(ax, "no second minimum\nin theory")
+        ax.plot([], [], " ", label="no second minimum in theory")
     ax.set(ylabel="loss: positional − semantic")
 
 

@@ -70,7 +70,10 @@ class UserFunction:
 
         L, hidden = len(scores), future(scores, torch)
         masked = scores.masked_fill(hidden, -np.inf) if causal else scores
-        given = masked.reshape(L, L, -1).permute(2, 0, 1).contiguous()
+        # A copy, which the function may change in place.
+        given = (
+            masked.reshape(L, L, -1).permute(2, 0, 1).clone(memory_format=torch.contiguous_format)
+        )
         try:
             S = self.function(given)
         except Exception as error:

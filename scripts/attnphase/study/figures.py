@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.figures import FIGURES, FINITE_D, FigureKind
+from attnphase.catalog.kinds import TASK
 from attnphase.catalog.values import suggestion
 from attnphase.cells.paths import Grid, parts
 from attnphase.config.schema import Config
@@ -33,6 +34,7 @@ def chosen(config: Config) -> list[FigureEntry]:
 
 
 def named(config: Config, name: str) -> FigureEntry | None:
+    config = outputs.as_targets(config)
     kinds = [kind for kind in FIGURES.values() if name.startswith(kind.name)]
     return next((x for kind in kinds for x in possible(config, kind) if x["name"] == name), None)
 
@@ -81,7 +83,8 @@ def _entries(
         if any(where[axis] == AXES[axis].usual() for axis in kind.off_default):
             continue
         name, title = [kind.name, *compared], []
-        for key, text in where.items():
+        spanned = {a: grid[a][0] for a in kind.spans if a in TASK and len(grid[a]) == 1}
+        for key, text in (spanned | where).items():
             axis, varies = AXES[key], len(grid[key]) > 1
             if members and key in members[0] and text == axis.usual():
                 varies = False  # a member goes by what sets it apart

@@ -14,7 +14,7 @@ from attnphase.config.schema import Config
 
 def kinds(config: Config, code: revisions.Code | None = None) -> list[str]:
     """Those that the config asks for, and that exist in `code` if it is an earlier one."""
-    asked = [name for name, kind in KINDS.items() if kind.switch is None or config[kind.switch]]
+    asked = [name for name, kind in KINDS.items() if kind.wanted(config)]
     asked = [name for name in asked if KINDS[name].experiment == config["experiment"]]
     asked = [name for name in asked if config["seeds"] or "seed" not in KINDS[name].axes]
     return [name for name in asked if code is None or name in code]

@@ -1,9 +1,15 @@
 """The tables that a study has."""
 
+from attnphase.catalog.figures import FIGURES
 from attnphase.catalog.tables import TABLES
 from attnphase.cells.revisions import Code
 from attnphase.config.schema import Config
 from attnphase.study import grids
+
+
+def as_targets(config: Config) -> Config:
+    """The study with the tables that only a figure which it does not draw would need."""
+    return config.replaced(figures=(*config["figures"], *FIGURES))
 
 
 def tables(config: Config, code: Code | None = None) -> list[str]:

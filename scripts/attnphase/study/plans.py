@@ -87,8 +87,9 @@ class Plan:
 
 def plans(config: Config) -> dict[str, Plan]:
     """By the path, in the study's folder, of the output that each makes."""
-    tables = {name: _plan(table_plan(config, name), "tables") for name in outputs.tables(config)}
-    made_from = {name: plan.path.stem for name, plan in tables.items()}
+    wide = outputs.as_targets(config)
+    tables = {name: _plan(table_plan(wide, name), "tables") for name in outputs.tables(wide)}
+    made_from = {name: tables[name].path.stem for name in outputs.tables(config)}
     figures = figures_plan(config, chosen(config), tables)
     saved = {"config": config.saved(), "files": contents.current(config)}
     report = _plan({**saved, "tables": made_from}, ".")
@@ -99,7 +100,7 @@ def figures_plan(config: Config, figures: list[FigureEntry], others: Mapping[str
     """A style file counts by its content."""
     style = config["figure_style"]
     content = b"" if style in STYLES else located(style, "figure_style").read_bytes()
-    made_from = {name: plan.path.stem for name, plan in others.items() if name in TABLES}
+    made_from = {name: others[name].path.stem for name in outputs.tables(config)}
     look = {"style": style, "style_sha256": sha256(content).hexdigest()}
     return _plan({"figures": figures, "tables": made_from, **look}, "figures")
 

@@ -18,6 +18,7 @@ from attnphase.files import PACKAGE, write_text
 from attnphase.inputs import vocabularies
 from attnphase.study import combinations, figures, grids, invocation, limits, outputs, safeguards
 from attnphase.study.cell_rule import CELLS, CellRule
+from attnphase.study.figures import FigureEntry
 from attnphase.study.plans import CAPTIONS, REPORT, Plan, figures_plan, plans
 from attnphase.study.provenance import resolved
 
@@ -54,7 +55,7 @@ class Study:
 
     @property
     def table_names(self) -> str:
-        return "|".join(map(re.escape, outputs.tables(self.config)))
+        return "|".join(map(re.escape, outputs.tables(outputs.as_targets(self.config))))
 
     @property
     def other_figures(self) -> str:
@@ -90,12 +91,12 @@ class Study:
     def figures_plan(self, wildcards: Any) -> str:
         return self.plan(CAPTIONS)
 
+    def figure_tables(self, wildcards: Any) -> list[str]:
+        return [f"{self.folder}/{name}" for name in outputs.tables(self._other(wildcards)[0])]
+
     def figure_plan(self, wildcards: Any) -> str:
-        """For a figure that is asked for as a target, and is not among the study's own."""
-        self.plan(CAPTIONS)
-        if (entry := figures.named(self.config, wildcards.figure)) is None:
-            sys.exit(f"attnphase: {figures.unknown(self.config, wildcards.figure)}")
-        plan = figures_plan(self.config, [entry], self.plans)
+        config, entry = self._other(wildcards)
+        plan = figures_plan(config, [entry], self.plans)
         plan.save()
         if self.workflow.is_main_process and self.report is not None:
             plan.demand(self.report.parent / "figures" / f"{entry['name']}.png")
@@ -112,7 +113,7 @@ class Study:
             safeguards.protect_cells(self.workflow, bool(self.config["batch"]))
         table = TABLES[wildcards.table]
         files = [f"{self.folder}/{name}" for name in table.tables]
-        for kind in grids.kinds(self.config):
+        for kind in grids.kinds(outputs.as_targets(self.config)):
             if kind in table.cells:
                 files += [f"{CELLS}/{path}" for path in grids.cells(self.config, kind)]
         return files
@@ -134,6 +135,13 @@ class Study:
         """At the start, for `attnphase status` to read. The report's job saves it again."""
         text = resolved(self.config.saved(), contents.current(self.config))
         write_text(Path(self.folder, "config.yaml"), text)
+
+    def _other(self, wildcards: Any) -> tuple[Config, FigureEntry]:
+        """A figure that is asked for as a target, and the study as it would be with that kind."""
+        self.plan(CAPTIONS)
+        if (entry := figures.named(self.config, wildcards.figure)) is None:
+            sys.exit(f"attnphase: {figures.unknown(self.config, wildcards.figure)}")
+        return self.config.replaced(figures=(*self.config["figures"], entry["kind"])), entry
 
     def _demand(self) -> None:
         if self.workflow.is_main_process and self.report is not None:

@@ -36,7 +36,9 @@ class Saved:
 
     def changed_code(self) -> list[str]:
         """The study's kinds and optimizers whose code is another today."""
-        used = [*grids.kinds(self.config, self.code), *self.config["optimizer"]]
+        used = grids.kinds(self.config, self.code)
+        if "training" in used:
+            used += self.config["optimizer"]
         return [name for name in used if self.code[name] != revisions.revision(name)]
 
     def mix(self) -> str | None:
@@ -54,9 +56,10 @@ class Saved:
         )
 
     def _fault(self, name: str) -> str | None:
-        if name not in outputs.tables(self.config):
+        config = outputs.as_targets(self.config)
+        if name not in outputs.tables(config):
             return "the config has no such table"
-        plan, stamp = table_plan(self.config, name, self.code), stamps.read(self.folder / name)
+        plan, stamp = table_plan(config, name, self.code), stamps.read(self.folder / name)
         if stamp is None and stamps.path_of(self.folder / name).exists():
             return "it has been changed or replaced since it was built"
         if stamp is None:  # format 1 has no stamps
