@@ -56,7 +56,8 @@ def test_the_stack_has_the_plain_modules_loss_and_gradients(device):
         loss.backward()
         assert losses[k].item() == pytest.approx(loss.item(), rel=1e-5)
         for name, weight in model.named_parameters():
-            np.testing.assert_allclose(stack.weights[name].grad[k].cpu(), weight.grad, atol=1e-6)
+            gradient = stack.weights[name].grad[k, : len(weight)].cpu()
+            np.testing.assert_allclose(gradient, weight.grad, atol=1e-6)
 
 
 @pytest.mark.parametrize("device", DEVICES)

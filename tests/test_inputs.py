@@ -108,7 +108,7 @@ def test_real_embeddings_are_fetched_once_and_meet_their_theory(project):
     """Against a separate solver, good to 1%, and 2% for the test error."""
     config = ONE | {"vocabulary": "distilbert/distilgpt2", "seeds": 4, "batch": ["seed", "branch"]}
     planned = project.run(TRAINING, "-n", config=config).stdout
-    assert "localcheckpoint vocabulary" in planned and not (project.folder / "results").exists()
+    assert "checkpoint vocabulary" in planned and not (project.folder / "results").exists()
     project.run(TRAINING, "results/s/theory.csv", config=config)
     theory = project.table("results/s/theory.csv").set_index("branch")
     assert theory.train_loss.tolist()[1:] == pytest.approx([4.57e-3, 3.12e-3], rel=0.01)

@@ -11,22 +11,28 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 
-from attnphase.histogram.task import LENGTH, WORDS
+from attnphase.histogram.task import CLASSES, LENGTH, WORDS
 from attnphase.histogram.transformer import WIDTH, Transformer
 
 EPSILON = 1e-5  # nn.LayerNorm's
 
 
 class Stack:
-    """`weights` are those of `Transformer`, with a first axis for the runs."""
+    """`weights` are those of `Transformer`, with a first axis for the runs.
+
+    The last bias is padded. An optimizer rounds the ragged end of a tensor in another way, and a
+    run's numbers would then depend on its place in the stack.
+    """
 
     def __init__(
         self, weights: Sequence[Mapping[str, Tensor]], solutions: Sequence[str], device: str
     ) -> None:
         self.weights = {
-            name: torch.stack([own[name] for own in weights]).to(device).requires_grad_()
-            for name in weights[0]
+            name: torch.stack([own[name] for own in weights]).to(device) for name in weights[0]
         }
+        self.weights["output.bias"] = pad(self.weights["output.bias"], (0, WIDTH - CLASSES))
+        for weight in self.weights.values():
+            weight.requires_grad_()
         with torch.random.fork_rng(devices=[]):
             models = [Transformer(solution) for solution in solutions]
         kind = (torch.arange(WORDS + LENGTH) >= WORDS).long()
@@ -56,7 +62,7 @@ class Stack:
         rows = torch.cat([values * w["norm.weight"][:, None], w["norm.bias"][:, None]], 1)
         first = w["hidden.weight"] @ rows.mT + pad(w["hidden.bias"][..., None], (len(E[0]), 0))
         hidden = torch.bmm(first, normed.mT).relu_()
-        return torch.baddbmm(w["output.bias"][..., None], w["output.weight"], hidden)
+        return torch.baddbmm(w["output.bias"][:, :CLASSES, None], w["output.weight"], hidden)
 
     def judge(self, tokens: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
         """Each run's mean cross-entropy, and its logits."""
@@ -65,4 +71,5 @@ class Stack:
 
     def of(self, run: int) -> dict[str, Tensor]:
         """One run's weights, on the host."""
-        return {name: weight[run].detach().cpu().clone() for name, weight in self.weights.items()}
+        own = {name: weight[run].detach().cpu().clone() for name, weight in self.weights.items()}
+        return own | {"output.bias": own["output.bias"][:CLASSES]}
