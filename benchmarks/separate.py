@@ -1,7 +1,7 @@
 """The paper's model by a solver that shares no code with attnphase, beside attnphase's numbers.
 
 It iterates the equations of docs/model.md with damping, on SciPy's Sobol points, and solves each
-inner problem by plain gradient descent from five starts. It takes a few minutes.
+inner problem by plain gradient descent from five starts. It takes about a minute.
 """
 
 import math
@@ -16,7 +16,8 @@ import attnphase
 
 Array = NDArray[np.float64]
 SIGMA, RIDGE, OMEGA, A11 = 0.5, 0.01, 0.3, 0.6
-NODES, ROUNDS, DAMPING = 2**15, 40, 0.5
+SETTLED = 5e-4
+NODES, ROUNDS, DAMPING = 2**15, 200, 0.5
 
 
 @njit(fastmath=True)
@@ -65,8 +66,13 @@ def iterate(alpha: float, m: float, theta: float) -> dict[str, float]:
             [(s2 * q_hat + m_hat**2) * s2 / D**2, s2 / D, m_hat / D, s2**2 * theta_hat / D]
         )
         # m oscillates unless it is damped more.
-        share = DAMPING * np.array([1, 1, 0.5, 1])
-        b2, V, m, theta = share * new + (1 - share) * np.array([b2, V, m, theta])
+        share = DAMPING * np.array([1, 1, 0.2, 1])
+        old = np.array([b2, V, m, theta])
+        if (abs(new - old) <= SETTLED * abs(old)).all():
+            break
+        b2, V, m, theta = share * new + (1 - share) * old
+    else:
+        print("The next did not settle:")
     error = s2 * ((diagonal(mu) - t) ** 2).sum(1).mean()
     return {"q": q, "m": m, "theta": theta, "train_loss": loss, "test_error": error}
 
