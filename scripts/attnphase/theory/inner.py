@@ -16,7 +16,7 @@ from attnphase.model.arrays import Array
 from attnphase.model.task import Task
 from attnphase.theory.inner_lanes import NONE, Loss, Minima, descend
 from attnphase.theory.inner_losses import any_loss, softmax_loss
-from attnphase.theory.inner_pair import minimise_pair
+from attnphase.theory.inner_pair import hessian_pair, minimise_pair
 from attnphase.theory.kicks import kicked
 
 NUDGE = 1e-5  # of z, in the finite difference that gives the loss's Hessian
@@ -81,12 +81,7 @@ class InnerProblem:
     def response(self, z: Array, W: Array) -> Array:
         """The smooth part of ∂f/∂μ = G (G + ∇²ℓ)⁻¹ G − G, with G = C⁻¹ ⊗ W: (n, L, k, L, k)."""
         (n, L, k), G = z.shape, self._metric(W)
-        columns = [
-            self.loss(z + nudge)[1] - self.loss(z - nudge)[1]
-            for nudge in NUDGE * np.eye(L * k).reshape(-1, L, k)
-        ]
-        hessian = np.stack(columns, 1).reshape(n, L * k, L * k) / (2 * NUDGE)
-        return (G @ np.linalg.inv(G + hessian) @ G - G).reshape(n, L, k, L, k)
+        return (G @ np.linalg.inv(G + self._hessian(z)) @ G - G).reshape(n, L, k, L, k)
 
     def loss(self, z: Array) -> tuple[Array, Array]:
         """ℓ at each node, and its gradient."""
@@ -94,6 +89,17 @@ class InnerProblem:
         value, grad = np.empty(len(self.T)), np.empty_like(z)
         self.kernel.loss(self.task, self.basis)(z, T, len(value), value, grad)
         return value, grad.transpose(2, 0, 1)
+
+    def _hessian(self, z: Array) -> Array:
+        """Exact where that is short: message passing amplifies the noise of a difference."""
+        if not self.kernel.lanes:
+            return hessian_pair(z, self.T, self.task.sigma**2)
+        n, L, k = z.shape
+        columns = [
+            self.loss(z + nudge)[1] - self.loss(z - nudge)[1]
+            for nudge in NUDGE * np.eye(L * k).reshape(-1, L, k)
+        ]
+        return np.stack(columns, 1).reshape(n, L * k, L * k) / (2 * NUDGE)
 
     def _metric(self, W: Array) -> Array:
         return np.kron(np.linalg.inv(self.task.C), W)

@@ -87,7 +87,7 @@ def _start(mu: Array, first: Array, kicks: Array, node: int, k: int) -> tuple[fl
 def minimise_pair(
     mu: Array, T: Array, W: Array, sigma2: float, first: Array, kicks: Array
 ) -> tuple[Array, Array, Array]:
-    """See `inner.minimise`."""
+    """z, M and `split` of `inner.Inner`."""
     n = len(mu)
     z, M, split = np.zeros_like(mu), np.full(n, 1e300), np.zeros(n, np.bool_)
     lane, owner = np.zeros(11 * LANES), np.full(LANES, -1)
@@ -116,3 +116,17 @@ def minimise_pair(
                 node, k = (node + 1, 0) if last else (node, k + 1)
         _advance(lane, W[0, 0] / sigma2)
     return z, M, split
+
+
+def hessian_pair(z: Array, T: Array, sigma2: float) -> Array:
+    """∇²ℓ = σ² Σ_l (h_l ∇a_l ∇a_lᵀ + g_l ∇²a_l), where s_l = logistic(a_l): (n, 2, 2).
+
+    g and h are the first two derivatives of (s − T)² in a.
+    """
+    curvatures = np.array([[[2, -1], [-1, 0]], [[0, -1], [-1, 2]]])
+    slopes = np.einsum("lab,nb->nla", curvatures, z[..., 0])
+    s = 0.5 * (1 + np.tanh(np.einsum("nla,na->nl", slopes, z[..., 0]) / 4))
+    g = 2 * (s - T.diagonal(axis1=1, axis2=2)) * s * (1 - s)
+    h = 2 * (s * (1 - s)) ** 2 + g * (1 - 2 * s)
+    outer = np.einsum("nl,nla,nlb->nab", h, slopes, slopes)
+    return sigma2 * (outer + np.tensordot(g, curvatures, 1))
