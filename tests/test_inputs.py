@@ -8,12 +8,13 @@ import pytest
 
 import attnphase
 from attnphase.inputs import hub
+from attnphase.study.saved import Saved
 from helpers import ONE, TABLE, TRAINING, edit
 
 MINE = "from helper import BETA\n\ndef cold(scores):\n    return (BETA * scores).softmax(-1)\n"
 
 
-def test_an_edit_reruns_what_depends_on_it(project):
+def test_an_edit_reruns_what_depends_on_it(project, monkeypatch):
     folder = project.folder / "my $code$"
     folder.mkdir()
     (folder / "mine.py").write_text(MINE)
@@ -23,7 +24,10 @@ def test_an_edit_reruns_what_depends_on_it(project):
     assert len(project.computed(*targets, config=config)) == 3
     assert project.table().attention.tolist() == ["my $code$/mine.py:cold", "softmax"]
     assert project.table().train_loss[0] == pytest.approx(project.table().train_loss[1], rel=1e-3)
+    monkeypatch.chdir(project.folder)
+    assert Saved.open(project.folder / "results/s").changed_code() == []
     edit(folder / "helper.py", "1", "3.0")
+    assert Saved.open(project.folder / "results/s").changed_code() == ["my $code$/mine.py:cold"]
     (again,) = project.computed(*targets, config=config)
     assert "/training/" in again and "attention=cold-" in again
     assert project.table().train_loss[0] < 0.8 * project.table().train_loss[1]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.transforms import offset_copy
 from scipy.interpolate import PchipInterpolator
 
 from attnphase.figures.numbers import record
@@ -57,9 +58,10 @@ def threshold_line(
     arrow = "^" if upright else ">"
     # Outside the panel, where they cannot pass for values, each threshold in a lane of its own.
     edge = ax.get_xaxis_transform() if upright else ax.get_yaxis_transform()
-    lane, colour = 1.02 + 0.025 * list(LINES).index(name), style["color"]
+    lane, colour = pair(0, 4.5 * (1 + list(LINES).index(name))), style["color"]
+    edge = offset_copy(edge, ax.get_figure(root=True), *lane, units="points")
     for why in sorted(set(status[value.isna()]) - {"not_requested"}):
-        places = pair(at[status == why], [lane] * sum(status == why))
+        places = pair(at[status == why], [1] * sum(status == why))
         shape = {"never": arrow, "beyond_range": arrow, "absent": "_"}.get(why, "x")
         label = f"{style['label']}: {why.replace('_', ' ')}"
         face = "white" if why == "beyond_range" else colour

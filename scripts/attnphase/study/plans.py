@@ -68,6 +68,10 @@ class Plan:
             write_text(self.path, json.dumps({"plan": self.content}))
             os.utime(self.path, (0, 0))
 
+    def apart(self) -> "Plan":
+        """In a folder of its own, for a plan made late: Snakemake lists each folder only once."""
+        return Plan(self.path.with_suffix("") / self.path.name, self.content)
+
     def demand(self, output: Path) -> None:
         """Have Snakemake rebuild `output` unless this plan made it.
 

@@ -96,7 +96,7 @@ class Study:
 
     def figure_plan(self, wildcards: Any) -> str:
         config, entry = self._other(wildcards)
-        plan = figures_plan(config, [entry], self.plans)
+        plan = figures_plan(config, [entry], self.plans).apart()
         plan.save()
         if self.workflow.is_main_process and self.report is not None:
             plan.demand(self.report.parent / "figures" / f"{entry['name']}.png")

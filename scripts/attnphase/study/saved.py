@@ -1,11 +1,12 @@
 """A study as its folder records it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.tables import TABLES
-from attnphase.cells import revisions
+from attnphase.cells import contents, revisions
 from attnphase.config.schema import Config, validate
 from attnphase.config.sources import read_file
 from attnphase.errors import InputError
@@ -35,11 +36,17 @@ class Saved:
         return cls(folder, validate(raw), code)
 
     def changed_code(self) -> list[str]:
-        """The study's kinds and optimizers whose code is another today."""
+        """The study's kinds, optimizers and user's files that are others today."""
         used = grids.kinds(self.config, self.code)
         if "training" in used:
             used += self.config["optimizer"]
-        return [name for name in used if self.code[name] != revisions.revision(name)]
+        changed = [name for name in used if self.code[name] != revisions.revision(name)]
+        with suppress(InputError):  # from another folder, a file may not be found
+            today = contents.current(self.config)
+            for axis, text in contents.named(self.config):
+                if today.get(key := contents.key(axis, text)) not in (None, self.code.get(key)):
+                    changed.append(text)
+        return list(dict.fromkeys(changed))
 
     def mix(self) -> str | None:
         """A warning, if some tables in the folder were not made with the saved config."""
