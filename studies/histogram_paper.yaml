@@ -5,4 +5,4 @@ solution: [positional, semantic]
 epochs: 200
 unfreeze_epochs: 100
 seeds: 10
-batch: [solution, seed]
+batch: seed

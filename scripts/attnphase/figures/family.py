@@ -73,6 +73,7 @@ def agreement(tables: Tables) -> Figure:
         lost = rows.place[rows.x.isna()]
         flag(ax, [0.97] * len(lost), lost, "no fixed point", transform=ax.get_yaxis_transform())
         ax.axvline(0, color="0.8", lw=0.8, zorder=0)
+        ax.locator_params("x", nbins=5)  # the names leave little width
         ax.set_yticks(range(len(names)), [wrapped(name) for name in names])
         ax.set(xlabel=f"{label}: gap in %", ylim=(len(names) - 0.5, -0.5))
     legend(figure)

@@ -132,8 +132,8 @@ def star(ax: Axes, point: Any) -> None:
     edge, face = (colour, "white") if saddle else ("black", colour)
     ax.plot(point.m, point.theta, "*", ms=12, mfc=face, mec=edge, mew=0.6)
     record(ax, f"theory, {point.branch}", point.m, point.theta, status=point.status)
-    if saddle:
-        ax.plot([], [], "*", ms=9, mfc="white", mec="black", mew=0.6, label="a saddle in theory")
+    face, name = ("white", "a saddle") if saddle else ("0.6", "a fixed point")
+    ax.plot([], [], "*", ms=9, mfc=face, mec="black", mew=0.6, label=f"{name} in theory")
 
 
 class _LogTicks(Locator):
