@@ -16,14 +16,17 @@ _MARKS = {
 
 def best_ridge(tables: Tables) -> Figure:
     """In theory, at each α: the λ at which the global minimum has the lowest test error, that
-    error, and its θ. Grey lines are the global minimum at each fixed λ of the grid.
+    error, and its θ. Grey lines are the global minimum at each fixed λ of the grid. They break
+    where it changes its branch.
     """
     best, theory = tables["best_ridge"], tables["theory"]
     figure, axes = panels(3, sharex=True)
     fixed = theory[theory.is_global.fillna(False).astype(bool)].sort_values("alpha")
     for ax, (name, label) in zip(axes, _VALUES.items(), strict=True):
         for ridge, rows in fixed.groupby("ridge") if name in fixed else ():
-            ax.plot(rows.alpha, rows[name], color="0.8", lw=0.6, gid=f"ridge = {ridge:g}")
+            for _, run in rows.groupby((rows.branch != rows.branch.shift()).cumsum()):
+                style = {"color": "0.8", "lw": 0.6, "ms": 1.5, "gid": f"ridge = {ridge:g}"}
+                ax.plot(run.alpha, run[name], ".-", **style)
         for (branch, status), rows in best.groupby(["branch", "status"]):
             marker, meaning = _MARKS[status]
             series = f"{branch}, {status}"
@@ -41,7 +44,5 @@ def best_ridge(tables: Tables) -> Figure:
     else:
         axes[0].set_yscale("log")
         log_ticks(axes[0].yaxis)
-    for value in tables["theory_curves"].baseline_error[:1] if "theory_curves" in tables else ():
-        axes[1].axhline(value, color=COLOURS["baseline"], lw=1.2, label="baseline, limit")
     legend(figure)
     return figure
