@@ -100,3 +100,9 @@ def test_a_minimum_is_followed_with_its_teacher_and_its_sentences():
     assert again.train_loss == pytest.approx(first.train_loss, rel=1e-4)
     with pytest.raises(attnphase.InputError, match=r"need \(100, 2\)"):
         attnphase.train(4, 0.3, first, heads=2)
+
+
+def test_a_followed_student_keeps_its_model():
+    first = attnphase.train(4, 0.3, "semantic", d=30, causal=True, ridge=0.02)
+    row = attnphase.train(5, 0.3, first, ridge=0.01).row
+    assert (row["dim"], row["causal"], row["ridge"]) == (30, True, 0.01)

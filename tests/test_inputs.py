@@ -42,6 +42,8 @@ def test_an_edit_reruns_what_depends_on_it(project, monkeypatch):
         ("return (scores - 9).sqrt()", "returned NaN"),
         ("return (0 * scores).sqrt()", "derivative that is NaN"),
         ("return scores.detach()", "cannot be differentiated"),
+        ("return scores.softmax(0)", "mixes sentences"),
+        ("return scores / (1 + scores.std())", "mixes sentences"),
         ("return (", "cannot be loaded"),
         ("pass\ndel f", "does not exist"),
     ],

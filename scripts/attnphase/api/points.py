@@ -60,17 +60,17 @@ def train(
 
     `init` may also be weights of shape (d, R), or an earlier student. A cell's teacher and
     sentences depend on its α. So to follow a minimum, give the student: this run then keeps its
-    seed and teacher, and adds to its sentences or leaves out the last ones.
+    seed, its teacher and the settings that you do not give, and adds to its sentences or leaves
+    out the last ones.
     """
     from attnphase.jobs import devices
     from attnphase.tables.training import runs
     from attnphase.training import train as trainer
 
-    origin = None
+    origin, settings = None, canonical(settings.items())
     if isinstance(init, Student):
         origin, seed = init._origin, init.row["seed"]
-        if "dim" not in map(canonical_key, settings):
-            settings["dim"] = len(init.Q)
+        settings = init._settings | settings
     named = init if isinstance(init, str) else "random"
     config, cell = _sample("training", settings, seed, alpha=alpha, omega=omega, init=named)
     backend = Backend(memory=limits.memory_bytes(config))
@@ -96,6 +96,7 @@ def train(
         _task=task,
         _draw=draw,
         _origin=data.entropy,
+        _settings=settings,
     )
 
 

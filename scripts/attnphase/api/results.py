@@ -58,6 +58,7 @@ class Student(Result):
     _task: Task
     _draw: Any  # gives its sentences again, so that a list of students holds no tokens
     _origin: tuple[int, ...]
+    _settings: dict[str, Any]  # as they were given, for a run that follows it
 
     @property
     def data(self) -> Data:

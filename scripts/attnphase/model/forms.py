@@ -45,6 +45,7 @@ class UserFunction:
 
     function: Callable[[Tensor], Tensor]
     name: str = field(default="given", compare=False)
+    _checked: set[int] = field(default_factory=set, compare=False, repr=False)  # values of L
 
     def linearise(self, scores: Tensor, causal: bool, xp: ModuleType) -> tuple[Tensor, Pull]:
         import torch
@@ -70,23 +71,37 @@ class UserFunction:
 
         L, hidden = len(scores), future(scores, torch)
         masked = scores.masked_fill(hidden, -np.inf) if causal else scores
-        # A copy, which the function may change in place.
-        given = (
-            masked.reshape(L, L, -1).permute(2, 0, 1).clone(memory_format=torch.contiguous_format)
-        )
-        try:
-            S = self.function(given)
+        given = masked.reshape(L, L, -1).permute(2, 0, 1)
+        returned = self._call(given)
+        S = returned.permute(1, 2, 0).contiguous().reshape(scores.shape)
+        S = S.masked_fill(hidden, 0.0) if causal else S
+        hint = ". Under `causal` it must bear scores of −∞" if causal else ""
+        self._check_finite(S, scores, f"returned NaN or infinity{hint}")
+        if L not in self._checked and len(given) > 2 and scores.any():
+            self._check_separate(given, returned)
+            self._checked.add(L)
+        return S
+
+    def _call(self, given: Tensor) -> Tensor:
+        import torch
+
+        try:  # on a copy, which the function may change in place
+            S = self.function(given.clone(memory_format=torch.contiguous_format))
         except Exception as error:
             raise self._fault(f"raised {type(error).__name__}: {error}") from error
         if not isinstance(S, torch.Tensor) or S.shape != given.shape:
             got = f"the shape {tuple(S.shape)}" if torch.is_tensor(S) else type(S).__name__
             wanted = tuple(given.shape)
             raise self._fault(f"must return a tensor shaped like its scores, {wanted}, not {got}")
-        S = S.to(scores.dtype).permute(1, 2, 0).contiguous().reshape(scores.shape)
-        S = S.masked_fill(hidden, 0.0) if causal else S
-        hint = ". Under `causal` it must bear scores of −∞" if causal else ""
-        self._check_finite(S, scores, f"returned NaN or infinity{hint}")
-        return S
+        return S.to(given.dtype)
+
+    def _check_separate(self, given: Tensor, returned: Tensor) -> None:
+        """Two sentences alone must get the matrices that they got among the others."""
+        if not self._call(given[-2:]).allclose(returned[-2:], 1e-3, 1e-5, equal_nan=True):
+            raise self._fault(
+                "is random, or mixes sentences. Its scores have the shape (n, L, L): "
+                "reduce over the last two axes only"
+            )
 
     def _check_finite(self, result: Tensor, scores: Tensor, fault: str, cause: Tensor = 0) -> None:
         import torch
