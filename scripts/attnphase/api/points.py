@@ -67,10 +67,10 @@ def train(
     from attnphase.tables.training import runs
     from attnphase.training import train as trainer
 
-    origin, settings = None, canonical(settings.items())
+    origin = None
     if isinstance(init, Student):
         origin, seed = init._origin, init.row["seed"]
-        settings = init._settings | settings
+        settings = canonical(init._settings.items()) | canonical(settings.items())
     named = init if isinstance(init, str) else "random"
     config, cell = _sample("training", settings, seed, alpha=alpha, omega=omega, init=named)
     backend = Backend(memory=limits.memory_bytes(config))
