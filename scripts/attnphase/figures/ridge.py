@@ -1,5 +1,7 @@
 """The student whose λ is tuned at each α."""
 
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables
@@ -23,10 +25,8 @@ def best_ridge(tables: Tables) -> Figure:
     figure, axes = panels(3, sharex=True)
     fixed = theory[theory.is_global.fillna(False).astype(bool)].sort_values("alpha")
     for ax, (name, label) in zip(axes, _VALUES.items(), strict=True):
-        for ridge, rows in fixed.groupby("ridge") if name in fixed else ():
-            for _, run in rows.groupby((rows.branch != rows.branch.shift()).cumsum()):
-                style = {"color": "0.8", "lw": 0.6, "ms": 1.5, "gid": f"ridge = {ridge:g}"}
-                ax.plot(run.alpha, run[name], ".-", **style)
+        if name in fixed:
+            _at_fixed_ridges(ax, fixed, name)
         for (branch, status), rows in best.groupby(["branch", "status"]):
             marker, meaning = _MARKS[status]
             series = f"{branch}, {status}"
@@ -46,3 +46,11 @@ def best_ridge(tables: Tables) -> Figure:
         log_ticks(axes[0].yaxis)
     legend(figure)
     return figure
+
+
+def _at_fixed_ridges(ax: Axes, minima: pd.DataFrame, name: str) -> None:
+    for ridge, rows in minima.groupby("ridge"):
+        for _, run in rows.groupby((rows.branch != rows.branch.shift()).cumsum()):
+            ax.plot(
+                run.alpha, run[name], ".-", color="0.8", lw=0.6, ms=1.5, gid=f"ridge = {ridge:g}"
+            )

@@ -52,9 +52,8 @@ def styled(style: str) -> AbstractContextManager[None]:
     rc |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
     rc |= {"axes.formatter.limits": (-2, 4), "axes.formatter.use_mathtext": True}
     rc |= {"pdf.fonttype": 42, "ps.fonttype": 42, "legend.columnspacing": 1.2}
-    rc["text.hinting"] = (
-        "no_hinting"  # or a legend that fits at one resolution overflows at another
-    )
+    # With hinting, a legend that fits at one resolution overflows at another.
+    rc["text.hinting"] = "no_hinting"
     return matplotlib.rc_context(rc if style in STYLES else rc | _read(style))
 
 

@@ -40,11 +40,8 @@ def threshold_line(
         if joined and len(run) > 1:
             line = _smooth(run[along].to_numpy(float), run[name].to_numpy(float))
             ax.plot(*pair(*line), color=style["color"], ls=style["ls"], lw=1.1)
-    marks: dict[str, Any] = {
-        "color": style["color"],
-        "marker": (MARKS | {"alpha_semantic_onset": "p"}).get(name, "s"),
-    }
-    marks["ms"] = 2.5 if joined else 4
+    marker = MARKS.get(name, "p" if name == "alpha_semantic_onset" else "s")
+    marks: dict[str, Any] = {"color": style["color"], "marker": marker, "ms": 2.5 if joined else 4}
     (x, y), (xerr, yerr) = pair(at, value), pair(None, err)
     if value.notna().any():
         ax.errorbar(x, y, yerr, xerr, ls="", elinewidth=0.8, **marks)
