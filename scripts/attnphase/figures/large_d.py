@@ -24,9 +24,7 @@ from attnphase.figures.style import (
     log_ticks,
     shades,
 )
-from attnphase.figures.threshold_lines import threshold_line
-
-THRESHOLDS = {"alpha_c": "o", "alpha_l": "d"}
+from attnphase.figures.threshold_lines import MARKS, threshold_line
 
 
 def gap_map(tables: Tables) -> Figure:
@@ -37,7 +35,7 @@ def gap_map(tables: Tables) -> Figure:
     """
     gaps, measured = tables["theory_gaps"], tables["thresholds_measured"]
     figure, (lines, *maps) = panels(1 + gaps.init.nunique(), aspect=1, sharey=True)
-    for name, marker in THRESHOLDS.items():
+    for name, marker in MARKS.items():
         threshold_line(lines, tables["thresholds"], name)
         label = f"{LINES[name]['label']}, measured"
         intervals(lines, measured, name, "omega", COLOURS["semantic"], marker, label, across=True)
@@ -65,7 +63,7 @@ def threshold_scaling(tables: Tables) -> Figure:
     figure, axes = panels(2)
     measured, fits = tables["thresholds_measured"], tables["threshold_limits"]
     d, colour = np.geomspace(measured.dim.min(), measured.dim.max()), COLOURS["semantic"]
-    for ax, (name, marker) in zip(axes, THRESHOLDS.items(), strict=True):
+    for ax, (name, marker) in zip(axes, MARKS.items(), strict=True):
         intervals(ax, measured, name, "dim", colour, marker, None)
         for value in tables["thresholds"][name].dropna():
             ax.axhline(value, color="black", lw=0.8, label="theory")

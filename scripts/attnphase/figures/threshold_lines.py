@@ -13,7 +13,8 @@ from attnphase.figures.style import LINES
 from attnphase.model.arrays import Array
 
 LEAP = 1.8  # neighbours further apart than this factor say nothing of what lies between them
-MARKS = {"alpha_c": "o", "alpha_l": "d"}
+MARKS = {"alpha_c": "o", "alpha_l": "d"}  # the two thresholds that training measures too
+_ALL_MARKS = dict.fromkeys(LINES, "s") | MARKS | {"alpha_semantic_onset": "p"}
 
 
 def threshold_line(
@@ -40,7 +41,7 @@ def threshold_line(
         if joined and len(run) > 1:
             line = _smooth(run[along].to_numpy(float), run[name].to_numpy(float))
             ax.plot(*pair(*line), color=style["color"], ls=style["ls"], lw=1.1)
-    marker = MARKS.get(name, "p" if name == "alpha_semantic_onset" else "s")
+    marker = _ALL_MARKS[name]
     marks: dict[str, Any] = {"color": style["color"], "marker": marker, "ms": 2.5 if joined else 4}
     (x, y), (xerr, yerr) = pair(at, value), pair(None, err)
     if value.notna().any():
