@@ -10,7 +10,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist lo
 .PHONY: all setup test test-slow lint bench docs revisions
 
 all: $(RUNS)
-	$(BIN)/snakemake --cores $(CORES)
+	$(BIN)/snakemake --cores $(CORES) --config settle=true
 
 setup: $(READY)
 
@@ -49,4 +49,4 @@ docs: $(RUNS)
 	$(BIN)/python -m attnphase.report.glossary
 
 revisions: $(RUNS)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python tests/reference.py $(NEW)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python tests/reference.py --keep $(KEEP) --new $(NEW)

@@ -39,7 +39,7 @@ if STUDY.unfetched:
 
 onstart:
     STUDY.save_config()
-    console.start(STUDY, logger, workflow.output_settings)
+    console.start(STUDY, logger, workflow)
 
 
 onsuccess:

@@ -12,7 +12,7 @@ from attnphase.inputs import functions
 from attnphase.model.data import draw
 from attnphase.model.task import Task
 from attnphase.model.vocabulary import Vocabulary
-from attnphase.theory.solve import row_at
+from attnphase.theory.describe import row_at
 from attnphase.thresholds.landscape import Landscape
 from attnphase.thresholds.transitions import transitions
 from attnphase.training.backend import Backend

@@ -1,13 +1,13 @@
 """Reference cells, which guard the record of revisions. `make revisions` runs this file.
 
-Where a kind's or an optimizer's source has changed and its reference cells have not, it keeps its
-revision, and users keep their cells. Otherwise it gets a new one, as do those named as arguments.
+A kind of cell or an optimizer whose source has changed gets a new revision. It keeps its old one,
+and users their cells, only if `--keep` names it and the reference cells behind it are the same.
 """
 
+import argparse
 import io
 import json
 import math
-import sys
 import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -15,9 +15,11 @@ from pathlib import Path
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.kinds import KINDS
 from attnphase.catalog.optimizers import OPTIMIZERS
-from attnphase.cells import contents, paths, revisions, store
+from attnphase.cells import paths, revisions, store
+from attnphase.cells.fingerprint import loaded_by
 from attnphase.config.schema import validate
 from attnphase.jobs import cells as job
+from attnphase.study import contents
 from attnphase.study.grids import grid
 from attnphase.study.limits import with_tables
 
@@ -26,8 +28,9 @@ BASE = {"alpha": 2, "omega": 0.3, "dim": 50, "seeds": 1}
 COUNTING = {"solution": "semantic", "samples": 64, "epochs": 1, "unfreeze_epochs": 1, "seeds": 1}
 BASES = {"solvable": BASE, "histogram": COUNTING | {"experiment": "histogram"}}
 TOLERANCE = 1e-3  # BLAS and compilers differ between machines, and adaptive steps amplify that
-BUILT_ON = {"theory": ("threshold", "boundary", "limit", "curve"), "training": ("picture",)}
-ROUNDING = ("gradient", "residual", "quadrature_error", "trajectory")
+ROUNDING = ("gradient", "residual", "quadrature_error", "curvature_err")
+ERROR_TOLERANCE = 0.25  # an error bar is a difference of numbers that are good to TOLERANCE
+FOUR = [[0.2 + 0.2 * (i == j) for j in range(4)] for i in range(4)]
 
 
 def cases():
@@ -44,6 +47,13 @@ def cases():
     found["curve"] = "curve", BASE | {"alpha": [2, 4]}
     # Rounding decides when lazy tokens open a direction, so long runs differ between machines.
     found["training, sampling"] = "training", BASE | {"sampling": "lazy", "time": 2}
+    found["training, curvature"] = "training", BASE | {"init": "semantic", "curvature": True}
+    # Steps of a fixed length fall on the same times on any machine.
+    traced = {"trajectory": True, "optimizer": "gd", "gd_steps": 300}
+    found["training, trajectory"] = "training", BASE | traced
+    found["theory, a weak overlap"] = "theory", BASE | {"alpha": 0.8}
+    for name in ("theory", "training", "baseline"):
+        found[f"{name}, four tokens"] = name, BASE | {"mixing": FOUR}
     return found
 
 
@@ -61,13 +71,9 @@ def compute(kind, settings):
 def kept(result):
     """Without what is itself rounding or the path of a search, and with a sample of long lists."""
     if isinstance(result, dict):
-        names = [name for name in result if name not in ROUNDING and not name.endswith("_err")]
+        names = [name for name in result if name not in ROUNDING]
         if "alpha_c" in result:
             names.remove("scan")
-        if (result.get("replicon") or 0) > 1:  # then one node beside a fold sets it
-            names.remove("replicon")
-        # A threshold's error stays: rounding changes the path of its search, and moves it that far.
-        names += [name.replace("_status", "_err") for name in names if name.endswith("_status")]
         return {name: kept(result[name]) for name in names}
     if isinstance(result, list):
         return [kept(item) for item in result[:: 1 + len(result) // 4]]
@@ -76,9 +82,7 @@ def kept(result):
 
 def same(a, b, error=0):
     if isinstance(a, dict) and isinstance(b, dict):
-        errors = {k.removesuffix("_err"): e or 0 for k, e in (a | b).items() if k.endswith("_err")}
-        keys, others = ({key for key in x if not key.endswith("_err")} for x in (a, b))
-        return keys == others and all(same(a[key], b[key], errors.get(key, 0)) for key in keys)
+        return a.keys() == b.keys() and all(same(a[key], b[key], reach(a, key)) for key in a)
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, float) and isinstance(b, float):
@@ -86,10 +90,30 @@ def same(a, b, error=0):
     return a == b
 
 
+def reach(result, key):
+    """Rounding changes the path of a threshold's search, and moves it as far as its error."""
+    if f"{key}_status" in result:
+        return result.get(f"{key}_err") or 0
+    if key.endswith("_err"):
+        searched = key.replace("_err", "_status") in result
+        return (1 if searched else ERROR_TOLERANCE) * (result[key] or 0)
+    return 0
+
+
+def built_on(name):
+    """A name in the record, with the kinds that load all of its mathematics."""
+    if name not in KINDS:
+        return {name}
+    own = set(loaded_by([revisions.MODULES[name]]))
+    below = {module for module in own if not module.startswith("attnphase.jobs")}
+    below -= {"attnphase.theory.describe", "attnphase.theory.turning"}  # they only fill a row
+    return {kind for kind in KINDS if below <= set(loaded_by([revisions.MODULES[kind]]))}
+
+
 def users(kind, settings):
     """The names in the record that a case speaks for. The slow kinds have few of their own."""
-    names = {kind, *BUILT_ON.get(kind, ())}
-    return names | set(validate(settings)["optimizer"]) if kind == "training" else names
+    optimizers = validate(settings)["optimizer"] if kind == "training" else ()
+    return built_on(kind) | set(optimizers)
 
 
 def save(stored):
@@ -97,27 +121,49 @@ def save(stored):
     STORED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def main(*known_to_differ):
+def decide(record, sources, keep, new, differing):
+    """The new record. `differing` are the names whose reference cells have changed."""
+    renewed = set().union(*map(built_on, new))
+    edited = {name for name in sources if record.get(name, {}).get("source") != sources[name]}
+    if refused := sorted(
+        keep & (renewed | (differing & edited) | (sources.keys() - record.keys()))
+    ):
+        raise SystemExit(f"{', '.join(refused)}: the numbers have changed, so KEEP cannot name it.")
+    renewed |= edited - keep
+    if "training" in renewed:  # that renews every optimizer's cells already
+        renewed -= OPTIMIZERS.keys() & record.keys()
+    revision = {
+        name: sources[name] if name in renewed else record[name]["revision"] for name in sources
+    }
+    return {name: {"revision": revision[name], "source": sources[name]} for name in sources}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for option in ("--keep", "--new"):
+        parser.add_argument(option, nargs="*", default=[], choices=revisions.MODULES)
+    asked = parser.parse_args()
     record, stored = json.loads(revisions.RECORD.read_bytes()), json.loads(STORED.read_bytes())
     sources = {name: revisions.source(name) for name in revisions.MODULES}
     edited = {name for name in sources if record.get(name, {}).get("source") != sources[name]}
-    renewed = set(known_to_differ)
+    differing = set()
     for label, case in cases().items():
         if label not in stored or users(*case) & edited:
             results = compute(*case)
             if not same(stored.setdefault(label, results), results):
+                print(f"The reference cell `{label}` has changed.")
                 stored[label] = results
-                renewed |= users(*case) & edited
-    if "training" in renewed:  # that renews every optimizer's cells already
-        renewed -= OPTIMIZERS.keys()
-    renewed |= sources.keys() - record.keys()
-    for name in sorted(edited | renewed):
-        revision = sources[name] if name in renewed else record[name]["revision"]
-        record[name] = {"revision": revision, "source": sources[name]}
-        print(f"{name}: {'a new revision' if name in renewed else 'the same numbers, and cells'}")
+                # An optimizer's own case is renewed with that optimizer alone.
+                own = {label.removeprefix("training, ")} & OPTIMIZERS.keys()
+                differing |= own or users(*case)
+    decided = decide(record, sources, set(asked.keep), set(asked.new), differing)
+    for name, entry in decided.items():
+        if entry != record.get(name):
+            is_kept = entry["revision"] == record.get(name, {}).get("revision")
+            print(f"{name}: {'the same revision' if is_kept else 'a new revision'}")
     save({label: stored[label] for label in cases()})
-    revisions.RECORD.write_text(json.dumps({k: record[k] for k in sources}, indent=1) + "\n")
+    revisions.RECORD.write_text(json.dumps(decided, indent=1) + "\n")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -18,6 +18,9 @@ MATHEMATICS = ["model", "theory", "training", "baseline", "thresholds"]
 # Each part imports only from those before it.
 ORDER = [
     "errors",
+    "progress",
+    "waiting",
+    "pinned",
     *MATHEMATICS,
     "histogram",
     "files",

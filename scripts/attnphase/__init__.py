@@ -3,6 +3,10 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+# `files` reads our code as it is now. Asked for later, either would load the API below.
+import attnphase.files
+import attnphase.progress  # noqa: F401
+
 __version__ = "0.1.0"
 # They need torch, so `import *` leaves them out.
 _TORCH = {

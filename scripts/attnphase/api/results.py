@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from attnphase.errors import InputError
+from attnphase.api.work import working
+from attnphase.errors import UNSETTLED, InputError
 from attnphase.model.arrays import Array
 from attnphase.model.data import Probes, Sentences
 from attnphase.model.task import Task
+from attnphase.pinned import pinned
 from attnphase.thresholds.rows import Threshold
 
 if TYPE_CHECKING:
@@ -60,7 +62,12 @@ class Student(Result):
     _origin: tuple[int, ...]
     _settings: dict[str, Any]  # as they were given, for a run that follows it
 
+    def __repr__(self) -> str:
+        unsettled = self.status == "not_converged" and not self.row.get("settle")
+        return super().__repr__() + (f"\n{UNSETTLED}" if unsettled else "")
+
     @property
+    @pinned()
     def data(self) -> Data:
         """Its training set, as NumPy arrays in single precision."""
         drawn: Sentences = self._draw()
@@ -115,6 +122,7 @@ class Thresholds:
     alpha_l: Threshold
     _task: Task = field(default_factory=Task)
     _alpha_max: float = 20.0
+    _cell: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def alpha_semantic_onset(self) -> Threshold:
@@ -131,7 +139,8 @@ class Thresholds:
         """Where the semantic branch turns from a saddle into a minimum."""
         from attnphase.thresholds.semantic_stable import semantic_stable
 
-        return semantic_stable(self._landscape())
+        with working("stability", self._cell):
+            return semantic_stable(self._landscape())
 
     @cached_property
     def omega_limit(self) -> Threshold:
@@ -140,14 +149,16 @@ class Thresholds:
 
         from attnphase.thresholds.limit import omega_limit
 
-        return omega_limit(replace(self._task, ridge=Task.ridge))
+        with working("limit", self._cell):
+            return omega_limit(replace(self._task, ridge=Task.ridge))
 
     @cached_property
     def _ends(self) -> tuple[Threshold, Threshold]:
         from attnphase.thresholds.boundaries import positional_end, semantic_onset
 
         land = self._landscape()  # one for both, as in the workflow's cell
-        return semantic_onset(land), positional_end(land)
+        with working("boundary", self._cell):
+            return semantic_onset(land), positional_end(land)
 
     def _landscape(self) -> "Landscape":
         from attnphase.thresholds.landscape import Landscape

@@ -9,6 +9,7 @@ from attnphase.cells import paths
 from attnphase.config.schema import KEYS, canonical
 from attnphase.errors import InputError
 from attnphase.files import WORKFLOW
+from attnphase.pinned import pinned
 from attnphase.study import figures, grids
 from attnphase.study.saved import Saved
 
@@ -26,6 +27,7 @@ def load_study(folder: str | Path) -> dict[str, "pd.DataFrame"]:
     """
     from attnphase.tables.build import read_all
 
+    folder = Path(folder).expanduser()
     found = [table for table in TABLES if Path(folder, table).is_file()]
     if not found:
         raise InputError(
@@ -33,7 +35,7 @@ def load_study(folder: str | Path) -> dict[str, "pd.DataFrame"]:
         )
     if Path(folder, "config.yaml").is_file():
         try:
-            warning = Saved.open(Path(folder)).mix()
+            warning = Saved.open(folder).mix()
         except InputError as error:  # the tables are still worth opening
             warning = f"The tables in {folder} cannot be checked against its config.yaml: {error}"
         if warning:
@@ -49,13 +51,14 @@ def figure(folder: str | Path, name: str, figure_style: str | None = None) -> "F
     from attnphase.catalog.figures import FORMS
     from attnphase.figures.draw import draw
 
-    config, tables = Saved.open(Path(folder)).config, load_study(folder)
+    folder = Path(folder).expanduser()
+    config, tables = Saved.open(folder).config, load_study(folder)
     stem, _, form = name.rpartition(".")
     name = stem if form in FORMS else name
     if (entry := figures.named(config, name)) is None:
         raise InputError(figures.unknown(config, name))
     style = _parsed("figure_style", figure_style or config["figure_style"])
-    if (beside := Path(folder).absolute().parents[1] / style).is_file():
+    if (beside := folder.absolute().parents[1] / style).is_file():
         style = str(beside)  # a config names it from the project's folder
     try:
         return draw(entry, tables, style)
@@ -76,7 +79,8 @@ def load_histogram(
 
     from attnphase.histogram.transformer import Transformer
 
-    study = Saved.open(Path(folder))
+    folder = Path(folder).expanduser()
+    study = Saved.open(folder)
     if "histogram" not in grids.kinds(study.config):
         raise InputError(f"{folder} is not a study with experiment: histogram.")
     asked = canonical([("solution", solution), *settings.items()])
@@ -84,13 +88,14 @@ def load_histogram(
     found = []
     for path in grids.cells(study.config, "histogram", study.code):
         if wanted.items() <= paths.settings(paths.parse("histogram", f"/{path}")[1]).items():
-            found.append(Path(folder).absolute().parent / "cells" / path)
+            found.append(folder.absolute().parent / "cells" / path)
     if len(found) != 1:
         mend = "Give samples or epochs too." if found else "See its histogram.csv."
         raise InputError(f"{folder} has {len(found)} runs with {wanted}. {mend}")
     if not (file := found[0].with_suffix(".pt")).is_file():
         raise InputError(f"{file} is missing. Delete {found[0].name} beside it, and run the study.")
-    model = Transformer("free" if unfrozen else str(wanted["solution"]))
+    with pinned():
+        model = Transformer("free" if unfrozen else str(wanted["solution"]))
     model.load_state_dict(
         torch.load(file, weights_only=True)["unfrozen" if unfrozen else "trained"]
     )

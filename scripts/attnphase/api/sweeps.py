@@ -1,8 +1,10 @@
 """A table without Snakemake, from the workflow's own jobs."""
 
+import os
 import tempfile
+import warnings
 from collections.abc import Iterator
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,20 +12,24 @@ from attnphase.catalog.keys import HISTOGRAM
 from attnphase.catalog.kinds import KINDS
 from attnphase.catalog.tables import TABLES
 from attnphase.catalog.values import suggestion, whole
-from attnphase.cells import contents
+from attnphase.cells import paths
 from attnphase.cells.paths import Grid
 from attnphase.config.schema import Config, canonical, validate
 from attnphase.errors import InputError
 from attnphase.files import read_table
 from attnphase.inputs import vocabularies
-from attnphase.study import limits, outputs
+from attnphase.progress import activity, share_done
+from attnphase.study import contents, grids, limits, outputs
 from attnphase.study.cell_rule import CellRule
+from attnphase.study.forecast import Forecast, Job
 from attnphase.study.plans import table_plan
+from attnphase.waiting import duration, repeat
 
 if TYPE_CHECKING:
     import pandas as pd
 
 BATCH = ["omega", "init", "solution"]  # those that share their arithmetic
+BAR = "{l_bar}{bar:10}| {n} of {total} jobs, {elapsed}{postfix}"
 
 
 def sweep(
@@ -38,31 +44,68 @@ def sweep(
     It computes the cells that the table needs, on `cores` processes, with a progress bar. Give a
     project's `results` folder to keep them there, and to reuse those that it has.
     """
-    from joblib import Parallel, delayed, parallel_config
-    from tqdm import tqdm
-
-    from attnphase.jobs.cells import CURRENT_CARD, compute
-
     name = _table(table)
-    config = _config(name, settings)
     try:
         cores = whole(1, 4096).parse(cores)
     except ValueError as error:
         raise InputError(f"cores = {cores!r}: {error}") from None
-    files = dict(text.split("=", 1) for text in contents.arguments(config))
-    jobs = [
-        (kind, job) for kind in table_plan(config, name)["grids"] for job in _jobs(config, kind)
-    ]
+    config = _config(name, settings)
+    kinds = list(table_plan(config, name)["grids"])
+    for remark in limits.remarks(config) if {"training", "picture"} & set(kinds) else ():
+        warnings.warn(remark, stacklevel=2)
+    jobs = [(kind, job) for kind in kinds for job in _jobs(config, kind)]
     with tempfile.TemporaryDirectory() as scratch:
-        root = Path(results or scratch, "cells").absolute()
-        how = "cpu" if config["device"] == "cpu" else CURRENT_CARD, limits.memory_bytes(config)
-        calls = (delayed(compute)(kind, root, job, files, *how) for kind, job in jobs)
-        with parallel_config("loky", inner_max_num_threads=config["threads"]):
-            done = Parallel(cores, return_as="generator_unordered")(calls)
-            for _ in tqdm(done, name, len(jobs), unit="job", disable=not progress):
-                pass
+        root = Path(results or scratch, "cells").expanduser().absolute()
+        _run(config, jobs, root, cores, name if progress else None)
         _build(config, name, root, Path(scratch))
         return read_table(Path(scratch, name))
+
+
+def _run(
+    config: Config, jobs: list[tuple[str, Grid]], root: Path, cores: int, title: str | None
+) -> None:
+    """Without a `title` there is no progress bar."""
+    from joblib import Parallel, delayed, parallel_config
+    from tqdm import tqdm
+
+    from attnphase.jobs.cells import CURRENT_CARD
+
+    files = dict(text.split("=", 1) for text in contents.arguments(config))
+    device = "cpu" if config["device"] == "cpu" else CURRENT_CARD
+    how = files, device, limits.memory_bytes(config), config["threads"]
+    calls = (
+        delayed(_job)(k, Path.cwd(), kind, root, job, *how) for k, (kind, job) in enumerate(jobs)
+    )
+    estimates = [Job(kind, KINDS[kind].estimate(paths.values(job))) for kind, job in jobs]
+    forecast, queue = Forecast(dict(enumerate(estimates)), cores), iter(range(len(jobs)))
+    bar = tqdm(desc=title, total=len(jobs), disable=not title, bar_format=BAR)
+
+    def say(elapsed: float = 0.0) -> None:
+        here = cores == 1  # only then is a job's own progress in this process
+        shares = dict.fromkeys(list(forecast.running), share_done()) if here else {}
+        doing = f" ({activity()})" if here else ""
+        left = duration(forecast.seconds_left(shares))
+        bar.set_postfix_str(f"about {left} left. Running: {forecast.busy()}{doing}")
+
+    with bar, parallel_config("loky", inner_max_num_threads=config["threads"]):
+        for number in islice(queue, cores):
+            forecast.start(number)
+        stop = repeat(say)
+        try:
+            for number, count in Parallel(cores, return_as="generator_unordered")(calls):
+                forecast.end(number, worked=count > 0)
+                forecast.start(next(queue, -1))
+                bar.update()
+        finally:
+            stop()
+            bar.set_postfix_str("")
+
+
+def _job(number: int, folder: Path, *arguments: Any) -> tuple[int, int]:
+    from attnphase.jobs.cells import compute
+
+    os.chdir(folder)  # a worker outlives its sweep, and would stay in the folder of the first
+    return number, compute(*arguments)
 
 
 def _table(table: str) -> str:
@@ -80,15 +123,21 @@ def _config(name: str, settings: dict[str, Any]) -> Config:
     config = outputs.as_targets(validate({"batch": BATCH} | implied | canonical(settings.items())))
     if name not in outputs.tables(config):
         raise InputError(f"these settings give no {name}; docs/outputs.md says what it needs.")
-    limits.check_size(config)
+    kinds = _kinds(config, name)
+    limits.check_size(config, kinds)
     limits.check_torch(config)
     for model in filter(vocabularies.is_model, config["vocabulary"]):
         if not vocabularies.locate(model).exists():
             fetch.main(model, str(vocabularies.locate(model)))
     config = limits.with_tables(config)
-    samples = any("seed" in KINDS[kind].axes for kind in table_plan(config, name)["grids"])
+    samples = any("seed" in KINDS[kind].axes for kind in kinds)
     limits.check_data(config if samples else config.replaced(seeds=()))
     return config
+
+
+def _kinds(config: Config, name: str) -> set[str]:
+    own = set(TABLES[name].cells) & set(grids.kinds(config))
+    return own.union(*(_kinds(config, parent) for parent in TABLES[name].tables))
 
 
 def _jobs(config: Config, kind: str) -> Iterator[Grid]:

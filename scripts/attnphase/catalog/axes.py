@@ -190,6 +190,7 @@ _DECLARED = [
         default=vocabularies.BUILT_IN,
         example="tests/data/vocabulary.npy",
         help="draw tokens from the rows of an embedding table, whose width replaces dim",
+        reader=vocabularies.read,
     ),
     FileAxis(
         "attention",
@@ -198,6 +199,7 @@ _DECLARED = [
         default=functions.BUILT_IN,
         example="studies/attention.py:sigmoid",
         help="the student's map from scores to matrices; a file named here is run",
+        reader=functions.read,
     ),
     FileAxis(
         "teacher_attention",
@@ -206,6 +208,7 @@ _DECLARED = [
         default=functions.BUILT_IN,
         example="studies/attention.py:linear",
         help="the same for the teacher",
+        reader=functions.read,
     ),
     Axis(
         "seed",
@@ -237,6 +240,15 @@ _DECLARED = [
         tex="optimizer",
         headline=True,
         key="optimizer",
+        section=Section.TRAINING,
+    ),
+    Axis(
+        "settle",
+        Part.OPTIMIZER,
+        several(SWITCH),
+        default=False,
+        example=True,
+        help="go on by L-BFGS after the optimizer, until the run rests and so converges",
         section=Section.TRAINING,
     ),
     Axis(
@@ -305,7 +317,7 @@ _DECLARED = [
     ),
 ]
 AXES = {axis.name: axis for axis in _DECLARED}
-FILE_AXES = [axis for axis in _DECLARED if isinstance(axis, FileAxis)]
+FILE_AXES = {axis.name: axis for axis in _DECLARED if isinstance(axis, FileAxis)}
 
 
 def affecting(*parts: Part, but: tuple[str, ...] = ()) -> tuple[str, ...]:

@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
 from attnphase.catalog import values as v
 from attnphase.catalog.keys import Key, Section
 from attnphase.catalog.optimizers import OPTIMIZERS, Method, keys_of, methods
+from attnphase.inputs.reading import Reading
 from attnphase.theory.branches import default_branches
 
 
@@ -124,8 +125,11 @@ class MatrixAxis(Axis):
         return f"{self.symbol} = {shown}" if len(shown) < 40 else f"L = {len(self.read(text))}"
 
 
+@dataclass(frozen=True)
 class FileAxis(Axis):
     """A user's file. Tables and figures show it as it was typed, and paths by its content."""
+
+    reader: Callable[[str], Reading] = field(kw_only=True)
 
     def spell(self, value: str) -> str:
         return value

@@ -20,10 +20,14 @@ LAZY_DRAW = 5  # entries that lazy tokens draw in advance, for each token
 LAZY_PRODUCT = 1.5e-10  # seconds of one gradient, for each entry of the directions at most
 FEWEST_DIRECTIONS = 70  # what an easy run opens in lazy tokens
 LANCZOS = 200  # the most steps of `curvature`, each as dear as a gradient
+SETTLING, SETTLING_DIRECTIONS = 45, 300  # gradients as a rule, and directions at most
 CALL = 2e-5  # seconds of one gradient, however small
 PICTURE_PLANE = 700  # gradients that the plane of a picture is worth
 SEQUENCE = 4e-5  # seconds of the histogram task, for each sequence of an epoch
 AUTOGRAD = 10  # how much slower the theory is with a user's attention
+TORCH_START = 3.0  # seconds
+PLANNING = 6e-4  # seconds that Snakemake takes for each cell, before any job
+GATHERING = {"table": 1.2, "figure": 2.0, "report": 1.5, "vocabulary": 30.0}  # seconds of one
 PYTHON_MB, NUMBA_MB, TORCH_MB, TABLE_MB = 800, 1500, 4000, 3000
 
 
@@ -45,6 +49,7 @@ def cell_bytes(values: Values, directions: float = FEWEST_DIRECTIONS) -> float:
 def sample_mb(values: Values) -> int:
     """A batch holds one set of tokens at a time."""
     directions = max((_directions(method) for method in values.get("method", [])), default=0)
+    directions += SETTLING_DIRECTIONS * any(values.get("settle", []))
     if max(map(len, values["mixing"])) > 2:
         directions *= 3  # a positional cell tries three starts
     return math.ceil(PYTHON_MB + _files_mb(values) + cell_bytes(values, directions) / 1e6)
@@ -55,9 +60,18 @@ def theory_mb(values: Values) -> int:
 
 
 def _files_mb(values: Values) -> int:
-    named = [*values.get("attention", []), *values["teacher_attention"]]
-    torch = TORCH_MB if set(named) != {functions.BUILT_IN} else 0
+    torch = TORCH_MB if _needs_torch(values) else 0
     return torch + (TABLE_MB if set(values["vocabulary"]) != {vocabularies.BUILT_IN} else 0)
+
+
+def loading(values: Values) -> float:
+    """Seconds of start-up for a user's attention."""
+    return TORCH_START if _needs_torch(values) else 0.0
+
+
+def _needs_torch(values: Values) -> bool:
+    named = {*values.get("attention", []), *values.get("teacher_attention", [])}
+    return bool(named - {functions.BUILT_IN})
 
 
 def solving(seconds: float) -> Seconds:
@@ -81,6 +95,7 @@ def training(values: Values, shared: bool) -> float:
     steps = []
     for method in values["method"]:
         gradients = method.optimizer.gradients() + (LANCZOS if method.curvature else 0)
+        gradients += SETTLING * _mean(values["settle"])
         steps.append(gradients * _gradient(values, shared, _directions(method)))
     return drawing(values, shared) + _mean(steps)
 

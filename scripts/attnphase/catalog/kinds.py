@@ -34,6 +34,12 @@ class Kind:
     keeps_files: bool = False  # beside its cells: `compute` then gets their paths last
     together: tuple[str, ...] = ()  # axes whose cells always share a job
 
+    def estimate(self, values: costs.Values) -> float:
+        """The seconds of one job with these values, less its start-up."""
+        return math.prod(map(len, values.values())) * self.seconds(
+            values, len(values.get("omega", ())) > 1
+        )
+
 
 def shown(alphas: Sequence[float]) -> tuple[float, float]:
     """The stretch of α over which figures draw the theory."""
@@ -50,7 +56,7 @@ TASK = affecting(Part.TEACHER, Part.STUDENT)
 SAMPLE = ("alpha", *affecting(Part.SAMPLE))
 OPTIMIZER = affecting(Part.OPTIMIZER)
 CURVED = ("transition", "comparison")  # the figures that draw the theory along α
-NUMPY_START, NUMBA_START, TORCH_START = 0.3, 1.0, 4.0
+NUMPY_START, NUMBA_START = 0.3, 1.0
 
 _DECLARED = [
     Kind(
@@ -149,7 +155,7 @@ _DECLARED = [
         ("solution", "samples", "epochs", "unfreeze_epochs", "seed"),
         costs.histogram,
         lambda values: costs.TORCH_MB,
-        TORCH_START,
+        costs.TORCH_START,
         batches=True,
         on_device=True,
         experiment=HISTOGRAM,

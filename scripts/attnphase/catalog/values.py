@@ -1,12 +1,14 @@
 """Values as people type them, brought to one form. Each error says how to mend the value."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from attnphase.inputs import functions, vocabularies
+from attnphase.inputs import functions, hub, vocabularies
 
 MAX_CELLS = 1_000_000
 MAX_TOKENS = 6
@@ -142,8 +144,17 @@ def _function(text: str) -> str:
 def _vocabulary(text: str) -> str:
     if text.lower() in _NOTHING:
         return vocabularies.BUILT_IN
-    if vocabularies.is_model(text) and not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", text, re.A):
-        raise ValueError("give a .npy file, or a Hugging Face model such as distilbert/distilgpt2")
+    if not vocabularies.is_model(text):
+        return text
+    if (form := Path(text).suffix) and os.path.isfile(os.path.expanduser(text)):  # noqa: PTH111, PTH113
+        raise ValueError(
+            f"it is a {form} file, and a table is read from .npy; save it with np.save"
+        )
+    if not hub.NAME.fullmatch(text):
+        raise ValueError(
+            "give a .npy file, or a Hugging Face model such as distilbert/distilgpt2, "
+            "which may be followed by @revision and :tensor"
+        )
     return text
 
 
@@ -194,7 +205,7 @@ SWITCH = Parser(_switch, "true, false", bool)
 SEEDS = Parser(_seeds, f"a count up to {MAX_CELLS:,}, or a list of whole numbers below 2³²", int)
 MATRICES = Parser(_matrices, f"square, of size 2 to {MAX_TOKENS}, with rows that sum to 1", tuple)
 FUNCTIONS = texts(_function, "softmax, or file.py:function")
-VOCABULARIES = texts(_vocabulary, "none, a .npy file, or a Hugging Face model")
+VOCABULARIES = texts(_vocabulary, "none, a .npy file, or a Hugging Face model[@revision][:tensor]")
 FOLDER = Parser(_folder, "up to 100 letters, digits and . _ -")
 
 

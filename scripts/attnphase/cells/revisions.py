@@ -2,7 +2,7 @@
 
 A kind of cell and an optimizer each have a revision, which stands in the paths of their cells. It
 is the fingerprint of their source, unless revisions.json records that this very source gives the
-numbers of an earlier revision. `make revisions` checks that, and rewrites the record.
+numbers of an earlier revision. `make revisions KEEP=name` checks that, and records it.
 """
 
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from attnphase.catalog.kinds import KINDS
 from attnphase.catalog.optimizers import OPTIMIZERS
-from attnphase.cells.fingerprint import fingerprints
+from attnphase.cells.fingerprint import fingerprint
 
 RECORD = Path(__file__).with_suffix(".json")
 MODULES = {name: kind.compute.partition(":")[0] for name, kind in KINDS.items()} | {
@@ -24,8 +24,9 @@ FORMAT_1 = {"flow": "", "gd": "", "adam": "", "lbfgs": "", "amp": "271fe4450322"
 Code = Mapping[str, str]  # a kind or an optimizer → its revision
 
 
+@cache
 def source(name: str) -> str:
-    return fingerprints(tuple(MODULES.values()))[MODULES[name]]
+    return fingerprint(MODULES[name])
 
 
 @cache

@@ -1,16 +1,17 @@
 """The config: the keys of the axes, and those of the study as a whole."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from attnphase.catalog import values as v
-from attnphase.catalog.axes import AXES
+from attnphase.catalog.axes import AXES, FILE_AXES
 from attnphase.catalog.figures import FIGURES, STYLES
 from attnphase.catalog.keys import EXPERIMENTS, HISTOGRAM, SOLVABLE, Key, Section
 from attnphase.catalog.kinds import KINDS
 from attnphase.config import members
-from attnphase.errors import InputError
+from attnphase.errors import InputError, MissingFile
+from attnphase.inputs.reading import Identity
 from attnphase.model.mechanism import CUTOFF
 
 
@@ -112,6 +113,9 @@ class Config(Mapping[str, Any]):
     """A valid study, by key. An axis is a sorted tuple without repeats."""
 
     _values: Mapping[str, Any]
+    # By axis and name: where a saved study keeps its copy of a user's file.
+    copies: Mapping[tuple[str, str], str] = field(default_factory=dict, compare=False)
+    _read: dict[tuple[str, str], Identity] = field(default_factory=dict, compare=False)
 
     def __getitem__(self, key: str) -> Any:
         return self._values[key]
@@ -123,7 +127,19 @@ class Config(Mapping[str, Any]):
         return len(self._values)
 
     def replaced(self, **values: Any) -> "Config":
-        return Config({**self, **values})
+        return replace(self, _values={**self, **values})
+
+    def file(self, axis: str, text: str) -> Identity:
+        """A user's file as it was when first asked for, so that a study has one version of it."""
+        if (axis, text) not in self._read:
+            try:
+                reading = FILE_AXES[axis].reader(text)
+            except MissingFile:
+                if (axis, text) not in self.copies:
+                    raise
+                reading = FILE_AXES[axis].reader(self.copies[axis, text])
+            self._read[axis, text] = reading.identity
+        return self._read[axis, text]
 
     def each_member(self) -> list["Config"]:
         """Studies that are every combination of their axes, and together make this one."""

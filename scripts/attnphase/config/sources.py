@@ -25,15 +25,24 @@ def read_file(path: Path, loader: Any = yaml.BaseLoader) -> dict[str, Any]:
     return content
 
 
+def recorded_code(saved: Mapping[str, Any]) -> dict[str, str]:
+    """Of a study's saved config: the revisions and the spellings of the files that it ran on."""
+    provenance = saved.get("provenance")
+    return dict(provenance.get("code", {})) if isinstance(provenance, Mapping) else {}
+
+
 def _refuse_repeats(node: yaml.Node | None) -> None:
-    """YAML lets the last one win. Nested keys count too: a module's config is nested."""
+    """YAML lets the last one win. Nested keys count too, as in a member or a module's config."""
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _refuse_repeats(item)
     if isinstance(node, yaml.MappingNode):
-        seen = set()
+        seen = []
         for key, value in node.value:
             if key.value in seen:
                 line = key.start_mark.line + 1
                 raise InputError(f"{key.value} is given again on line {line}; keep one of them.")
-            seen.add(key.value)
+            seen.append(key.value)
             _refuse_repeats(value)
 
 
@@ -63,6 +72,12 @@ def as_typed(converted: Mapping[str, Any], entries: Iterable[str]) -> dict[str, 
     """The values of --config, with `study` as it was typed: Snakemake reads 1.10 as 1.1."""
     pairs = [entry.partition("=")[::2] for entry in entries]
     canonical((key, text) for key, text in pairs if not isinstance(converted.get(key), Mapping))
+    for key, text in pairs:
+        if isinstance(converted.get(key), Mapping | list):
+            try:
+                _refuse_repeats(yaml.compose(text, Loader=yaml.BaseLoader))
+            except InputError as error:
+                raise InputError(f"in --config {key}, {error}") from None
     names = {
         key: text
         for key, text in pairs

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from scipy.interpolate import PchipInterpolator
 
 from attnphase.catalog.kinds import shown
-from attnphase.figures.style import COLOURS, LINES, flag
+from attnphase.figures.style import COLOURS, DASHES, LINES, PAST, flag
 from attnphase.model.arrays import Array
 from attnphase.theory.branches import OVERLAPS
 
@@ -56,6 +56,14 @@ class Curves:
             return np.zeros(len(self.alpha), bool)
         return np.interp(self.alpha, rows.alpha, rows.growth) > 1
 
+    def is_past_symmetry(self, branch: str) -> Array:
+        """Where its replicon exceeds 1. The curves of earlier releases do not say."""
+        rows = self.known if "replicon" in self.known else self.cells
+        rows = rows[rows.branch == branch].dropna(subset="replicon")
+        if rows.empty:
+            return np.zeros(len(self.alpha), bool)
+        return np.interp(self.alpha, rows.alpha, rows.replicon) > 1
+
     def best(self, name: str, branches: list[str]) -> Array:
         """A value on the lowest of these branches."""
         losses = np.nan_to_num([self.along(b, "train_loss") for b in branches], nan=np.inf)
@@ -88,18 +96,26 @@ class Curves:
         of: str = "",
     ) -> None:
         """Thick where a branch is the global minimum; without `colour`, thin elsewhere, and dotted
-        where it is a saddle. `of` tells these lines from others in the figure's numbers.
+        where it is a saddle. Past replica symmetry it is dashed.
+
+        `of` tells these lines from others in the figure's numbers.
         """
         lowest = self.lowest()
         for branch in [b for b in self.branches if branches is None or b in branches]:
             y, shade = self.along(branch, name), colour or COLOURS[branch]
             series = ", ".join(filter(None, ["theory", of, name, branch]))
+            saddle = self.is_saddle(branch) & np.isfinite(y)
+            past = self.is_past_symmetry(branch) & np.isfinite(y)
             parts: dict[str, tuple[Array, dict[str, Any]]] = {
-                "global": (lowest[branch], {"lw": 1.8})
+                "global": (lowest[branch] & ~past, {"lw": 1.8}),
+                f"global, {PAST}": (lowest[branch] & past, {"lw": 1.8, "ls": DASHES}),
             }
+            if (past & (lowest[branch] if colour else ~saddle)).any():
+                ax.plot([], [], ls=DASHES, color="black", lw=1.1, label=f"theory, {PAST}")
             if not colour and np.isfinite(y).any():
-                saddle = self.is_saddle(branch) & np.isfinite(y)
-                parts["minimum"] = ~saddle, {"lw": 0.7, "alpha": 0.7}
+                thin = ~saddle & ~(lowest[branch] & past)
+                parts["minimum"] = thin & ~past, {"lw": 0.7, "alpha": 0.7}
+                parts[PAST] = thin & past, {"lw": 0.7, "alpha": 0.7, "ls": DASHES}
                 parts["saddle"] = saddle, {"lw": 1.1, "ls": ":"}
                 ax.plot([], [], color=shade, lw=1.8, label=f"theory, {branch}")
                 if saddle.any():

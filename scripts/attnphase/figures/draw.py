@@ -6,16 +6,19 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import pandas as pd
+from matplotlib.text import Text
 
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.figures import FIGURES, FORMS
 from attnphase.catalog.tables import TABLES
+from attnphase.errors import UNSETTLED
 from attnphase.figures.curves import Tables
 from attnphase.figures.numbers import numbers
 from attnphase.figures.sheet import Sheet, styled
 from attnphase.figures.style import literal
 from attnphase.files import atomic, write_text
 from attnphase.study.figures import FigureEntry
+from attnphase.tables.text import unsettled
 
 
 def draw(entry: FigureEntry, tables: Tables, style: str) -> Sheet:
@@ -24,7 +27,8 @@ def draw(entry: FigureEntry, tables: Tables, style: str) -> Sheet:
         figure: Sheet = resolve_name(FIGURES[entry["kind"]].draw)(own, *entry["compared"])
         # A setting stays on one line when the title wraps.
         parts = [part.replace(" ", "\N{NO-BREAK SPACE}") for part in entry["title"].split(", ")]
-        figure.suptitle(literal(", ".join(parts)), size="medium", wrap=True)
+        remedy = f"\n{UNSETTLED}" if unsettled(own) and _marks_runs(figure) else ""
+        figure.suptitle(literal(", ".join(parts)) + remedy, size="medium", wrap=True)
     return figure
 
 
@@ -35,7 +39,8 @@ def save(entry: FigureEntry, tables: Tables, style: str, folder: Path) -> None:
             if form == "csv":
                 numbers(figure).to_csv(temporary, index=False)
             else:
-                figure.savefig(temporary, format=form)
+                with styled(style):  # and without a date, so that the same study has the same bytes
+                    figure.savefig(temporary, format=form, metadata={"CreationDate": None})
                 figure.set_layout_engine("none")  # the layout is done, and is the slow part
 
 
@@ -50,6 +55,14 @@ def save_all(figures: Sequence[FigureEntry], tables: Tables, style: str, caption
     write_text(captions, json.dumps(listed, indent=1))
     for entry in figures:
         save(entry, tables, style, captions.parent)
+
+
+def _marks_runs(figure: Sheet) -> bool:
+    """Whether it shows a run that did not converge, among its numbers or in words."""
+    recorded = [rows.converged for _, rows in figure.numbers if "converged" in rows]
+    texts = [text.get_text() for text in figure.findobj(Text)]
+    worded = any(words in x for x in texts for words in ("run did not converge", "not converged"))
+    return worded or not all(flags.all() for flags in recorded)
 
 
 def _select(name: str, table: pd.DataFrame, where: Mapping[str, str]) -> pd.DataFrame:

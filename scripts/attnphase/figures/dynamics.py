@@ -126,9 +126,10 @@ def random_gap(tables: Tables) -> Figure:
 def trajectories(tables: Tables) -> Figure:
     """Each line is one run in the plane of the positional overlap m and the semantic overlap θ,
     coloured by the mechanism that it ends in. A dot marks its end, hollow if it had not converged.
-    Stars are the theory's fixed points. At most six α of the grid are shown.
+    A run that was settled gets there by a last, straight step. Stars are the theory's fixed points.
+    At most six α of the grid are shown.
     """
-    return _plane(tables["trajectories"], tables["theory"])
+    return _plane(pd.concat([tables["trajectories"], tables["training"]]), tables["theory"])
 
 
 def overlaps(tables: Tables) -> Figure:

@@ -7,12 +7,14 @@ from attnphase.figures.numbers import record
 from attnphase.figures.sheet import legend, panels
 from attnphase.figures.style import (
     COLOURS,
+    DASHES,
     MARKERS,
+    PAST,
     flag,
-    is_saddle,
     log_ticks,
     points,
     shades,
+    standing,
     star,
 )
 
@@ -20,7 +22,8 @@ from attnphase.figures.style import (
 def finite_size(tables: Tables) -> Figure:
     """Left: where each run ends in the (m, θ) plane, darker as d grows; stars are the theory's
     fixed points. Right: the test error against d, as means over seeds with standard errors, with
-    the theory's branches as horizontal lines. Those of saddles are dotted.
+    the theory's branches as horizontal lines. Those of saddles are dotted, and
+    those past replica symmetry dashed.
     """
     figure, (plane, error) = panels(2)
     training, theory = tables["training"], tables["theory"]
@@ -34,7 +37,7 @@ def finite_size(tables: Tables) -> Figure:
     for point in theory.dropna(subset="q").itertuples():
         colour = COLOURS[point.branch]
         star(plane, point)
-        dashes = ":" if is_saddle(point) else "-"
+        dashes = {"a saddle": ":", PAST: DASHES}.get(standing(point), "-")
         error.axhline(point.test_error, color=colour, ls=dashes, label=f"theory, {point.branch}")
     failed = theory[theory.status == "not_converged"]
     flag(plane, failed.m, failed.theta, "theory did not converge")

@@ -6,17 +6,20 @@ from contextlib import AbstractContextManager
 from io import BytesIO
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import matplotlib
 import seaborn as sns
+from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
+from matplotlib.texmanager import TexManager
 
 from attnphase.catalog.figures import STYLES
 from attnphase.errors import InputError
 from attnphase.files import located
 
 DPI = 200
+FONT_TYPES = ("pdf.fonttype", "ps.fonttype")
 # In units of the font size: the narrowest panel, and the tallest alone and in a stack.
 NARROWEST, TALLEST, TALLEST_STACKED = 0.26, 0.42, 0.25
 
@@ -26,16 +29,49 @@ class Sheet(Figure):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self.rc: Any = {k: v for k, v in matplotlib.rcParams.items() if not k.startswith("backend")}
+        self.rc: Any = {k: v for k, v in matplotlib.rcParams.items() if _is_style(k, v)}
         self.numbers: list[Any] = []
 
-    def savefig(self, *arguments: Any, **options: Any) -> None:
-        with matplotlib.rc_context(self.rc):
-            super().savefig(*arguments, **options)
+    def savefig(self, fname: Any, **options: Any) -> None:
+        fonts = {key: self.rc[key] for key in FONT_TYPES if key in self.rc}
+        shared = _fonts_of(fname, fonts) if isinstance(fname, PdfPages) else {}
+        with matplotlib.rc_context(self.rc | shared):
+            super().savefig(fname, **options)
 
     def _repr_png_(self) -> bytes:
         self.savefig(picture := BytesIO(), format="png", dpi=DPI // 2)
         return picture.getvalue()
+
+
+def _is_style(key: str, value: Any) -> bool:
+    """How a file is encoded, such as `svg.fonttype`, is the caller's choice unless a style says."""
+    encoding = key.startswith(("svg.", "pdf.", "ps.", "pgf."))
+    unset = encoding and value == cast(Any, matplotlib.rcParamsDefault)[key]
+    return not (key.startswith("backend") or unset)
+
+
+def _fonts_of(pages: Any, ours: dict[str, int]) -> dict[str, int]:
+    """The type of font for a page of a PdfPages, which must be the same for all its pages.
+
+    matplotlib reads it from rcParams as it draws each page, and again as it closes the file. So a
+    file that begins with our figure holds our type there until it is closed.
+    """
+    settings: Any = matplotlib.rcParams
+    theirs, close = {key: settings[key] for key in FONT_TYPES}, pages.close
+    with matplotlib.rc_context(cast(Any, ours)):
+        if pages.get_pagecount():
+            return getattr(pages, "attnphase_fonts", theirs)
+
+    def closing() -> None:
+        settings.update(ours)
+        try:
+            close()
+        finally:
+            settings.update(theirs)
+
+    settings.update(ours)
+    pages.close, pages.attnphase_fonts = closing, ours
+    return ours
 
 
 def styled(style: str) -> AbstractContextManager[None]:
@@ -51,7 +87,7 @@ def styled(style: str) -> AbstractContextManager[None]:
     rc |= {"figure.figsize": (width, 4), "font.size": size, "savefig.dpi": DPI}
     rc |= {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
     rc |= {"axes.formatter.limits": (-2, 4), "axes.formatter.use_mathtext": True}
-    rc |= {"pdf.fonttype": 42, "ps.fonttype": 42, "legend.columnspacing": 1.2}
+    rc |= dict.fromkeys(FONT_TYPES, 42) | {"legend.columnspacing": 1.2}
     # With hinting, a legend that fits at one resolution overflows at another.
     rc["text.hinting"] = "no_hinting"
     return matplotlib.rc_context(rc if style in STYLES else rc | _read(style))
@@ -73,7 +109,20 @@ def _read(style: str) -> dict[Any, Any]:
     if complaints.buffer:
         fault = complaints.buffer[0].getMessage().strip().splitlines()[0]
         raise InputError(f"figure_style: {fault.replace(str(clean), str(path))}")
+    if rc.get("text.usetex"):
+        _check_latex(rc, path)
     return dict(rc)
+
+
+def _check_latex(rc: Any, path: Path) -> None:
+    try:
+        with matplotlib.rc_context(rc):
+            TexManager.make_png("lp", 10, DPI)
+    except (RuntimeError, OSError) as error:
+        raise InputError(
+            f"figure_style: {path} sets text.usetex, and LaTeX does not work here. Install latex "
+            f"and dvipng, or take that line out. {error}"
+        ) from None
 
 
 def panels(

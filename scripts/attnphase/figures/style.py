@@ -11,6 +11,7 @@ from matplotlib.ticker import FuncFormatter, Locator, LogLocator, MaxNLocator, N
 
 from attnphase.catalog.axes import AXES
 from attnphase.figures.numbers import record
+from attnphase.theory.stable import is_past_replica_symmetry, is_saddle
 
 # Okabe and Ito's colour-blind safe palette.
 COLOURS = {
@@ -24,6 +25,7 @@ COLOURS = {
     "random": "#222222",
 }
 MARKERS = {"positional": "s", "semantic": "o", "mixed": "D", "random": "^"}
+PAST, DASHES = "past replica symmetry", (0, (3, 1.5))
 ALPHA, OMEGA = r"$\alpha = n/d$", r"$\omega$"
 LINES: dict[str, dict[str, Any]] = {
     "alpha_c": {"label": r"$\alpha_c$", "color": "black", "ls": "-"},
@@ -120,20 +122,21 @@ def intervals(
     flag(ax, *pair(missing, [0.97] * len(missing)), "not reached", transform=edge)
 
 
-def is_saddle(point: Any) -> bool:
-    """Of a row of theory.csv. At Q = 0 it is not known, and format 1 does not say."""
-    stable = getattr(point, "stable", None)
-    return pd.notna(stable) and not stable
+def standing(point: Any) -> str:
+    """Of a row of theory.csv: a saddle, past replica symmetry, or else just a fixed point."""
+    row = point._asdict()
+    return "a saddle" if is_saddle(row) else PAST if is_past_replica_symmetry(row) else ""
 
 
 def star(ax: Axes, point: Any) -> None:
-    """A fixed point in the (m, θ) plane. A saddle is hollow."""
-    colour, saddle = COLOURS[point.branch], is_saddle(point)
-    edge, face = (colour, "white") if saddle else ("black", colour)
-    ax.plot(point.m, point.theta, "*", ms=12, mfc=face, mec=edge, mew=0.6)
+    """A fixed point in the (m, θ) plane. A saddle is hollow, and one past symmetry half so."""
+    colour, name = COLOURS[point.branch], standing(point)
+    filled = {"a saddle": "none", PAST: "left"}.get(name, "full")
+    style: dict[str, Any] = {"marker": "*", "ls": "", "mew": 0.6, "fillstyle": filled}
+    ax.plot(point.m, point.theta, ms=12, mfc=colour, mec=colour if name else "black", **style)
     record(ax, f"theory, {point.branch}", point.m, point.theta, status=point.status)
-    face, name = ("white", "a saddle") if saddle else ("0.6", "a fixed point")
-    ax.plot([], [], "*", ms=9, mfc=face, mec="black", mew=0.6, label=f"{name} in theory")
+    label = f"{name or 'a fixed point'} in theory"
+    ax.plot([], [], ms=9, mfc="0.6", mec="black", label=label, **style)
 
 
 class _LogTicks(Locator):

@@ -14,8 +14,8 @@ CELL = ["alpha", "seed"]
 
 
 def transition(tables: Tables) -> Figure:
-    """Lines are theory: thick where a branch is the global minimum, thin where it is not, and
-    dotted where it is a saddle. Points are
+    """Lines are theory: thick where a branch is the global minimum, thin where it is not,
+    dotted where it is a saddle, and dashed past replica symmetry. Points are
     training at finite d, as means over seeds with standard errors, coloured by their start.
     Left: the positional minimum's training loss minus the semantic one's, which turns positive at
     α_c. Middle: the overlaps with the positions (m) and with the teacher (θ). Right: the test

@@ -13,6 +13,7 @@ from torch import Tensor
 from attnphase.histogram.stack import Stack
 from attnphase.histogram.task import Run, sequences
 from attnphase.histogram.transformer import MASKED, start
+from attnphase.progress import doing, reached
 
 BATCH, STEP, NOISE = 32, 1e-3, 1e-3
 ADAM: dict[str, Any] = {"lr": STEP, "betas": (0.9, 0.98), "eps": 1e-9}
@@ -56,6 +57,8 @@ def advance(runs: Sequence[Run], progress: list[Progress], device: str) -> Itera
     # Validation costs as much as training on a few thousand sequences.
     every = max(1, min(count // 20, Run.samples // run.samples))
     for epoch in range(done + 1, first + count + 1):
+        doing(f"in epoch {epoch} of {run.epochs + run.unfreeze_epochs}")
+        reached((epoch - 1) / (run.epochs + run.unfreeze_epochs))
         train_loss = _epoch(stack, optimizer, training, [each.seed for each in runs], epoch)
         if (epoch - first) % every and epoch < first + count:
             continue

@@ -1,47 +1,46 @@
-"""An attention given as `file.py:function`. Loading it runs the file."""
+"""An attention given as `file.py:function`."""
 
-import sys
-from functools import cache
-from pathlib import Path
-from types import ModuleType
+import re
+from functools import partial
+from hashlib import sha256
 
 from attnphase.errors import InputError
 from attnphase.files import located
+from attnphase.inputs.code import Code, Definition
+from attnphase.inputs.reading import Identity, Reading
 from attnphase.model.forms import SOFTMAX, Form, UserFunction
 
 BUILT_IN = "softmax"
 
 
-def locate(text: str) -> tuple[Path, str]:
-    """The file, and the function's name."""
+def read(text: str) -> Reading:
     file, _, name = text.rpartition(":")
-    return located(file, f"the attention function {text}"), name
+    path = located(file, f"the attention function {text}")
+    try:
+        code = Code.read(path)
+    except (OSError, SyntaxError, ValueError, ImportError) as error:
+        raise InputError(f"the attention function {text} cannot be loaded: {error}") from None
+    digest = sha256(f"{name} {code.digest}".encode()).hexdigest()[:12]
+    spelling = f"{re.sub('[^a-z0-9_]', '', name.lower())[:30]}-{digest}"
+    files = {source.file: source.content for source in code.sources}
+    identity = Identity(f"{path}:{name}", spelling, files=files)
+    return Reading(identity, partial(_form, Definition(code, name), f"{path.name}:{name}"))
 
 
 def load(text: str) -> Form:
-    if text == BUILT_IN:
-        return SOFTMAX
-    path, name = locate(text)
-    return _load(path, path.read_bytes(), name)
+    return SOFTMAX if text == BUILT_IN else read(text).value()
 
 
-@cache
-def _load(path: Path, source: bytes, name: str) -> Form:
-    """Cached by the file's content, so that a notebook sees an edit."""
-    shown = f"{path.name}:{name}"
-    module = ModuleType(f"_attnphase_user_{path.stem}")
-    module.__file__, sys.modules[module.__name__] = str(path), module
-    if str(path.parent) not in sys.path:  # last, so that a file beside it hides no library
-        sys.path.append(str(path.parent))
+def _form(definition: Definition, shown: str) -> Form:
     try:
-        exec(compile(source, path, "exec"), vars(module))
-    except Exception as error:
+        function = definition.get()
+    except (Exception, SystemExit) as error:
         raise InputError(
             f"the attention function {shown} cannot be loaded: its file raised "
             f"{type(error).__name__}: {error}"
         ) from error
-    if not callable(function := getattr(module, name, None)):
+    if not callable(function):
         raise InputError(
-            f"the attention function {shown} does not exist: {path} defines no {name}."
+            f"the attention function {shown} does not exist: its file defines no {definition.name}."
         )
-    return UserFunction(function, shown)
+    return UserFunction(definition, shown)

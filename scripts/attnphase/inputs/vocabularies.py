@@ -1,18 +1,22 @@
 """An embedding table, given as a .npy file or as the name of a Hugging Face model."""
 
-from functools import lru_cache
+from functools import partial
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
 
 from attnphase.errors import InputError
-from attnphase.files import located
+from attnphase.files import atomic, located
+from attnphase.inputs import hub
+from attnphase.inputs.reading import Identity, Reading
 from attnphase.model.arrays import Array
 from attnphase.model.vocabulary import Vocabulary
 
 BUILT_IN = "none"
 FETCHED = Path("results", "vocabularies")
 MAX_WIDTH = 16_384  # each seed draws a rotation of this size
+_last: dict[str, Vocabulary] = {}
 
 
 def is_model(text: str) -> bool:
@@ -26,46 +30,56 @@ def locate(text: str) -> Path:
     return located(text, f"the vocabulary {text}")
 
 
-def read(path: Path) -> Array:
-    """The table in single precision, after checking that it is one."""
+def fetch(model: str, path: Path) -> None:
+    """Save a model's table where compute nodes, which may be offline, can read it."""
+    table = _checked(hub.embeddings(model), model)
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        np.save(file, table)
+
+
+def read(text: str) -> Reading:
+    """A model that the workflow has not fetched here comes from the hub's own cache."""
+    path = locate(text)
+    table = _checked(_mapped(path), path) if path.exists() else _checked(hub.embeddings(text), text)
+    digest = sha256(repr(table.shape).encode())
+    digest.update(table.data)
+    spelling = f"{len(table)}x{table.shape[1]}-{digest.hexdigest()[:12]}"
+    return Reading(Identity(str(path), spelling, table.shape[1]), partial(_built, spelling, table))
+
+
+def load(text: str) -> Vocabulary | None:
+    return None if text == BUILT_IN else read(text).value()
+
+
+def _built(spelling: str, table: Array) -> Vocabulary:
+    """The last one is kept, since its spectrum takes seconds."""
+    if spelling not in _last:
+        _last.clear()
+        _last[spelling] = Vocabulary(table)
+    return _last[spelling]
+
+
+def _mapped(path: Path) -> Array:
     try:
-        table: Array = np.lib.format.open_memmap(path, "r")
+        return np.lib.format.open_memmap(path, "r")
     except (OSError, ValueError, EOFError) as error:
         raise InputError(
             f"the vocabulary {path} is not an array saved by np.save: {error}"
         ) from None
+
+
+def _checked(table: Array, name: object) -> Array:
+    """A copy in single precision: a map of the file would follow an edit."""
     if table.ndim != 2 or min(table.shape) < 2 or table.shape[1] > MAX_WIDTH:
         raise InputError(
-            f"the vocabulary {path} has the shape {table.shape}. Give a table with a row for each "
+            f"the vocabulary {name} has the shape {table.shape}. Give a table with a row for each "
             f"of two or more words, and 2 to {MAX_WIDTH:,} columns."
         )
     if table.dtype.kind not in "fiub":
-        raise InputError(f"the vocabulary {path} holds {table.dtype}. Give real numbers.")
-    table = np.ascontiguousarray(table, np.float32)
+        raise InputError(f"the vocabulary {name} holds {table.dtype}. Give real numbers.")
+    table = np.array(table, np.float32, order="C")
     if not np.isfinite(table).all():
-        raise InputError(f"the vocabulary {path} holds NaN or infinity.")
+        raise InputError(f"the vocabulary {name} holds NaN or infinity.")
     if (table == table[0]).all():
-        raise InputError(f"the rows of the vocabulary {path} are all the same.")
+        raise InputError(f"the rows of the vocabulary {name} are all the same.")
     return table
-
-
-def width(path: Path) -> int:
-    return int(read(path).shape[1])
-
-
-def load(text: str) -> Vocabulary | None:
-    """For the API a model comes straight from the hub's own cache. Jobs are handed a file."""
-    if text == BUILT_IN:
-        return None
-    if is_model(text):
-        return _load(text, 0)
-    return _load(str(locate(text)), locate(text).stat().st_mtime_ns)
-
-
-@lru_cache(maxsize=2)
-def _load(text: str, modified: int) -> Vocabulary:
-    if not is_model(text):
-        return Vocabulary(read(Path(text)))
-    from attnphase.inputs.hub import embeddings
-
-    return Vocabulary(embeddings(text))

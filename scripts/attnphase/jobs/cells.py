@@ -2,16 +2,23 @@
 
 import math
 import os
+import sys
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
+from attnphase import progress
 from attnphase.catalog.axes import FILE_AXES
 from attnphase.catalog.kinds import KINDS
-from attnphase.cells import contents, paths, store
-from attnphase.cells.revisions import revision
+from attnphase.cells import paths, store
+from attnphase.cells.fingerprint import check_unedited
+from attnphase.cells.revisions import MODULES, revision
 from attnphase.errors import InputError
+from attnphase.pinned import pinned
 from attnphase.training.backend import Backend
+from attnphase.waiting import telling
 
 CURRENT_CARD = "current"  # the device of a process that outlives its job, and so must lock no card
 
@@ -26,12 +33,19 @@ def main(kind: str, device: str, first: str, *more: str) -> None:
     root, base = paths.parse(kind, first)
     grid = {axis: [value] for axis, value in base.items()}
     grid |= {axis: values.split(",") for axis, values in given.items()}
-    count = compute(kind, Path(root), grid, files, device, memory)
+    with telling(kind, KINDS[kind].estimate(paths.values(grid))):
+        count = compute(kind, Path(root), grid, files, device, memory)
     print(f"{kind}: computed {count} of {math.prod(map(len, grid.values()))} cells")
 
 
 def compute(
-    kind: str, root: Path, grid: paths.Grid, files: Mapping[str, str], device: str, memory: float
+    kind: str,
+    root: Path,
+    grid: paths.Grid,
+    files: Mapping[str, str],
+    device: str,
+    memory: float,
+    threads: int | None = None,
 ) -> int:
     """Write those cells of the grid that `root` lacks, and say how many they were."""
     _check_code(kind, grid)
@@ -39,13 +53,20 @@ def compute(
     todo = [(path, cell) for path, cell in cells if not _finished(path, kind, cell)]
     if not todo:
         return 0
-    arguments: list[object] = [[paths.settings(_with_files(cell, files)) for _, cell in todo]]
+    objects = _objects([cell for _, cell in todo], files)
+    arguments: list[object] = [[_settings(cell, objects) for _, cell in todo]]
     if KINDS[kind].on_device:
         arguments.append(Backend(memory=memory) if device == "cpu" else _card(grid, device))
     if KINDS[kind].keeps_files:
         arguments.append([path for path, _ in todo])
-    for index, result in resolve_name(KINDS[kind].compute)(*arguments):
-        store.write(todo[index][0], kind, todo[index][1], result)
+    results, imported = resolve_name(KINDS[kind].compute)(*arguments), 0
+    with pinned(threads), closing(results):
+        for index, result in results:
+            if imported != len(sys.modules):  # only an import can bring in other code
+                for name in _planned(kind, grid):
+                    check_unedited(MODULES[name])
+                imported = len(sys.modules)
+            store.write(todo[index][0], kind, todo[index][1], result)
     return len(todo)
 
 
@@ -62,29 +83,40 @@ def _card(grid: paths.Grid, device: str) -> Backend:
     return devices.cuda(card, paths.values(grid))
 
 
+def _planned(kind: str, grid: paths.Grid) -> dict[str, str]:
+    """The revisions in the cells' paths."""
+    methods = paths.values(grid).get("method", [])
+    return {kind: grid["code"][0]} | {method.name: method.revision for method in methods}
+
+
 def _check_code(kind: str, grid: paths.Grid) -> None:
-    planned = {kind: grid["code"][0]}
-    planned |= {method.name: method.revision for method in paths.values(grid).get("method", [])}
-    for name, code in planned.items():
+    for name, code in _planned(kind, grid).items():
         if code != revision(name):
             raise InputError(
                 f"the {name} code changed after this job was planned. Run the same command again."
             )
 
 
-def _with_files(cell: Mapping[str, str], files: Mapping[str, str]) -> dict[str, str]:
-    """The cell with each file's place for its spelling, if the file still has that content."""
-    found = dict(cell)
-    for axis in FILE_AXES:
-        if (spelt := cell.get(axis.name, axis.default)) == axis.default:
-            continue
-        found[axis.name] = place = files.get(f"{axis.name}:{spelt}", "")
-        if not place or contents.spelling(axis.name, place) != spelt:
-            raise InputError(
-                f"the {axis.name} {place or spelt} changed after this job was planned. "
-                "Run the same command again."
-            )
+def _objects(cells: list[dict[str, str]], files: Mapping[str, str]) -> dict[tuple[str, str], Any]:
+    """What each spelling of a user's file stands for, from one reading that has that spelling."""
+    found = {}
+    for name, axis in FILE_AXES.items():
+        for spelt in {cell.get(name, axis.default) for cell in cells} - {axis.default}:
+            place = files.get(f"{name}:{spelt}")
+            progress.doing(f"loading {place}")
+            reading = axis.reader(place) if place else None
+            if reading is None or reading.identity.spelling != spelt:
+                raise InputError(
+                    f"the {name} {place or spelt} changed after this job was planned. "
+                    "Run the same command again."
+                )
+            found[name, spelt] = reading.value()
     return found
+
+
+def _settings(cell: paths.Cell, objects: Mapping[tuple[str, str], Any]) -> dict[str, Any]:
+    own = {axis: objects[axis, text] for axis, text in cell.items() if (axis, text) in objects}
+    return paths.settings(cell) | own
 
 
 def _finished(path: Path, kind: str, cell: Mapping[str, str]) -> bool:

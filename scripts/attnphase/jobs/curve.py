@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from attnphase import progress
 from attnphase.baseline.limit import limit_error
 from attnphase.jobs.settings import Results, Settings, task_of
 from attnphase.theory.branches import is_supported
@@ -11,7 +12,7 @@ from attnphase.thresholds.rows import CurveRow
 
 
 def compute(cells: Sequence[Settings]) -> Results:
-    for index, cell in enumerate(cells):
+    for index, cell in enumerate(progress.over(cells)):
         task = task_of(cell)
         scan = octave(Landscape(task), cell["alpha"]) if is_supported(task) else []
         status = "traced" if scan else "unsupported"

@@ -1,14 +1,12 @@
-"""Save a model's input embeddings where compute nodes, which may be offline, can read them."""
+"""Fetch a Hugging Face model's input embeddings."""
 
 from pathlib import Path
 
-import numpy as np
-
-from attnphase.files import atomic
-from attnphase.inputs.hub import embeddings
+from attnphase.catalog import costs
+from attnphase.inputs import vocabularies
+from attnphase.waiting import telling
 
 
 def main(model: str, output: str) -> None:
-    table = embeddings(model)
-    with atomic(Path(output)) as temporary, temporary.open("wb") as file:
-        np.save(file, table)
+    with telling("vocabulary", costs.GATHERING["vocabulary"]):
+        vocabularies.fetch(model, Path(output))

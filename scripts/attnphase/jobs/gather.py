@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from attnphase.files import write_text
-from attnphase.study import stamps
+from attnphase.study import contents, stamps
 from attnphase.tables.build import build, read_all
 
 
@@ -40,7 +40,8 @@ def report(plan: Any, path: Path) -> None:
     from attnphase.tables.text import summary
 
     folder = path.parent
-    tables = read_all(folder, plan["tables"])
+    tables, remarks = read_all(folder, plan["tables"]), plan["remarks"]
     write_text(folder / "config.yaml", resolved(plan["config"], plan["files"]))
-    write_text(path, page(folder, tables))
-    write_text(folder / "summary.txt", summary(tables, str(folder)))
+    contents.keep(plan["copies"], folder)
+    write_text(path, page(folder, tables, plan["copies"], remarks))
+    write_text(folder / "summary.txt", summary(tables, str(folder), remarks))

@@ -14,6 +14,8 @@ from attnphase.histogram.measure import describe
 from attnphase.histogram.task import Run
 from attnphase.histogram.train import Progress, advance, begin, is_done
 from attnphase.jobs.settings import Results, Settings, groups
+from attnphase.pinned import pinned
+from attnphase.progress import over
 from attnphase.training.backend import Backend
 
 STACKED = {"cpu": 10, "cuda": 200}  # the most runs in one step; more would outgrow a core's cache
@@ -21,18 +23,15 @@ STACKED = {"cpu": 10, "cuda": 200}  # the most runs in one step; more would outg
 
 def compute(cells: Sequence[Settings], backend: Backend, paths: Sequence[Path]) -> Results:
     # The moments of a dead unit decay to denormal numbers, which slow each step severalfold.
-    torch.set_flush_denormal(True)
-    try:
+    with pinned(flush_denormal=True):
         yield from _compute(cells, backend.device or "cpu", paths)
-    finally:
-        torch.set_flush_denormal(False)
 
 
 def _compute(cells: Sequence[Settings], device: str, paths: Sequence[Path]) -> Results:
     runs = [Run(**{f.name: cell[f.name] for f in fields(Run)}) for cell in cells]
     checkpoints, size = [p.with_suffix(".checkpoint") for p in paths], STACKED[device.split(":")[0]]
-    for group in groups(cells, free=("solution", "seed")):
-        for first in range(0, len(group), size):
+    for group in over(groups(cells, free=("solution", "seed"))):
+        for first in over(range(0, len(group), size)):
             progress = {k: _resumed(runs[k], checkpoints[k]) for k in group[first : first + size]}
             while waiting := [k for k in progress if not is_done(runs[k], progress[k])]:
                 # Those furthest behind go first, until they have caught up with the others.

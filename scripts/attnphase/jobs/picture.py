@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from attnphase import progress
 from attnphase.jobs.sample import sentences_of
 from attnphase.jobs.settings import Results, Settings, task_of
 from attnphase.training.backend import OutOfRoom
@@ -9,8 +10,9 @@ from attnphase.training.picture import picture
 
 
 def compute(cells: Sequence[Settings]) -> Results:
-    for index, cell in enumerate(cells):
+    for index, cell in enumerate(progress.over(cells)):
         try:
-            yield index, picture(sentences_of(cell), task_of(cell), cell["method"].optimizer)
+            how = cell["method"].optimizer, cell["settle"]
+            yield index, picture(sentences_of(cell), task_of(cell), *how)
         except OutOfRoom:
             yield index, {"status": "out_of_memory"}

@@ -16,9 +16,14 @@ _LOADERS: dict[str, Callable[[str], Any]] = {
 }
 
 
+def loaded(cell: Settings) -> dict[str, Any]:
+    """The cell with the object for each name of an attention or a vocabulary, read as it is now."""
+    named = {axis: cell[axis] for axis in _LOADERS if isinstance(cell.get(axis), str)}
+    return {**cell, **{axis: _LOADERS[axis](text) for axis, text in named.items()}}
+
+
 def task_of(cell: Settings) -> Task:
-    given = {f.name: cell[f.name] for f in fields(Task) if f.name in cell}
-    return Task(**given | {k: load(given[k]) for k, load in _LOADERS.items() if k in given})
+    return Task(**loaded({f.name: cell[f.name] for f in fields(Task) if f.name in cell}))
 
 
 def groups(cells: Sequence[Settings], free: Sequence[str]) -> list[list[int]]:

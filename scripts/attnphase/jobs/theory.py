@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from attnphase import progress
 from attnphase.jobs.settings import Results, Settings, task_of
-from attnphase.theory.solve import row_at
+from attnphase.theory.describe import row_at
 
 
 def compute(cells: Sequence[Settings]) -> Results:
-    for index, cell in enumerate(cells):
+    for index, cell in enumerate(progress.over(cells)):
         yield index, row_at(cell["alpha"], task_of(cell), cell["branch"])

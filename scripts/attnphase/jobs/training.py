@@ -2,22 +2,35 @@
 
 from collections.abc import Sequence
 
+from attnphase import progress
 from attnphase.jobs.sample import sentences_of
 from attnphase.jobs.settings import Results, Settings, groups, task_of
+from attnphase.model.arrays import Array
+from attnphase.model.data import Sentences
+from attnphase.model.task import Task
 from attnphase.training.backend import Backend
-from attnphase.training.train import train
+from attnphase.training.train import Trained, train
 
 
 def compute(cells: Sequence[Settings], backend: Backend) -> Results:
-    for group in groups(cells, free=("omega", "ridge", "init")):
-        data, method = sentences_of(cells[group[0]]), cells[group[0]]["method"]
+    for group in progress.over(groups(cells, free=("omega", "ridge", "init"))):
+        data, first = sentences_of(cells[group[0]]), cells[group[0]]
         # Lazy tokens depend on the products asked of them, and a cell must not on its batch.
-        lazy = cells[group[0]]["sampling"] == "lazy"
-        for together in [[k] for k in group] if lazy else [group]:
+        lazy = first["sampling"] == "lazy"
+        for together in progress.over([[k] for k in group] if lazy else [group]):
             starts = [(task_of(cells[k]), cells[k]["init"]) for k in together]
-            results = train(
-                data, starts, method.optimizer, backend, method.trajectory, method.curvature
-            )
-            for index, trained in zip(together, results, strict=True):
-                yield index, trained.row | {"device": "cuda" if backend.device else "cpu"}
+            for index, trained in zip(together, run(data, starts, first, backend), strict=True):
+                yield index, trained.row
         del data  # before the next group draws its own
+
+
+def run(
+    data: Sentences, starts: Sequence[tuple[Task, str | Array]], cell: Settings, backend: Backend
+) -> list[Trained]:
+    """Train as the cell's settings say."""
+    method = cell["method"]
+    how = method.optimizer, backend, method.trajectory, method.curvature
+    results = train(data, starts, *how, settle=cell["settle"])
+    for trained in results:
+        trained.row["device"] = "cuda" if backend.device else "cpu"
+    return results

@@ -7,6 +7,7 @@ from itertools import chain
 
 import numpy as np
 
+from attnphase import progress
 from attnphase.model.arrays import Array
 from attnphase.model.source import Source, rooted
 from attnphase.model.task import Task
@@ -78,6 +79,7 @@ def draw(
     probes = source.unturned(np.column_stack([Q_star / np.sqrt(d), p.T / d]))
     tokens = np.empty((L, n, d), np.float32)
     fields, xx = np.empty((L, n, probes.shape[1])), np.empty((L, L, n))
+    progress.doing(f"drawing {n:,} sentences at d = {d:,}")
     for block, x in _listed(source, rng, entropy[1], n):
         fields[:, block] = x @ probes
         xx[..., block] = np.vecdot(x[:, None], x[None, :]) / d

@@ -62,6 +62,8 @@ class UserFunction:
             except RuntimeError as error:
                 raise self._fault(f"cannot be differentiated by autograd: {error}") from None
             self._check_finite(dE, leaf, "has a derivative that is NaN or infinite", dS)
+            if not dE.any():
+                self._check_gradient(len(leaf), causal)
             return dE if xp is torch else dE.numpy()
 
         return S.detach() if xp is torch else S.detach().numpy(), pull
@@ -101,6 +103,20 @@ class UserFunction:
             raise self._fault(
                 "is random, or mixes sentences. Its scores have the shape (n, L, L): "
                 "reduce over the last two axes only"
+            )
+
+    def _check_gradient(self, L: int, causal: bool) -> None:
+        """A derivative may vanish at some scores, but nothing is learnt if it does at all."""
+        import torch
+
+        scores, dS = np.random.default_rng(0).standard_normal((2, L, L, 256))
+        leaf = torch.tensor(scores * np.geomspace(0.01, 3, 256), requires_grad=True)
+        with torch.enable_grad():
+            (dE,) = torch.autograd.grad(self._apply(leaf, causal), leaf, torch.tensor(dS))
+        if not dE.any():
+            raise self._fault(
+                "has no gradient: its derivative is zero at all scores, so a student cannot learn "
+                "through it. Make a step such as round, sign or argmax smooth"
             )
 
     def _check_finite(self, result: Tensor, scores: Tensor, fault: str, cause: Tensor = 0) -> None:

@@ -6,7 +6,8 @@ Snakemake's own report needs a second command with a fixed path, and would list 
 import json
 import re
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from importlib.util import decode_source
 from pathlib import Path
 
 import pandas as pd
@@ -16,15 +17,22 @@ from markupsafe import Markup, escape
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.axis import Axis
 from attnphase.config.members import MEMBER_AXES
+from attnphase.errors import UNSETTLED
 from attnphase.report.glossary import glossary
+from attnphase.study.contents import COPIES, Copy
 from attnphase.tables.agreement import agreement, side_by_side
 from attnphase.tables.cells import settings
-from attnphase.tables.text import failures, histogram, readable
+from attnphase.tables.text import advice, failures, histogram, past_symmetry, readable, unsettled
 
 MOST_ROWS = 50  # of each table of failures; the CSV has them all
 
 
-def page(folder: Path, tables: Mapping[str, pd.DataFrame]) -> str:
+def page(
+    folder: Path,
+    tables: Mapping[str, pd.DataFrame],
+    copies: Sequence[Copy] = (),
+    remarks: Sequence[str] = (),
+) -> str:
     figures = json.loads((folder / "figures" / "captions.json").read_text(encoding="utf-8"))
     for figure in figures:
         figure["png"] = b64encode(
@@ -46,9 +54,17 @@ def page(folder: Path, tables: Mapping[str, pd.DataFrame]) -> str:
         study=folder.name,
         figures=figures,
         failed=failed,
+        remedy=UNSETTLED if unsettled(tables) else "",
+        doubts=[*advice(tables), *remarks],
+        code=[_shown(copy) for copy in copies],
         settings=(folder / "config.yaml").read_text(encoding="utf-8"),
         **parts,
     )
+
+
+def _shown(copy: Copy) -> dict[str, object]:
+    files = {name: decode_source(text.encode("latin-1")) for name, text in copy["files"].items()}
+    return {**copy, "files": files, "folder": f"{COPIES}/{copy['spelling']}"}
 
 
 def _histogram(tables: Mapping[str, pd.DataFrame]) -> dict[str, object]:
@@ -57,7 +73,8 @@ def _histogram(tables: Mapping[str, pd.DataFrame]) -> dict[str, object]:
 
 def _solvable(tables: Mapping[str, pd.DataFrame]) -> dict[str, object]:
     """A part that the study has no table for is left out."""
-    widest = tables.get("training", tables["theory"])
+    theory, past = tables["theory"], past_symmetry(tables["theory"])
+    widest = tables.get("training", theory)
     moved = [a.name for a in AXES.values() if a.name in widest and _is_moved(widest, a)]
     parts: dict[str, object] = {
         "glossary": glossary([*_telling(widest), *moved, "mixing"]),
@@ -65,6 +82,7 @@ def _solvable(tables: Mapping[str, pd.DataFrame]) -> dict[str, object]:
             AXES[name] for name in moved if name in MEMBER_AXES and not AXES[name].headline
         ],
         "thresholds": readable(tables["thresholds"]),
+        "past": past[[*_telling(theory), "is_global", "replicon"]].head(MOST_ROWS),
     }
     if "training" in tables:
         parts["measured"] = side_by_side(tables["thresholds"], tables["thresholds_measured"])

@@ -7,10 +7,10 @@ from typing import Any
 
 from attnphase.catalog import costs
 from attnphase.catalog.kinds import KINDS
-from attnphase.cells import contents, paths
+from attnphase.cells import paths
 from attnphase.config.schema import BATCH_AXES, Config
 from attnphase.inputs import vocabularies
-from attnphase.study import grids, limits
+from attnphase.study import contents, grids, limits
 
 CELLS = "results/cells"
 # The SLURM plugin joins a job's wildcards into the name of one folder, of at most 255 bytes.
@@ -91,8 +91,12 @@ class CellRule:
         return [str(output[0]), *spread, *contents.arguments(self.config)]
 
     def seconds(self, grid: paths.Grid) -> float:
-        cells = math.prod(map(len, grid.values()))
-        return cells * KINDS[self.kind].seconds(paths.values(grid), "omega" in self.batched)
+        return KINDS[self.kind].estimate(paths.values(grid))
+
+    def job_seconds(self, wildcards: Any) -> float:
+        """With its start-up."""
+        grid = self._job(wildcards)
+        return self.seconds(grid) + KINDS[self.kind].start_up + costs.loading(paths.values(grid))
 
     def mem_mb(self, wildcards: Any, attempt: int) -> int:
         """Doubled on each retry."""

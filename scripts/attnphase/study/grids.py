@@ -7,9 +7,10 @@ from typing import Any
 
 from attnphase.catalog.axes import AXES, FILE_AXES
 from attnphase.catalog.kinds import KINDS
-from attnphase.cells import contents, paths, revisions
+from attnphase.cells import paths, revisions
 from attnphase.cells.paths import Grid
 from attnphase.config.schema import Config
+from attnphase.study import contents
 
 
 def kinds(config: Config, code: revisions.Code | None = None) -> list[str]:
@@ -58,7 +59,7 @@ def count(config: Config, kind: str) -> int:
 
 def _spelt(found: Mapping[str, Sequence[Any]], code: revisions.Code) -> Grid:
     spelt = {axis: [AXES[axis].spell(x) for x in chosen] for axis, chosen in found.items()}
-    for axis in FILE_AXES:
+    for axis in FILE_AXES.values():
         for k, text in enumerate(spelt.get(axis.name, [])):
             if text != axis.default:
                 spelt[axis.name][k] = code.get(contents.key(axis.name, text), contents.UNFETCHED)

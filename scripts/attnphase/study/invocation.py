@@ -4,13 +4,15 @@ import argparse
 import os
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from attnphase.config.schema import Config, validate
-from attnphase.config.sources import as_typed, layered
+from attnphase.config.sources import as_typed, layered, read_file, recorded_code
 from attnphase.errors import InputError
 from attnphase.files import WORKFLOW
+from attnphase.study import contents
 
 
 def read_config(merged: dict[str, Any], workflow: Any) -> Config:
@@ -26,7 +28,11 @@ def read_config(merged: dict[str, Any], workflow: Any) -> Config:
     # Lowest precedence first: `configfile:` directives, then --configfile.
     given = list(workflow.config_settings.configfiles)
     files = [Path(path) for path in workflow.configfiles if Path(path) not in given] + given
-    return validate(layered(WORKFLOW / "config.yaml", merged, files, command_line))
+    config = validate(layered(WORKFLOW / "config.yaml", merged, files, command_line))
+    copies: dict[tuple[str, str], str] = {}
+    for path in files:
+        copies |= contents.kept(Path(path).parent, recorded_code(read_file(path)))
+    return replace(config, copies=copies)
 
 
 def on_cluster(workflow: Any) -> bool:

@@ -2,13 +2,15 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sized
 from importlib.util import find_spec
 
+from attnphase.catalog.axes import AXES
 from attnphase.catalog.costs import cell_bytes
 from attnphase.catalog.keys import HISTOGRAM
 from attnphase.catalog.optimizers import keys_of
 from attnphase.catalog.values import MAX_CELLS
+from attnphase.cells import paths
 from attnphase.config.schema import Config
 from attnphase.errors import NO_TORCH, InputError
 from attnphase.inputs import functions, vocabularies
@@ -25,19 +27,50 @@ def memory_bytes(config: Config) -> float:
     return 1e9 * (config["memory_gb"] or math.inf)
 
 
-def check_size(config: Config) -> None:
-    # An optimizer's settings first: counting the cells lists their combinations.
-    cells = max(math.prod(len(config[k.name]) for k in keys_of(o)) for o in config["optimizer"])
-    cells = max([cells, *(math.prod(map(len, member.values())) for member in config["members"])])
-    if cells <= MAX_CELLS:
-        cells = sum(grids.count(config, kind) for kind in grids.kinds(config))
-    if cells > MAX_CELLS:
-        axes = {key: len(value) for key, value in config.items() if isinstance(value, tuple)}
-        long = " × ".join(f"{size:,} {key}" for key, size in axes.items() if size > 1)
-        raise InputError(
-            f"the study has {cells:,} cells ({long}), over the limit of {MAX_CELLS:,}. "
-            "Shorten an axis, or split it into several studies: they share their cells."
+def check_size(config: Config, kinds: Iterable[str] | None = None) -> None:
+    """Of these kinds of cell, or else of all that the study has."""
+    # First what it would take too long to count, since counting lists their combinations.
+    for keys in [[key.name for key in keys_of(name)] for name in config["optimizer"]]:
+        _check_count("combinations of an optimizer's settings", {k: config[k] for k in keys})
+    for member in config["members"]:
+        _check_count("models in one member", member)
+    counts = {kind: grids.count(config, kind) for kind in kinds or grids.kinds(config)}
+    if sum(counts.values()) > MAX_CELLS:
+        largest = max(counts, key=counts.__getitem__)
+        parts = paths.parts(grids.values(config, largest), config["members"])
+        members = {"members": parts} if config["members"] else {}
+        factors = _factors({**members, **parts[0]})
+        _refuse(
+            f"{sum(counts.values()):,} cells, {counts[largest]:,} of them {largest} ({factors})"
         )
+
+
+def _check_count(what: str, values: Mapping[str, Sized]) -> None:
+    if (count := math.prod(map(len, values.values()))) > MAX_CELLS:
+        _refuse(f"{count:,} {what} ({_factors(values)})")
+
+
+def _factors(values: Mapping[str, Sized]) -> str:
+    names = {axis.name: axis.key or axis.name for axis in AXES.values()}
+    return " × ".join(f"{len(x):,} {names.get(k, k)}" for k, x in values.items() if len(x) > 1)
+
+
+def _refuse(size: str) -> None:
+    raise InputError(
+        f"the study has {size}, over the limit of {MAX_CELLS:,} cells. "
+        "Shorten an axis, or split it into several studies: they share their cells."
+    )
+
+
+def remarks(config: Config) -> list[str]:
+    """What the study can do, but should not be read without."""
+    d, trains = min(config["dim"]), config["seeds"] and config["experiment"] != HISTOGRAM
+    if not trains or config["cutoff"] >= (least := 3 / d**0.5):
+        return []
+    return [
+        f"cutoff = {config['cutoff']:g} is below 3/√d = {least:.2f} at dim = {d}, so chance alone "
+        "can give a student a mechanism. Raise dim or cutoff before you rely on that label."
+    ]
 
 
 def check_data(config: Config, cluster: bool = False) -> None:
@@ -68,7 +101,7 @@ def check_data(config: Config, cluster: bool = False) -> None:
 def with_tables(config: Config) -> Config:
     """`with_width`, for vocabularies that are on disk."""
     tables = [text for text in config["vocabulary"] if text != vocabularies.BUILT_IN]
-    return with_width(config, {x: vocabularies.width(vocabularies.locate(x)) for x in tables})
+    return with_width(config, {x: config.file("vocabulary", x).width for x in tables})
 
 
 def with_width(config: Config, widths: Mapping[str, int]) -> Config:

@@ -14,17 +14,19 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypedDict
 
-from attnphase.catalog.figures import STYLES
+from attnphase.catalog.figures import FIGURES, STYLES
 from attnphase.catalog.tables import TABLES
-from attnphase.cells import contents
+from attnphase.cells.fingerprint import checksum
 from attnphase.cells.paths import Grid
 from attnphase.cells.revisions import Code
 from attnphase.config.schema import Config
 from attnphase.files import PACKAGE, located, write_text
-from attnphase.study import grids, outputs, stamps
+from attnphase.study import contents, grids, limits, outputs, stamps
 from attnphase.study.figures import FigureEntry, chosen
 
 CAPTIONS, REPORT = "figures/captions.json", "report.html"
+FOLDER = Path(".snakemake", "attnphase")
+LONG_AGO = 10**9  # 2001, as a date: a zip file holds none before 1980
 
 
 class TablePlan(TypedDict):
@@ -66,7 +68,7 @@ class Plan:
         """Dated far back: a plan that is merely new here makes nothing stale."""
         if not self.path.exists():
             write_text(self.path, json.dumps({"plan": self.content}))
-            os.utime(self.path, (0, 0))
+            os.utime(self.path, (LONG_AGO, LONG_AGO))
 
     def apart(self) -> "Plan":
         """In a folder of its own, for a plan made late: Snakemake lists each folder only once."""
@@ -80,8 +82,8 @@ class Plan:
         if not output.exists():
             return
         if stamps.made_by(output) == self.path.stem:
-            if self.path.stat().st_mtime > 0:
-                os.utime(self.path, (0, 0))
+            if self.path.stat().st_mtime != LONG_AGO:
+                os.utime(self.path, (LONG_AGO, LONG_AGO))
             return
         now = time.time()
         if output.stat().st_mtime > now - 1:  # or from a machine whose clock is ahead
@@ -92,11 +94,15 @@ class Plan:
 def plans(config: Config) -> dict[str, Plan]:
     """By the path, in the study's folder, of the output that each makes."""
     wide = outputs.as_targets(config)
-    tables = {name: _plan(table_plan(wide, name), "tables") for name in outputs.tables(wide)}
+    tables = {
+        name: _plan(table_plan(wide, name), _table_code(name)) for name in outputs.tables(wide)
+    }
     made_from = {name: tables[name].path.stem for name in outputs.tables(config)}
     figures = figures_plan(config, chosen(config), tables)
     saved = {"config": config.saved(), "files": contents.current(config)}
-    report = _plan({**saved, "tables": made_from}, ".")
+    code = checksum(["attnphase.jobs.gather"]) + (PACKAGE / "report/page.html").read_text("utf-8")
+    shown = {"copies": contents.copies(config), "remarks": limits.remarks(config)}
+    report = _plan({**saved, **shown, "tables": made_from}, code)
     return tables | {CAPTIONS: figures, REPORT: report}
 
 
@@ -106,16 +112,28 @@ def figures_plan(config: Config, figures: list[FigureEntry], others: Mapping[str
     content = b"" if style in STYLES else located(style, "figure_style").read_bytes()
     made_from = {name: others[name].path.stem for name in outputs.tables(config)}
     look = {"style": style, "style_sha256": sha256(content).hexdigest()}
-    return _plan({"figures": figures, "tables": made_from, **look}, "figures")
+    code = _code("attnphase.figures.draw:", *(kind.draw for kind in FIGURES.values()))
+    return _plan({"figures": figures, "tables": made_from, **look}, code)
 
 
-def _plan(content: Mapping[str, Any], part: str) -> Plan:
+def mend_dates() -> None:
+    """Plans from before 1980, as the first releases dated them."""
+    for path in FOLDER.rglob("*.json"):
+        if path.stat().st_mtime == 0:
+            os.utime(path, (LONG_AGO, LONG_AGO))
+
+
+def _plan(content: Mapping[str, Any], code: str) -> Plan:
     """The code that carries a plan out is part of its identity."""
-    name = sha256(json.dumps(content).encode() + _source(part) + _source("catalog")).hexdigest()
-    return Plan(Path(".snakemake", "attnphase", f"{name[:16]}.json").absolute(), content)
+    name = sha256((json.dumps(content) + code).encode()).hexdigest()
+    return Plan(FOLDER / f"{name[:16]}.json", content)
+
+
+def _table_code(name: str) -> str:
+    own = _code("attnphase.tables.build:", TABLES[name].build)
+    return "".join([own, *map(_table_code, TABLES[name].tables)])
 
 
 @cache
-def _source(part: str) -> bytes:
-    files = sorted(p for p in (PACKAGE / part).rglob("*") if p.suffix in (".py", ".html"))
-    return b"".join(path.read_bytes() for path in files)
+def _code(*functions: str) -> str:
+    return checksum(function.partition(":")[0] for function in functions)

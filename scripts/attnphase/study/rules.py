@@ -8,19 +8,29 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from attnphase.catalog import costs
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.figures import FIGURES, FORMS
 from attnphase.catalog.tables import TABLES
-from attnphase.cells import contents
 from attnphase.config.schema import Config
 from attnphase.errors import InputError
 from attnphase.files import PACKAGE, write_text
 from attnphase.inputs import vocabularies
-from attnphase.study import combinations, figures, grids, invocation, limits, outputs, safeguards
+from attnphase.study import (
+    combinations,
+    contents,
+    figures,
+    grids,
+    invocation,
+    limits,
+    outputs,
+    safeguards,
+)
 from attnphase.study.cell_rule import CELLS, CellRule
 from attnphase.study.figures import FigureEntry
-from attnphase.study.plans import CAPTIONS, REPORT, Plan, figures_plan, plans
+from attnphase.study.plans import CAPTIONS, REPORT, Plan, figures_plan, mend_dates, plans
 from attnphase.study.provenance import resolved
+from attnphase.waiting import PATIENCE, duration
 
 
 @dataclass
@@ -45,9 +55,7 @@ class Study:
 
     @property
     def fetched_table(self) -> str:
-        """Absolute, so that a module's prefix does not move it."""
-        folder = str(vocabularies.FETCHED.absolute()).replace("{", "{{").replace("}", "}}")
-        return f"{folder}/{{model}}.npy"
+        return _fixed(vocabularies.FETCHED / "{model}.npy")
 
     @property
     def folder(self) -> str:
@@ -83,7 +91,7 @@ class Study:
                 self.settle()
             self._demand()
             self.save_config()
-        return str(self.plans[output].path)
+        return _fixed(self.plans[output].path)
 
     def table_plan(self, wildcards: Any) -> str:
         return self.plan(wildcards.table)
@@ -100,7 +108,7 @@ class Study:
         plan.save()
         if self.workflow.is_main_process and self.report is not None:
             plan.demand(self.report.parent / "figures" / f"{entry['name']}.png")
-        return str(plan.path)
+        return _fixed(plan.path)
 
     def report_plan(self, wildcards: Any) -> str:
         return self.plan(REPORT)
@@ -116,6 +124,8 @@ class Study:
         for kind in grids.kinds(outputs.as_targets(self.config)):
             if kind in table.cells:
                 files += [f"{CELLS}/{path}" for path in grids.cells(self.config, kind)]
+        if self.workflow.is_main_process and self.report is not None:
+            safeguards.mend_future_dates(self.report.parents[2] / file for file in files)
         return files
 
     def settle(self) -> None:
@@ -135,6 +145,7 @@ class Study:
         """At the start, for `attnphase status` to read. The report's job saves it again."""
         text = resolved(self.config.saved(), contents.current(self.config))
         write_text(Path(self.folder, "config.yaml"), text)
+        contents.keep(contents.copies(self.config), Path(self.folder))
 
     def _other(self, wildcards: Any) -> tuple[Config, FigureEntry]:
         """A figure that is asked for as a target, and the study as it would be with that kind."""
@@ -145,6 +156,8 @@ class Study:
 
     def _demand(self) -> None:
         if self.workflow.is_main_process and self.report is not None:
+            mend_dates()
+            safeguards.mend_future_dates(self.report.parent.rglob("*"))
             for name, plan in self.plans.items():
                 plan.demand(self.report.parent / name)
 
@@ -156,6 +169,8 @@ def load(merged: dict[str, Any], workflow: Any) -> Study:
     with _refusing():
         study = Study(invocation.read_config(merged, workflow), workflow, launch)
         limits.check_size(study.config)
+        if workflow.is_main_process:
+            _announce(study.config)
         if not conda:
             limits.check_torch(study.config)
         if study.unfetched:
@@ -165,6 +180,19 @@ def load(merged: dict[str, Any], workflow: Any) -> Study:
         else:
             study.settle()
     return study
+
+
+def _announce(config: Config) -> None:
+    cells = sum(grids.count(config, kind) for kind in grids.kinds(config))
+    if (seconds := costs.PLANNING * cells) > PATIENCE:
+        print(f"Planning {cells:,} cells takes about {duration(seconds)}.", file=sys.stderr)
+
+
+def _fixed(path: Path) -> Any:
+    """A module's prefix does not move it. An absolute path could hold a { of the user's folder."""
+    from snakemake.io import local
+
+    return local(str(path))
 
 
 @contextmanager

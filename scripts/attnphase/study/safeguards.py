@@ -1,4 +1,4 @@
-"""The two settings that keep finished cells, for runs whose profile lacks them.
+"""What keeps finished cells usable: their dates, and two settings that a profile may lack.
 
 Snakemake deletes all outputs of a failed job, and with them the finished cells of a batch, unless
 it has --keep-incomplete. Its triggers other than `mtime` would schedule valid cells again. Both
@@ -6,10 +6,25 @@ settings hold for a whole workflow, and are safe only for rules that write atomi
 their own staleness. So they are not imposed where a user has added rules with outputs.
 """
 
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from attnphase.files import WORKFLOW
+
+BEGAN = time.time()  # one date for all that is mended, so that none is newer than another
+
+
+def mend_future_dates(paths: Iterable[Path]) -> None:
+    """Snakemake fails a job whose input is dated after its output, as by a cluster's clock."""
+    now = time.time()
+    for path in paths:
+        with suppress(OSError):  # it is still to be made, or is someone else's
+            if path.stat().st_mtime > now:
+                os.utime(path, (BEGAN, BEGAN))
 
 
 def protect_cells(workflow: Any, batched: bool) -> None:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.tables import TABLES
-from attnphase.cells import contents, revisions
+from attnphase.cells import revisions
 from attnphase.config.schema import Config, validate
-from attnphase.config.sources import read_file
+from attnphase.config.sources import read_file, recorded_code
 from attnphase.errors import InputError
 from attnphase.files import read_table
-from attnphase.study import grids, outputs, stamps
+from attnphase.study import contents, grids, outputs, stamps
 from attnphase.study.plans import TablePlan, table_plan
 
 
@@ -31,7 +31,7 @@ class Saved:
                 "such as results/default."
             )
         raw = read_file(folder / "config.yaml")
-        recorded = raw.get("provenance", {}).get("code", {})
+        recorded = recorded_code(raw)
         code = revisions.FORMAT_1 | recorded if recorded else revisions.current()
         return cls(folder, validate(raw), code)
 

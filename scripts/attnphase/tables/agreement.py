@@ -21,8 +21,9 @@ def agreement(training: pd.DataFrame, theory: pd.DataFrame) -> pd.DataFrame:
     branches = theory[theory.status == "converged"][point + values]
     runs = ended.astype({"branch": str}).merge(branches, "left", point, suffixes=("", "_theory"))
     rows = []
-    for (branch, d, method), group in runs.groupby(["branch", "dim", "method"]):
-        row = {"ended": branch, "d": d, "optimizer": method, "runs": len(group)}
+    for (branch, d, method, settle), group in runs.groupby(["branch", "dim", "method", "settle"]):
+        optimizer = f"{method}, settled" if settle else method
+        row = {"ended": branch, "d": d, "optimizer": optimizer, "runs": len(group)}
         row["not converged"] = int((group.status != "converged").sum())
         row["no such branch"] = int(group.train_loss_theory.isna().sum())
         points = group.dropna(subset="train_loss_theory").groupby(series, dropna=False)

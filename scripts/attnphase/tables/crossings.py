@@ -30,7 +30,7 @@ class Crossing:
     def columns(self, name: str) -> dict[str, float | str]:
         return {
             name: self.value,
-            f"{name}_err": (self.high - self.low) / 2,
+            f"{name}_err": np.inf if self.low == 0 else (self.high - self.low) / 2,
             f"{name}_low": self.low,
             f"{name}_high": self.high,
             f"{name}_share": self.share,

@@ -9,6 +9,7 @@ from attnphase.tables.crossings import counts, crossing
 from attnphase.tables.heads import branch_of
 
 _GAPS = ("gap", "gap_err", "loss_gap", "loss_gap_err")
+WIDEST = 0.1  # half an interval; a wider one would hold zero whatever the theory said
 
 
 def theory_gaps(training: pd.DataFrame, theory: pd.DataFrame) -> pd.DataFrame:
@@ -34,10 +35,18 @@ def theory_gaps(training: pd.DataFrame, theory: pd.DataFrame) -> pd.DataFrame:
             if branch["status"] == "converged":
                 gap, err = _gap(errors, branch["test_error"], branch["test_error_err"])
                 loss = _gap(alike.train_loss, branch["train_loss"], branch["train_loss_err"])
-                status = "one_seed" if np.isnan(err) else "differs" if abs(gap) > err else "agrees"
+                status = _verdict(gap, err, bool((alike.status == "converged").all()))
                 row |= {"status": status, **dict(zip(_GAPS, (gap, err, *loss), strict=True))}
         rows.append(row | dict(counts(runs)))
     return pd.DataFrame(rows)
+
+
+def _verdict(gap: float, err: float, converged: bool) -> str:
+    if np.isnan(err):
+        return "one_seed"
+    if abs(gap) > err:
+        return "differs"
+    return "agrees" if converged and err <= WIDEST else "inconclusive"
 
 
 def _gap(values: pd.Series, theory: float, theory_err: float) -> tuple[float, float]:

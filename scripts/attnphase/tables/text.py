@@ -1,13 +1,16 @@
 """Tables for people: the thresholds as text or LaTeX, and the summary of a run."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from attnphase.catalog.axes import AXES
+from attnphase.errors import UNSETTLED
 from attnphase.tables.cells import settings
+from attnphase.theory.stable import is_past_replica_symmetry, is_saddle
 from attnphase.thresholds.rows import with_error
 
 # As text, and as TeX.
@@ -23,6 +26,11 @@ THRESHOLDS = {
 }
 _FAILED = ["not_converged", "diverged", "out_of_memory", "failed"]
 _OWN = "curvature_status"  # it says nothing of the run
+# What pandas leaves, and TeX's usual fonts would print as another sign.
+_TEX = str.maketrans(
+    {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {'"': r"\texttt{\char34}", "`": r"\texttt{\char18}", "'": r"\texttt{\char13}"}
+)
 _HISTOGRAM = {
     "accuracy": 4,
     "accuracy_unfrozen": 4,
@@ -68,16 +76,26 @@ def readable(frame: pd.DataFrame, latex: bool = False) -> pd.DataFrame:
             shown[heading] = [short(x, name) for x in frame[name]]
     for name, (text, tex) in THRESHOLDS.items():
         if f"{name}_status" in frame and (frame[f"{name}_status"] != "not_requested").any():
-            parts = frame[[name, f"{name}_err", f"{name}_status"]].itertuples(index=False)
-            shown[tex if latex else text] = [with_error(*row) for row in parts]
+            shown[tex if latex else text] = [_threshold(row, name) for _, row in frame.iterrows()]
     if "runs" in frame:
         shown |= _tally(frame)
     return pd.DataFrame(shown)
 
 
+def _threshold(row: pd.Series, name: str) -> str:
+    """An interval that is open at one end is given by its other."""
+    value, status = row[name], row[f"{name}_status"]
+    low, high = (row.get(f"{name}_{end}", math.nan) for end in ("low", "high"))
+    if (low == 0) == (high == math.inf):
+        return with_error(value, math.inf if low == 0 else row[f"{name}_err"], status)
+    end = f"up to {high:.3g}" if low == 0 else f"from {low:.3g}"
+    return with_error(value, math.inf, status).replace("open interval", f"open interval, {end}")
+
+
 def latex(thresholds: pd.DataFrame) -> str:
     """A tabular that needs the booktabs package."""
-    style = readable(thresholds, latex=True).style.hide().format(escape="latex")
+    style = readable(thresholds, latex=True).style.hide()
+    style = style.format(lambda text: text.translate(_TEX).replace("--", "-{}-"), escape="latex")
     text = style.to_latex(hrules=True, column_format="l" * len(style.columns))
     return str(text).replace("±", r"$\pm$")
 
@@ -108,20 +126,43 @@ def _tally(frame: pd.DataFrame) -> dict[str, list[str]]:
     return {"not converged": [f"{a} of {b}" for a, b in pairs]}
 
 
-def summary(tables: Mapping[str, pd.DataFrame], folder: str) -> str:
+def unsettled(tables: Mapping[str, pd.DataFrame]) -> bool:
+    """Whether `settle` is a remedy that some run has not had."""
+    runs = tables.get("training", pd.DataFrame(columns=["status"]))
+    return bool((runs.status == "not_converged").gt(runs.get("settle", False)).any())
+
+
+def past_symmetry(theory: pd.DataFrame) -> pd.DataFrame:
+    """The fixed points past replica symmetry, less the saddles, which nothing rests on."""
+    rows = theory.to_dict("records")
+    return theory[[bool(is_past_replica_symmetry(x)) and not is_saddle(x) for x in rows]]
+
+
+def advice(tables: Mapping[str, pd.DataFrame]) -> list[str]:
+    """On the numbers that are in doubt."""
+    lines = [UNSETTLED] if unsettled(tables) else []
+    if "training" in tables and (starved := (tables["training"].status == "out_of_memory").sum()):
+        lines.append(f"{starved:,} of those ran out of memory: see docs/large_d.md to rerun them.")
+    if "theory" in tables and (past := len(past_symmetry(tables["theory"]))):
+        lines.append(
+            f"Past replica symmetry: {past:,} of the theory's minima. Their replicon exceeds 1, so "
+            "their numbers, and thresholds near them, are approximations. Check those by training."
+        )
+    return lines
+
+
+def summary(tables: Mapping[str, pd.DataFrame], folder: str, remarks: Sequence[str] = ()) -> str:
     failed = [
         f"{len(rows):,} of {len(tables[name]):,} in {name}.csv"
         for name, rows in failures(tables).items()
     ]
-    advice = ""
-    if "training" in tables and (starved := (tables["training"].status == "out_of_memory").sum()):
-        advice = f"{starved:,} of those ran out of memory: see docs/large_d.md to rerun them.\n"
+    doubts = "".join(f"{line}\n" for line in [*advice(tables), *remarks])
     if "histogram" in tables:
         heading, table = "Means and standard deviations", histogram(tables["histogram_summary"])
     else:
         heading, table = "Thresholds in theory, with 95% error bars", readable(tables["thresholds"])
     return (
         f"\n{heading}:\n{table.to_string(index=False)}\n\n"
-        f"Not converged: {', '.join(failed)}.\n{advice}"
+        f"Not converged: {', '.join(failed)}.\n{doubts}"
         f"Tables and figures are in {folder}/. Start with {folder}/report.html.\n"
     )

@@ -6,10 +6,11 @@ import pandas as pd
 from attnphase.catalog.kinds import KINDS
 from attnphase.tables.cells import columns_of, settings, with_columns
 from attnphase.theory.row import STUDENT_T, TheoryRow
-from attnphase.theory.stable import is_stable
+from attnphase.theory.stable import is_past_replica_symmetry, is_stable
 from attnphase.thresholds.rows import BoundaryRow, LimitRow, StabilityRow, ThresholdRow
 
 VALUES = ["q", "m", "theta", "train_loss", "test_error"]
+PAST = "past_replica_symmetry"
 # For each branch, the branches that grow out of it, and by which overlap.
 _CHILDREN = {
     "neither": {"semantic": "theta_growth", "positional": "m_growth"},
@@ -21,9 +22,11 @@ _CHILDREN = {
 def fixed_points(theory: pd.DataFrame) -> pd.DataFrame:
     frame = with_columns(theory, TheoryRow)
     frame.insert(frame.columns.get_loc("status") + 1, "is_global", _is_global(frame))
-    frame["stable"] = [is_stable(row) for row in frame.to_dict("records")]
+    rows = frame.to_dict("records")
+    frame["stable"] = pd.array([is_stable(row) for row in rows], "boolean")
     frame["is_tie"] = _is_tie(frame)
-    return frame.astype({"stable": "boolean", "active_rank": "Int64", "nodes": "Int64"})
+    frame[PAST] = pd.array([is_past_replica_symmetry(row) for row in rows], "boolean")
+    return frame.astype({"active_rank": "Int64", "nodes": "Int64"})
 
 
 def scan(threshold: pd.DataFrame) -> pd.DataFrame:
@@ -33,7 +36,8 @@ def scan(threshold: pd.DataFrame) -> pd.DataFrame:
 
 def curves(curve: pd.DataFrame) -> pd.DataFrame:
     """The points of the figures' lines. Neighbouring octaves share an end, which is kept once."""
-    points = _points(curve, "alpha", ["growth", "baseline_error"])
+    errors = [f"{name}_err" for name in VALUES]
+    points = _points(curve, "alpha", ["growth", "baseline_error", "replicon", *errors])
     return points.drop_duplicates(settings(points), ignore_index=True)
 
 

@@ -43,3 +43,18 @@ def bfgs(
             H = H + 2 * np.outer(step, step) / -slope
         x, value, grad = x + step, new_value, new_grad
     return x, H
+
+
+def integrated(objective: Objective) -> Objective:
+    """With values that are the integral of its gradient, by the trapezoid rule."""
+    known: list[tuple[Array, float, Array]] = []
+
+    def along(x: Array) -> tuple[float, Array, bool]:
+        value, grad, stop = objective(x)
+        if known:
+            near, base, slope = min(known, key=lambda point: point[1])
+            value = base + 0.5 * (slope + grad) @ (x - near)
+        known.append((x, value, grad))
+        return value, grad, stop
+
+    return along

@@ -18,7 +18,6 @@ OVERLAPS = {
 }
 MAX_COLUMNS = 4  # of Q. The cost of a node grows as their cube, and Sobol points lose their edge.
 FAINT = 0.05  # an overlap whose cosine is below this is zero
-WEAK = 0.3  # below this, the noise of finite nodes can hold up an overlap that should vanish
 
 
 def is_supported(task: Task) -> bool:

@@ -8,14 +8,16 @@ import numpy as np
 from attnphase.model.arrays import Array
 from attnphase.model.task import Task
 from attnphase.theory import equations as eq
-from attnphase.theory.bfgs import bfgs
+from attnphase.theory.bfgs import bfgs, integrated
 from attnphase.theory.branches import position_gain
 from attnphase.theory.inner import InnerProblem
 from attnphase.theory.nodes import Nodes
 from attnphase.theory.state import State
+from attnphase.theory.weak import reweighted
 
 COLLAPSED = 1e-4  # a column whose q is below this share of the teacher's is zero
 DRIFT = 100  # a move of so many times the tolerance calls for a new search of the inner problem
+FLAT = 10  # along a weak overlap Ψ is flat, and the first steps are so many times too short
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Saddle:
     residual: float = np.nan
     H: Array | None = None
     H_W: Array | None = None
+    weak: tuple[str, ...] = ()  # the overlaps that the nodes' weights carry
 
 
 def descend(
@@ -46,15 +49,17 @@ def descend(
         return state.principal(task)[1] > COLLAPSED * task.sigma**2 * task.teacher_sharpness
 
     problem = eq.inner_problem(task, start.state, nodes, DRIFT * tolerance)
-    state, H_W = start.state, start.H_W
+    state, H_W, weak = start.state, start.H_W, start.weak
     seen: dict[bytes, Saddle] = {}
     patience = max(12, 2**19 // len(nodes.weights))  # many nodes are for polishing only
 
     def objective(x: Array) -> tuple[float, Array, bool]:
         nonlocal state, H_W
-        state, hats, H_W = _best_W(alpha, task, state.unpack(x), nodes, problem, H_W, tolerance)
+        state = state.unpack(x)
+        own = reweighted(task, state, nodes, weak)
+        state, hats, H_W = _best_W(alpha, task, state, own, problem, H_W, tolerance)
         loss = hats.potential
-        seen[x.tobytes()] = Saddle(state, loss, eq.residual(task, state, hats), None, H_W)
+        seen[x.tobytes()] = Saddle(state, loss, eq.residual(task, state, hats), None, H_W, weak)
         stop = give_up(state) or not alive(state).all() or len(seen) > patience
         return loss, eq.gradient(task, state, hats), stop
 
@@ -62,12 +67,18 @@ def descend(
     size = 0.4 * np.sqrt(np.trace(state.q(task)))
     c, a, U, s = (np.ones_like(x) for x in (state.c, state.a, state.U, state.s))
     cap = state.gather(size * _c_unit(task) * c, size * a, 0.5 * U, 0.5 * s)
-    x, H = bfgs(objective, state.pack(), H, cap, tolerance, iterations=40 + 4 * len(cap))
+    # On reweighted nodes Ψ is noisier than its gradient, and would turn good steps down.
+    descended = integrated(objective) if weak else objective
+    finest = tolerance / FLAT if weak else tolerance
+    x, H = bfgs(descended, state.pack(), H, cap, finest, iterations=40 + 4 * len(cap))
     end = replace(seen[x.tobytes()], H=H)
-    if alive(end.state).all():
-        return end
-    smaller = Saddle(end.state.along(end.state.principal(task)[0], alive(end.state)))
-    return descend(alpha, task, smaller, nodes, tolerance, give_up)
+    if not alive(end.state).all():
+        smaller = end.state.along(end.state.principal(task)[0], alive(end.state))
+        rest = Saddle(smaller, weak=weak if smaller.rank else ())
+        return descend(alpha, task, rest, nodes, tolerance, give_up)
+    if weak:
+        return replace(end, loss=eq.conjugates(alpha, task, end.state, nodes).potential)
+    return end
 
 
 def _c_unit(task: Task) -> float:

@@ -1,27 +1,28 @@
 """One branch at one α: find it, refine it until its error is small, and say what was found."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import cast
 
 import numpy as np
 
+from attnphase import progress
 from attnphase.model.arrays import Array
-from attnphase.model.heads import by_head
 from attnphase.model.task import Task
 from attnphase.theory import equations as eq
-from attnphase.theory.branches import OVERLAPS, WEAK, below, has_left, is_supported, without
+from attnphase.theory.branches import FAINT, OVERLAPS, below, has_left, without
 from attnphase.theory.nodes import SCRAMBLES, Nodes, make_nodes
-from attnphase.theory.row import TheoryRow
 from attnphase.theory.saddle import Saddle, descend
-from attnphase.theory.stability import growth, replicon
+from attnphase.theory.stability import growth
 from attnphase.theory.starts import starts
 from attnphase.theory.state import State
-from attnphase.theory.turning import split_growth
+from attnphase.theory.weak import WEAK, nudged, weak_overlaps
 
 RESIDUAL = 2e-3  # `converged` needs an undamped residual below this
 # Nodes are added until the relative standard errors are below these.
 TARGETS = {"q": 2.5e-3, "m": 2.5e-3, "theta": 2.5e-3, "train_loss": 8e-4, "test_error": 8e-4}
 CONVERGENCE = 0.7  # the quadrature error falls as nodes^−0.7
+CERTAIN = 4  # standard errors between a growth factor and 1
+MARGIN = 0.03  # more nodes move the end of a branch by less than this share of α
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class FixedPoint:
     saddle: Saddle
     values: dict[str, float] = field(default_factory=dict)
     replicas: dict[str, Array] = field(default_factory=dict)
-    marginal: bool = False  # so near its onset that more nodes could change `absent`
+    odds: float | None = None  # of `_odds`, if they are known
 
     @property
     def nodes(self) -> Nodes:
@@ -76,23 +77,63 @@ def more_nodes(count: int, excess: float, at_most: int) -> int:
 
 def solve(alpha: float, task: Task, branch: str) -> FixedPoint:
     """The branch, on as many nodes as its error estimate asks for."""
-    _, count, most = node_counts(task)
-    point = find(alpha, task, branch, count)
-    if np.trace(point.saddle.state.q(task)) > 2:  # the softmax is a step: each node is slow
-        most = 2 * count
-    if point.status == "absent" and point.marginal:
-        point = find(alpha, task, branch, most // 2)
+    return _refined(_sought(find(alpha, task, branch, node_counts(task)[1])))
+
+
+def sketch(first: FixedPoint) -> FixedPoint:
+    """What `solve` makes of its `first` point, short of nodes that would only narrow the errors.
+
+    Where more nodes could lose the branch, it goes all the way. So a curve agrees with `solve`.
+    """
+    point = _sought(first)
+    done = point.status == "absent" or point.count >= _most(point)
+    return point if done or (point.status == "converged" and _is_clear(point)) else _refined(point)
+
+
+def _refined(point: FixedPoint) -> FixedPoint:
+    """Add nodes until it has converged, and its errors meet the targets."""
+    first, most = node_counts(point.task)[1], _most(point)
     while point.status != "absent":
         point = with_errors(point)
-        errors, values = point.errors, point.values
         excess = max(error / TARGETS[k] for k, error in point.relative_errors.items())
-        hopeless = point.saddle.residual > 0.1 and point.count > count  # more nodes did not help
+        hopeless = point.saddle.residual > 0.1 and point.count > first  # more nodes did not help
         if point.count >= most or hopeless or (excess <= 1 and point.status == "converged"):
-            if any(values[name] < 2 * errors[name] for name in OVERLAPS[branch]):
-                return replace(point, status="absent", values={}, replicas={})
             break
-        point = follow(point, alpha, min(most, more_nodes(point.count, excess, at_most=8)))
+        point = _sought(follow(point, min(most, more_nodes(point.count, excess, at_most=8))))
     return point
+
+
+def _sought(point: FixedPoint) -> FixedPoint:
+    """An absent branch is sought on more nodes, if it is so near its onset that they could tell."""
+    if point.status != "absent" or point.odds is None:
+        return point
+    count, odds = _surest_odds(point, point.odds)
+    return _revived(replace(point, count=count), odds) if count > point.count else point
+
+
+def _is_clear(point: FixedPoint) -> bool:
+    """Whether the branch exists on any nodes: it grows out of zero, or it is far from its ends."""
+    if not OVERLAPS[point.branch] or _surest_odds(point, _odds(point))[1] >= CERTAIN:
+        return True
+    return all(
+        _settle(alpha, point.task, point.branch, point.saddle, point.count).status != "absent"
+        for alpha in point.alpha * np.array([1 - MARGIN, 1 + MARGIN])
+    )
+
+
+def _surest_odds(point: FixedPoint, odds: float) -> tuple[int, float]:
+    """The nodes on which its odds are certain, or else the most, and the odds on those."""
+    count = point.count
+    while abs(odds) < CERTAIN and count < _most(point):
+        count = min(_most(point), 4 * count)
+        odds = _odds(replace(point, count=count))
+    return count, odds
+
+
+def _most(point: FixedPoint) -> int:
+    _, first, most = node_counts(point.task)
+    is_step = np.trace(point.saddle.state.q(point.task)) > 2  # each node is then slow
+    return 2 * first if is_step else most
 
 
 def find(alpha: float, task: Task, branch: str, count: int) -> FixedPoint:
@@ -105,7 +146,7 @@ def find(alpha: float, task: Task, branch: str, count: int) -> FixedPoint:
         found = [_settle(alpha, task, branch, Saddle(x), coarse, tolerance=3e-3) for x in group]
         best = min(found, key=_rank)
         absent = best.status == "absent"
-        ends.append(_confirm(replace(best, count=count)) if absent else follow(best, alpha, count))
+        ends.append(_revived(replace(best, count=count)) if absent else follow(best, count))
     return min(ends, key=_rank)
 
 
@@ -117,32 +158,40 @@ def _any_state(task: Task) -> State:
     return starts(1, task, "neither")[0][0]
 
 
-def follow(point: FixedPoint, alpha: float, count: int) -> FixedPoint:
-    """Continue a fixed point to a nearby α, or to other nodes."""
-    return _confirm(_settle(alpha, point.task, point.branch, point.saddle, count))
+def follow(point: FixedPoint, count: int) -> FixedPoint:
+    """Continue a fixed point to other nodes."""
+    moved = _settle(point.alpha, point.task, point.branch, point.saddle, count)
+    return _revived(moved) if moved.status == "absent" else moved
 
 
-def _confirm(point: FixedPoint) -> FixedPoint:
-    """Decide on a weak overlap by whether it would grow from zero.
+def _revived(lost: FixedPoint, odds: float | None = None) -> FixedPoint:
+    """Seek a lost branch again on its nodes, if its overlap would grow from zero."""
+    odds = _odds(lost) if odds is None else odds
+    if odds > 0:
+        state = nudged(lost.task, lost.saddle.state)
+        start = Saddle(state, weak=weak_overlaps(lost.task, state))
+        lost = _settle(lost.alpha, lost.task, lost.branch, start, lost.count)
+    return replace(lost, odds=odds)
 
-    Near an onset the potential is so flat that descent can stall short of zero, or miss the
-    branch. The growth factor is far less noisy.
+
+def _odds(point: FixedPoint) -> float:
+    """By how many standard errors the growth factor of a weak or lost overlap, at zero, exceeds 1.
+
+    It is −∞ if there is no such overlap, or nothing for it to grow out of.
     """
     alpha, task, state = point.alpha, point.task, point.saddle.state
-    weak = below(WEAK, task, state, point.branch)
-    if not weak or state.rank == 0:
-        return point
-    flat = descend(alpha, task, Saddle(without(weak, state)), point.nodes, tolerance=3e-3).state
-    if flat.rank < state.rank:  # the overlap holds a column up, and there is nothing to grow from
-        return point
-    factors = growth(alpha, task, flat, point.nodes)
-    factor = min(factors[name] for name in weak)
-    if factor < 1:
-        point = replace(point, status="absent", values={})
-    elif point.status == "absent":
-        firsts = [Saddle(group[0]) for group in starts(alpha, task, point.branch)]
-        point = min((_settle(alpha, task, point.branch, x, point.count) for x in firsts), key=_rank)
-    return replace(point, marginal=factor > 0.97)
+    if state.rank == 0:
+        return -np.inf
+    weak = below(FAINT, task, state, point.branch) or list(point.saddle.weak)
+    if not weak:
+        return -np.inf
+    start = Saddle(without(weak, state), weak=tuple(x for x in point.saddle.weak if x not in weak))
+    flat = descend(alpha, task, start, point.nodes, tolerance=1e-3).state
+    if flat.rank < state.rank:
+        return -np.inf
+    each = [growth(alpha, task, flat, point.nodes.scramble(k)) for k in range(SCRAMBLES)]
+    factors = [np.array([own[name] for own in each]) for name in weak]
+    return min(float(x.mean() - 1) / standard_error(x) for x in factors)
 
 
 def by_scramble(point: FixedPoint) -> list[tuple[Saddle, Nodes]]:
@@ -152,53 +201,10 @@ def by_scramble(point: FixedPoint) -> list[tuple[Saddle, Nodes]]:
 
 
 def with_errors(point: FixedPoint) -> FixedPoint:
+    if point.replicas or point.status == "absent":
+        return point
     rows = [_observe(point.task, saddle, nodes) for saddle, nodes in by_scramble(point)]
     return replace(point, replicas={k: np.array([row[k] for row in rows]) for k in TARGETS})
-
-
-def describe(point: FixedPoint) -> TheoryRow:
-    if point.status == "absent":
-        return TheoryRow(status=point.status, nodes=point.count)
-    alpha, task, state = point.alpha, point.task, point.saddle.state
-    values, errors = point.values, point.errors
-    few = replace(point, count=min(point.count, node_counts(task)[1])).nodes
-    smooth, two_minima = replicon(alpha, task, state, few)
-    row = TheoryRow(
-        status=point.status,
-        q=values["q"],
-        m=values["m"],
-        theta=values["theta"],
-        train_loss=values["train_loss"],
-        test_error=values["test_error"],
-        q_err=errors["q"],
-        m_err=errors["m"],
-        theta_err=errors["theta"],
-        train_loss_err=errors["train_loss"],
-        test_error_err=errors["test_error"],
-        V=float(np.diag(np.linalg.inv(state.W)).mean()) if state.rank > 0 else None,
-        active_rank=state.rank,
-        residual=point.saddle.residual,
-        quadrature_error=max(point.relative_errors.values()),
-        nodes=point.count,
-        replicon=smooth,
-        two_minima_share=two_minima,
-        inner_jumps=two_minima > 0,
-    )
-    factors = growth(alpha, task, state, point.nodes)
-    if "theta" not in OVERLAPS[point.branch]:
-        row["theta_growth"] = factors["theta"]
-    if "m" not in OVERLAPS[point.branch]:
-        row["m_growth"] = factors["m"]
-    if task.heads > 1 and len(OVERLAPS[point.branch]) == 2:
-        row["split_growth"] = split_growth(alpha, task, state, few)
-    return cast(TheoryRow, row | by_head(*state.in_columns(task), task.heads))
-
-
-def row_at(alpha: float, task: Task, branch: str) -> TheoryRow:
-    """The branch's row of theory.csv."""
-    if not is_supported(task):
-        return TheoryRow(status="unsupported")
-    return describe(solve(alpha, task, branch))
 
 
 def _settle(
@@ -207,15 +213,42 @@ def _settle(
     def give_up(state: State) -> bool:
         return has_left(task, state, branch)
 
+    progress.doing(f"solving the {branch} branch at α = {alpha:.4g} on {count:,} nodes")
     nodes = _nodes(task, count, branch)
-    saddle = descend(alpha, task, start, nodes, tolerance, give_up)
+    saddle = _descend_by_strength(alpha, task, start, nodes, tolerance, give_up)
     if saddle.residual > max(RESIDUAL, 5 * tolerance) and not give_up(saddle.state):
         # Curvatures learnt elsewhere, or across a kink, can stop the descent early.
-        saddle = descend(alpha, task, Saddle(saddle.state), nodes, tolerance / 5, give_up)
+        afresh = Saddle(saddle.state, weak=saddle.weak)
+        saddle = descend(alpha, task, afresh, nodes, tolerance / 5, give_up)
     if give_up(saddle.state):
         return FixedPoint(alpha, task, branch, "absent", count, saddle)
     status = "converged" if saddle.residual <= RESIDUAL else "not_converged"
     return FixedPoint(alpha, task, branch, status, count, saddle, _observe(task, saddle, nodes))
+
+
+def _descend_by_strength(
+    alpha: float,
+    task: Task,
+    saddle: Saddle,
+    nodes: Nodes,
+    tolerance: float,
+    give_up: Callable[[State], bool],
+) -> Saddle:
+    """Change the quadrature of an overlap when it turns weak, or grows well out of being so."""
+
+    def suited(state: State) -> tuple[str, ...]:
+        weak, nearly = (weak_overlaps(task, state, bound) for bound in (WEAK, 1.5 * WEAK))
+        return tuple(name for name in nearly if name in (*weak, *saddle.weak))
+
+    def stop(state: State) -> bool:
+        return give_up(state) or suited(state) != saddle.weak
+
+    for _ in range(3):
+        saddle = descend(alpha, task, saddle, nodes, tolerance, stop)
+        if give_up(saddle.state) or suited(saddle.state) == saddle.weak:
+            return saddle
+        saddle = replace(saddle, weak=suited(saddle.state))
+    return descend(alpha, task, saddle, nodes, tolerance, give_up)
 
 
 def _nodes(task: Task, count: int, branch: str) -> Nodes:

@@ -4,20 +4,21 @@ from itertools import pairwise
 
 import numpy as np
 
-from attnphase.theory.branches import OVERLAPS
-from attnphase.theory.stability import growth
+from attnphase import progress
+from attnphase.theory.describe import describe
+from attnphase.theory.solve import with_errors
 from attnphase.thresholds.landscape import Landscape
 from attnphase.thresholds.rows import CurvePoint
 
 STEPS = 4  # in an octave, before any is halved
 BENT = 0.01  # a step is halved if a value at its end is this far off the chord of its neighbours
-FINEST_BENT, FINEST_END = 0.04, 0.004  # the shortest step there, and where a branch begins or ends
+FINEST_BENT, FINEST_END = 0.04, 0.008  # the shortest step there, and where a branch begins or ends
 
 
 def octave(land: Landscape, first: float) -> list[CurvePoint]:
     """Every branch from α = `first` to twice that."""
     points = []
-    for branch in land.all:
+    for branch in progress.over(land.all):
         alphas = [float(f"{first * 2 ** (k / STEPS):.12g}") for k in range(STEPS + 1)]
         while more := _middles(land, branch, alphas):
             alphas = sorted(alphas + more)
@@ -26,16 +27,22 @@ def octave(land: Landscape, first: float) -> list[CurvePoint]:
 
 
 def _row(land: Landscape, branch: str, alpha: float) -> CurvePoint:
-    point, largest = land.point(branch, alpha, land.count), None
-    held = [name for name in ("m", "theta") if name not in OVERLAPS[branch]]
-    if held and point.status != "absent" and point.saddle.state.rank > 0:
-        factors = growth(alpha, land.task, point.saddle.state, point.nodes)
-        largest = max(factors[name] for name in held)
-    return CurvePoint(**land.row(branch, alpha), growth=largest)
+    row = describe(with_errors(land.decided(branch, alpha)), turned=False)
+    factors = [x for x in (row.get("m_growth"), row.get("theta_growth")) if x is not None]
+    return CurvePoint(
+        **land.row(branch, alpha),
+        growth=max(factors, default=None),
+        replicon=row.get("replicon"),
+        q_err=row.get("q_err"),
+        m_err=row.get("m_err"),
+        theta_err=row.get("theta_err"),
+        train_loss_err=row.get("train_loss_err"),
+        test_error_err=row.get("test_error_err"),
+    )
 
 
 def _middles(land: Landscape, branch: str, alphas: list[float]) -> list[float]:
-    found = [land.point(branch, alpha, land.count) for alpha in alphas]
+    found = [land.decided(branch, alpha) for alpha in alphas]
     there = np.array([point.status != "absent" for point in found])
     names = ("m", "theta", "train_loss", "test_error")
     # In the square, since an overlap grows from its onset as a square root.

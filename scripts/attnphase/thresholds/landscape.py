@@ -8,7 +8,15 @@ import numpy as np
 from attnphase.model.arrays import Array
 from attnphase.model.task import Task
 from attnphase.theory.branches import OVERLAPS, default_branches
-from attnphase.theory.solve import FixedPoint, by_scramble, find, follow, node_counts, with_errors
+from attnphase.theory.solve import (
+    FixedPoint,
+    by_scramble,
+    find,
+    follow,
+    node_counts,
+    sketch,
+    with_errors,
+)
 from attnphase.theory.stability import growth
 from attnphase.thresholds.rows import ScanPoint
 
@@ -35,22 +43,24 @@ class Landscape:
         self.with_theta = [b for b in self.all if "theta" in OVERLAPS[b]]
         self.without_theta = [b for b in self.all if b not in self.with_theta]
         self.points: dict[tuple[str, float, int], FixedPoint] = {}
+        self._decided: dict[tuple[str, float], FixedPoint] = {}
 
     def point(self, branch: str, alpha: float, count: int) -> FixedPoint:
+        """As `solve` has it on its way. It does not depend on what was asked before."""
         if (branch, alpha, count) not in self.points:
-            near = [
-                p
-                for p in self.points.values()
-                if p.branch == branch and p.status == "converged" and abs(p.alpha / alpha - 1) < 0.1
-                # A collapsed column cannot regrow by continuation.
-                if p.alpha == alpha or p.saddle.state.rank == self.task.R
-            ]
+            first = self.point(branch, alpha, self.count) if count > self.count else None
             self.points[branch, alpha, count] = (
-                follow(min(near, key=lambda p: (abs(p.alpha - alpha), -p.count)), alpha, count)
-                if near
+                follow(first, count)
+                if first and first.status != "absent"
                 else find(alpha, self.task, branch, count)
             )
         return self.points[branch, alpha, count]
+
+    def decided(self, branch: str, alpha: float) -> FixedPoint:
+        """Absent exactly where `solve` has it so."""
+        if (branch, alpha) not in self._decided:
+            self._decided[branch, alpha] = sketch(self.point(branch, alpha, self.count))
+        return self._decided[branch, alpha]
 
     def best(self, branches: Sequence[str], alpha: float, count: int) -> FixedPoint | None:
         """The lowest of those branches that exist."""
@@ -68,7 +78,7 @@ class Landscape:
         return [self.row(branch, alpha) for alpha in alphas for branch in self.all]
 
     def row(self, branch: str, alpha: float) -> ScanPoint:
-        point = self.point(branch, alpha, self.count)
+        point = self.decided(branch, alpha)
         return ScanPoint(
             alpha=alpha,
             branch=branch,

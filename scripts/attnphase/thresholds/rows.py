@@ -47,6 +47,12 @@ class ScanPoint(TypedDict):
 
 class CurvePoint(ScanPoint):
     growth: float | None  # the largest factor of an overlap that the branch holds at zero
+    replicon: float | None
+    q_err: float | None
+    m_err: float | None
+    theta_err: float | None
+    train_loss_err: float | None
+    test_error_err: float | None
 
 
 class CurveRow(TypedDict):

@@ -37,10 +37,25 @@ def _alpha_c(land: Landscape) -> Threshold:
         return positive(gap(alpha, count, False)) or positive(instability(alpha, count, False))
 
     found = locate(holds, {"gap": gap, "growth": instability}, land.rungs, land.count, land.most)
-    if found.by == "bisection" and (above := _just_above(land, found)):
-        gentle = above.values["theta"] < 0.1 * land.task.sigma**2 * land.task.teacher_scale
-        return replace(found, status="continuous") if gentle else found
-    return replace(found, status="continuous") if found.by == "growth" else found
+    if found.by in ("growth", "bisection") and _grows_from_zero(land, found):
+        return replace(found, status="continuous")
+    if found.by == "growth":  # a jump comes before the instability, if only just
+        return locate(holds, {"gap": gap}, land.rungs, land.count, land.most)
+    return found
+
+
+def _grows_from_zero(land: Landscape, critical: Threshold) -> bool:
+    """Out of zero θ² rises in a straight line, so four times as far past α_c it has doubled twice.
+
+    After a jump it has not doubled once. The nearer look is 1% past α_c, or twice its error.
+    """
+    assert critical.value is not None and critical.error is not None
+    step, squares = max(0.01 * critical.value, 2 * critical.error), []
+    for alpha in (critical.value + step, critical.value + 4 * step):
+        count = min(land.most, 4 * land.count)
+        best = land.best(land.all, alpha, count)
+        squares.append(best.values["theta"] ** 2 if best else 0.0)
+    return squares[1] >= 2 * squares[0]
 
 
 def _alpha_l(land: Landscape, critical: Threshold) -> Threshold:

@@ -49,7 +49,7 @@ class Backend:
     def empty(self, *shape: int) -> Tensor:
         if self.device is None:
             return np.empty(shape, np.float32)
-        return self.xp.empty(shape, device=self.device)
+        return self.xp.empty(shape, dtype=self.xp.float32, device=self.device)
 
     def free_bytes(self) -> float:
         """What torch has cached on a card is free too."""

@@ -30,10 +30,11 @@ class PictureRow(TypedDict, total=False):
     attention: dict[str, Array]
 
 
-def picture(data: Sentences, task: Task, optimizer: Optimizer) -> PictureRow:
+def picture(data: Sentences, task: Task, optimizer: Optimizer, settle: bool = False) -> PictureRow:
     """R(a Q_positional + b Q_semantic)/d over a and b, and attention on fresh sentences."""
     tokens = tokens_of(data, Backend())  # one matrix for both students and the plane
-    pair = train(data, [(task, init) for init in STARTS], optimizer, Backend(), tokens=tokens)
+    cells = [(task, init) for init in STARTS]
+    pair = train(data, cells, optimizer, Backend(), tokens=tokens, settle=settle)
     statuses = {trained.row["status"] for trained in pair}
     if failed := statuses - {"converged", "not_converged"}:
         return {"status": min(failed)}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from attnphase import progress
 from attnphase.model.arrays import Array
 from attnphase.model.data import Sentences
 from attnphase.model.generalisation import student_errors
@@ -16,6 +17,7 @@ from attnphase.training.optimizer import Optimizer
 from attnphase.training.rest import at_rest
 from attnphase.training.risk import Risk
 from attnphase.training.row import TrainingRow
+from attnphase.training.settle import settled
 from attnphase.training.tokens import Tokens, tokens_of
 
 WORKSPACE = 2**27  # bytes for one piece of a batch, beside the tokens
@@ -37,20 +39,23 @@ def train(
     trajectory: bool = False,
     curvature: bool = False,
     tokens: Tokens | None = None,
+    settle: bool = False,
 ) -> list[Trained]:
     """One result for each (task, start), all on one token matrix.
 
-    A start is a name, or weights (d, R). The tasks may differ in ω, λ and A only.
+    A start is a name, or weights (d, R). The tasks may differ in ω, λ and A only. With `settle`,
+    each run goes on by L-BFGS from where its optimizer and its trajectory end.
     """
     try:
         tokens = tokens or tokens_of(data, backend)
-        results = _best_starts(data, cells, optimizer, backend, tokens, trajectory)
+        results = _best_starts(data, cells, optimizer, backend, tokens, trajectory, settle)
     except OutOfRoom:
         unknown = np.full((data.d, cells[0][0].R), np.nan)
         return [Trained(unknown, {"status": "out_of_memory"}) for _ in cells]
     for (task, _), trained in zip(cells, results, strict=True):
         if curvature and "train_loss" in trained.row:
             risk = Risk(data, [task], backend, tokens)
+            progress.doing("seeking the lowest curvature")
             try:
                 trained.row.update(lowest_curvature(risk, backend.put(trained.Q.T[None])))
             except OutOfRoom:
@@ -65,6 +70,7 @@ def _best_starts(
     backend: Backend,
     tokens: Tokens,
     trajectory: bool,
+    settle: bool,
 ) -> list[Trained]:
     runs = [
         (k, task, Q)
@@ -74,17 +80,19 @@ def _best_starts(
     r = cells[0][0].R
     size = max(1, WORKSPACE // (8 * r * (4 * data.L**2 * data.n + 6 * data.d)))
     ends: list[list[Trained]] = [[] for _ in cells]
-    for first in range(0, len(runs), size):
+    for first in progress.over(range(0, len(runs), size)):
         owners, tasks, weights = zip(*runs[first : first + size], strict=True)
         with np.errstate(all="ignore"):  # a divergence is reported in the row
             risk = Risk(data, tasks, backend, tokens)
-            results = _piece(risk, np.stack(weights), optimizer, trajectory)
+            results = _piece(risk, np.stack(weights), optimizer, trajectory, settle)
         for k, trained in zip(owners, results, strict=True):
             ends[k].append(trained)
     return [min(found, key=lambda end: end.row.get("train_loss", np.inf)) for found in ends]
 
 
-def _piece(risk: Risk, start: Array, optimizer: Optimizer, trajectory: bool) -> list[Trained]:
+def _piece(
+    risk: Risk, start: Array, optimizer: Optimizer, trajectory: bool, settle: bool
+) -> list[Trained]:
     data, backend = risk.data, risk.backend
     observer = Observer(data, risk.tasks[0], backend)
     watch = observer.watch if trajectory else lambda cells, t, Q: None
@@ -92,14 +100,20 @@ def _piece(risk: Risk, start: Array, optimizer: Optimizer, trajectory: bool) -> 
     watch(np.arange(len(Q)), 0 * risk.ridge, Q)
     # A loss this far above the start's and Q = 0's has run away, even if it is still finite.
     ceiling = 10 * np.maximum(risk.value(Q), risk.n * risk.L * risk.tasks[0].sigma ** 2 / 100)
+    progress.doing(f"training on {data.n:,} sentences at d = {data.d:,}")
     Q = optimizer.run(risk, Q, watch)
-    losses, rows, weights = risk.value(Q), observer.describe(Q), backend.get(Q).astype(float)
-    gradient, objective = risk.gradient(Q), optimizer.objective(risk)
+    losses = risk.value(Q)
+    sound = np.flatnonzero(losses < ceiling)
+    if settle and len(sound):
+        index = backend.put(sound)
+        Q[index] = settled(risk.select(sound), Q[index], losses[sound])
+        losses = risk.value(Q)
+    rows, weights = observer.describe(Q), backend.get(Q).astype(float)
+    gradient, objective = risk.gradient(Q), risk if settle else optimizer.objective(risk)
     own = gradient if objective is risk else objective.gradient(Q)
     resting = at_rest(objective, Q, own, losses)
     squares = (backend.get(gradient).astype(float) ** 2).sum((1, 2))
     paths = observer.trajectories(len(Q))
-    sound = np.flatnonzero(losses < ceiling)
     errors = student_errors(data, [risk.tasks[k] for k in sound], [weights[k].T for k in sound])
     results = [Trained(Q.T, {"status": "diverged"}) for Q in weights]
     for k, error in zip(sound, errors, strict=True):

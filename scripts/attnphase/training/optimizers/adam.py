@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from attnphase import progress
 from attnphase.model.arrays import Tensor
 from attnphase.training.optimizer import Optimizer, Watch, is_watched, setting, watch_all
 from attnphase.training.risk import Risk
@@ -16,7 +17,7 @@ class Adam(Optimizer):
 
     def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
         mean = square = 0 * Q
-        for k in range(1, self.steps + 1):
+        for k in progress.over(range(1, self.steps + 1)):
             G = risk.gradient(Q)
             mean, square = 0.9 * mean + 0.1 * G, 0.999 * square + 0.001 * G * G
             Q = Q - self.step / (1 - 0.9**k) * mean / ((square / (1 - 0.999**k)) ** 0.5 + 1e-8)

@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import Chebyshev
 
+from attnphase import progress
 from attnphase.model.arrays import Tensor
 from attnphase.training.optimizer import Optimizer, Watch, setting
 from attnphase.training.risk import Risk
@@ -19,15 +20,18 @@ TOLERANCE = 5e-3  # on the error of one step, relative to ‖Q‖
 SAFETY = 0.5  # s stages are stable up to h × curvature = 0.6 (s² − 1)
 NUDGE = 0.01  # the finite difference that measures the curvature, relative to ‖Q‖
 MAX_STEPS = 20_000
+STIFF = 200  # steps; the paper's runs take about 20
+WHY_SLOW = (
+    "following a stiff flow, whose steps shorten as α and σ grow; "
+    "a shorter `time` with `settle` comes to rest sooner"
+)
 
 
 @dataclass(frozen=True)
 class Flow(Optimizer):
     """The limit of gradient descent with small steps. The paper's lasts 0.15 × 5,000 = 750."""
 
-    time: float = setting(
-        750.0, key="time", help="how long flow runs; raise it if cells do not converge"
-    )
+    time: float = setting(750.0, key="time", help="how long flow runs; 750 is the paper's")
 
     def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
         return flow(risk, Q, self.time, watch)
@@ -70,6 +74,9 @@ def flow(risk: Risk, Q: Tensor, time: float, watch: Watch) -> Tensor:
             going = backend.get((t < time) & (h > 1e-12)).ravel()
             if not going.any():
                 break
+            progress.reached(max(float(t.min()) / time, step / MAX_STEPS))
+            if step > STIFF:
+                progress.doing(WHY_SLOW)
             if not going.all():
                 final[backend.put(cells)] = Q
                 cells, risk = cells[going], risk.select(np.flatnonzero(going))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from attnphase import progress
 from attnphase.model.arrays import Tensor
 from attnphase.training.optimizer import Optimizer, Watch, is_watched, setting, watch_all
 from attnphase.training.risk import Risk
@@ -15,7 +16,7 @@ class GD(Optimizer):
     steps: int = setting(5000, help="how many steps gd takes")
 
     def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
-        for k in range(1, self.steps + 1):
+        for k in progress.over(range(1, self.steps + 1)):
             Q = Q - self.step * risk.gradient(Q)
             if is_watched(k):
                 watch_all(watch, risk, k * self.step, Q)

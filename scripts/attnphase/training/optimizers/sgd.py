@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from attnphase import progress
 from attnphase.model.arrays import Tensor
 from attnphase.training.optimizer import Optimizer, Watch, is_watched, setting, watch_all
 from attnphase.training.optimizers.gd import GD
@@ -24,7 +25,7 @@ class SGD(Optimizer):
         # The data's seed alone sets the samples, so a cell's numbers do not depend on its batch.
         rng = np.random.default_rng([*risk.data.entropy, 3])
         size = max(1, round(self.fraction * risk.n))
-        for k in range(1, self.steps + 1):
+        for k in progress.over(range(1, self.steps + 1)):
             sample = np.sort(rng.choice(risk.n, size, replace=False))
             Q = Q - self.step * risk.gradient(Q, sample)
             if is_watched(k):
