@@ -20,7 +20,7 @@ from typing import Any
 from attnphase.inputs import syntax
 from attnphase.pinned import pinned
 
-MAIN = "__file__"  # the module of the file itself, so that its name does not count
+MAIN = "__own__"  # the module of the file itself, so that its name does not count
 
 
 @dataclass(frozen=True)

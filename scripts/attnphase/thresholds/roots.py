@@ -1,6 +1,9 @@
 """Bracketed search for the point where a property of the theory starts to hold."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+
+from numpy.polynomial import Polynomial
 
 from attnphase.theory.row import STUDENT_T
 from attnphase.theory.solve import more_nodes, standard_error
@@ -14,6 +17,7 @@ Quantity = Callable[[float, int, bool], Reading | None]
 
 
 UNSUPPORTED = Threshold("unsupported")
+TARGET = 2e-3
 
 
 def locate(
@@ -22,7 +26,7 @@ def locate(
     rungs: Sequence[float],
     count: int,
     most: int,
-    target: float = 2e-3,
+    target: float = TARGET,
 ) -> Threshold:
     """The first x along `rungs` at which `holds`.
 
@@ -43,7 +47,7 @@ def locate(
         for name, quantity in quantities.items():
             root = _zero(quantity, lo * (1 - width / 3), hi * (1 + width / 3), count)
             if root is not None and not holds(0.97 * root, count) and holds(1.03 * root, count):
-                refined = _refine(quantity, name, root, count, most, target)
+                refined = refine(quantity, name, root, count, most, target)
                 if refined:
                     return refined
     # The bracket counts only once other nodes agree with it.
@@ -63,7 +67,7 @@ def _zero(quantity: Quantity, lo: float, hi: float, count: int) -> float | None:
     return lo + (hi - lo) * low.value / (low.value - high.value)
 
 
-def _refine(
+def refine(
     quantity: Quantity, name: str, root: float, count: int, most: int, target: float
 ) -> Threshold | None:
     """Bracket the zero again, on more nodes each time, until its error bar meets the target."""
@@ -80,12 +84,24 @@ def _refine(
             return None  # a step from one branch to another, not a zero
         slope = (high.value - low.value) / (hi - lo)
         root = lo - low.value / slope
-        scatter = quantity(hi, count, True) or high
-        # The second term allows for the curvature that the interpolation ignores.
-        error = STUDENT_T * standard_error(scatter.replicas) / slope + half**2 / root
-        settled = all(p.status == "converged" for p in low.points + high.points)
+        middle = quantity(root, count, True)
+        if middle is None:
+            return None
+        if lo < root < hi:
+            root, slope = _on_parabola([lo, root, hi], [low.value, middle.value, high.value])
+        # The second term allows for the curvature that a parabola ignores.
+        error = STUDENT_T * standard_error(middle.replicas) / slope + half**2 / root
+        settled = all(p.status == "converged" for p in low.points + middle.points + high.points)
         if count >= most or (settled and error <= target * root):
             return Threshold("found", root, error, name) if settled else Threshold("failed")
         count = min(most, more_nodes(count, error / (target * root), at_most=16))
         half = max(0.01 * root, min(error, 0.04 * root))
     return None
+
+
+def _on_parabola(x: list[float], y: list[float]) -> tuple[float, float]:
+    """Its rising zero, and the slope there. Beside an onset a quantity bends within its bracket."""
+    parabola = Polynomial.fit(x, y, 2)
+    slope, curve = parabola.deriv()(x[1]), parabola.deriv(2)(x[1])
+    steepness = math.sqrt(max(0.0, slope**2 - 2 * curve * y[1]))
+    return float(x[1] - 2 * y[1] / (slope + steepness)), steepness

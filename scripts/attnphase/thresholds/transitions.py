@@ -6,7 +6,7 @@ from attnphase.theory.branches import is_supported
 from attnphase.theory.solve import FixedPoint
 from attnphase.thresholds.landscape import Landscape, Reading, positive, read, read_growth
 from attnphase.thresholds.limit import best_student, lead, never_wins
-from attnphase.thresholds.roots import UNSUPPORTED, Threshold, locate
+from attnphase.thresholds.roots import TARGET, UNSUPPORTED, Threshold, locate, refine
 
 
 def transitions(land: Landscape) -> tuple[Threshold, Threshold]:
@@ -39,7 +39,11 @@ def _alpha_c(land: Landscape) -> Threshold:
     found = locate(holds, {"gap": gap, "growth": instability}, land.rungs, land.count, land.most)
     if found.by in ("growth", "bisection") and _grows_from_zero(land, found):
         return replace(found, status="continuous")
-    if found.by == "growth":  # a jump comes before the instability, if only just
+    if found.by == "growth" and found.value is not None:
+        # A jump comes before the instability, by less than the first nodes could tell.
+        crossed = refine(gap, "gap", found.value, land.most, land.most, TARGET)
+        if crossed and crossed.status == "found":
+            return crossed
         return locate(holds, {"gap": gap}, land.rungs, land.count, land.most)
     return found
 
