@@ -14,7 +14,8 @@ from attnphase.model.modules import Student, Teacher
 from attnphase.training.backend import Backend
 
 ROOT = Path(__file__).resolve().parents[1]
-RELEASED = ROOT / "tests" / "data" / "released"
+RELEASES = ROOT / "tests" / "data" / "released"
+RELEASED = RELEASES / "67c15e2"  # the first, of format 1
 SNAKEMAKE = [sys.executable, "-m", "snakemake"]
 MINIATURE = {
     "study": "mini",

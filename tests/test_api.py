@@ -106,3 +106,5 @@ def test_a_followed_student_keeps_its_model():
     first = attnphase.train(4, 0.3, "semantic", d=30, causal=True, ridge=0.02)
     row = attnphase.train(5, 0.3, first, ridge=0.01).row
     assert (row["dim"], row["causal"], row["ridge"]) == (30, True, 0.01)
+    with pytest.raises(attnphase.InputError, match=r"seed = 5, but .* its own seed, 0"):
+        attnphase.train(5, 0.3, first, seed=5)

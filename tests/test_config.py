@@ -185,6 +185,7 @@ def test_files_are_read_as_typed_and_layered_by_meaning(tmp_path):
         ("sigma: 1\nalpha: 1\nsigma: 2\n", "sigma is given again on line 3"),
         ('{"dim": 50, "dim": 60}', "dim is given again"),
         ("attn:\n  dim: 50\n  dim: 60\n", "dim is given again on line 3"),
+        ("members: [{heads: 2, heads: 3}]", "heads is given again on line 1"),
         ("dim: 50\nD: 60\n", "D and dim are the same key"),
     ],
 )
@@ -207,6 +208,14 @@ def test_a_studys_name_stays_as_typed(text, read):
 def test_a_key_twice_on_the_command_line_is_refused():
     with pytest.raises(InputError, match="dim is given twice"):
         as_typed({"dim": 60}, ["dim=50", "dim=60"])
+    with pytest.raises(InputError, match="members, heads is given again"):
+        as_typed({"members": [{"heads": 3}]}, ["members=[{heads: 2, heads: 3}]"])
+
+
+def test_a_study_that_is_too_large_is_told_its_true_factors():
+    factors = r"64,000,000 of them training \(4 omega × 8 alpha × 1,000,000 seeds × 2 init\),"
+    with pytest.raises(InputError, match=factors):
+        attnphase.sweep("training", seeds=10**6)
 
 
 def test_the_api_takes_arrays_and_refuses_repeats():

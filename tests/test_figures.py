@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import rc_context, rcParams
+from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
 import attnphase
@@ -141,3 +143,41 @@ def test_the_best_ridge_is_refined_or_marked(best, status):
 def test_a_users_text_stays_text_in_latex():
     rows = pd.DataFrame({"attention": ["my_$.py:f", "softmax"], "alpha_c": 1.0, "alpha_c_err": 0.1})
     assert r"my\_\$.py:f & 1.0 $\pm$ 0.1" in latex(rows.assign(alpha_c_status="found"))
+    shown = latex(rows.assign(alpha_c_status="found", attention=['<a--b>|".py:f', "softmax"]))
+    assert r"\textless{}a-{}-b\textgreater{}\textbar{}\texttt{\char34}.py:f" in shown
+
+
+@shared
+def test_a_figure_in_a_pdf_of_several_pages_is_as_one_saved_alone(miniature, tmp_path):
+    figure, before = attnphase.figure(miniature.folder / "results/mini", NAME), dict(rcParams)
+    figure.savefig(tmp_path / "alone.pdf", metadata={"CreationDate": None})
+    figure.set_layout_engine("none")
+    figure.savefig(tmp_path / "alone.pdf", metadata={"CreationDate": None})
+    with PdfPages(tmp_path / "pages.pdf", metadata={"CreationDate": None}) as pages:
+        pages.savefig(figure)
+    assert (tmp_path / "pages.pdf").read_bytes() == (tmp_path / "alone.pdf").read_bytes()
+    assert dict(rcParams) == before
+    with PdfPages(tmp_path / "second.pdf") as pages:  # its first page has set the type of font
+        pages.savefig(Figure())
+        pages.savefig(figure)
+    assert b"/FontFile2" not in (tmp_path / "second.pdf").read_bytes()
+    with rc_context({"svg.fonttype": "none"}):
+        figure.savefig(tmp_path / "a.svg")
+    assert "test error</text>" in (tmp_path / "a.svg").read_text()
+
+
+@shared
+def test_the_same_study_has_the_same_files(miniature, finished):
+    drawn = [f"results/mini/figures/overlaps.{form}" for form in ("pdf", "png")]
+    finished.run(*drawn, config=MINIATURE | {"figures": "overlaps"})
+    for name in drawn:
+        assert (finished.folder / name).stat().st_mtime > (miniature.folder / name).stat().st_mtime
+        assert (finished.folder / name).read_bytes() == (miniature.folder / name).read_bytes()
+
+
+@shared
+def test_a_style_that_needs_latex_says_so(miniature, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (tmp_path / "a.mplstyle").write_text(f"text.usetex: True\ntext.latex.preamble: % {tmp_path}")
+    with pytest.raises(attnphase.InputError, match=r"sets text\.usetex, and LaTeX does not work"):
+        attnphase.figure(miniature.folder / "results" / "mini", NAME, tmp_path / "a.mplstyle")

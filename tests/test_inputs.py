@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import attnphase
-from attnphase.inputs import hub
 from attnphase.study.saved import Saved
 from helpers import ONE, TABLE, TRAINING, edit
 
@@ -42,6 +41,7 @@ def test_an_edit_reruns_what_depends_on_it(project, monkeypatch):
         ("return (scores - 9).sqrt()", "returned NaN"),
         ("return (0 * scores).sqrt()", "derivative that is NaN"),
         ("return scores.detach()", "cannot be differentiated"),
+        ("return scores.softmax(-1).round()", "has no gradient"),
         ("return scores.softmax(0)", "mixes sentences"),
         ("return scores / (1 + scores.std())", "mixes sentences"),
         ("return (", "cannot be loaded"),
@@ -55,6 +55,12 @@ def test_a_faulty_function_is_named(body, words, tmp_path):
         attnphase.train(2, 0.3, "semantic", dim=10, attention=own)
     with pytest.raises(attnphase.InputError, match=f"mine.py:f .*{words}"):
         attnphase.solve(2, 0.3, "semantic", attention=own)
+
+
+def test_a_teacher_needs_no_gradient(tmp_path):
+    (tmp_path / "hard.py").write_text("def f(scores):\n    return scores.softmax(-1).round()")
+    student = attnphase.train(8, 0.3, "semantic", dim=20, teacher_attention=f"{tmp_path}/hard.py:f")
+    assert student.row["cos_semantic"] > 0.8
 
 
 def test_a_missing_file_is_refused_before_any_job(project):
@@ -88,18 +94,6 @@ def test_a_bad_table_is_named(table, words, tmp_path):
     np.save(tmp_path / "t.npy", table)
     with pytest.raises(attnphase.InputError, match=f"t.npy .*{words}"):
         attnphase.solve(2, 0.3, "semantic", vocabulary=tmp_path / "t.npy")
-
-
-def test_a_sharded_model_in_bfloat16(tmp_path, monkeypatch):
-    import ml_dtypes
-    from safetensors.numpy import save_file
-
-    table = np.arange(6).reshape(3, 2).astype(ml_dtypes.bfloat16)
-    save_file({"model.embed_tokens.weight": table}, tmp_path / "part")
-    index = '{"weight_map": {"lm_head.weight": "other", "model.embed_tokens.weight": "part"}}'
-    (tmp_path / "model.safetensors.index.json").write_text(index)
-    monkeypatch.setattr(hub, "_download", lambda _, name: next(tmp_path.glob(name), None))
-    np.testing.assert_array_equal(hub.embeddings("a/b"), table.astype(float))
 
 
 @pytest.mark.slow

@@ -1,15 +1,21 @@
 """A label claims no more than is so."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import attnphase
+from attnphase.figures.numbers import numbers
+from attnphase.figures.transition import transition
 from attnphase.model.task import Task
+from attnphase.report.page import page
 from attnphase.tables import scaling
-from attnphase.tables.crossings import crossing
+from attnphase.tables.crossings import Crossing, crossing
 from attnphase.tables.gaps import theory_gaps
 from attnphase.tables.measured import thresholds_measured
+from attnphase.tables.text import readable
 from attnphase.thresholds.landscape import Landscape
 from attnphase.thresholds.semantic_stable import semantic_stable
 from attnphase.training.optimizers import flow
@@ -144,3 +150,46 @@ def test_a_gap_to_the_theory_counts_only_beyond_its_error():
     assert gaps.loss_gap[1] == pytest.approx(0.05)
     assert gaps.status.tolist() == ["no_branch", "differs", "agrees"]
     assert gaps.gap[1] == pytest.approx(0.1)
+    runs = pd.DataFrame(rows).assign(train_loss=2.1)
+    for doubt in ({"status": "not_converged"}, {"test_error": 1 + 9 * (runs.test_error - 1)}):
+        assert theory_gaps(runs.assign(**doubt), theory).status[2] == "inconclusive"
+
+
+def test_an_interval_that_is_open_has_no_error_bar():
+    ends = {"up to 0.91": (0, 0.91), "from 0.7": (0.7, np.inf), "": (0, np.inf)}
+    for words, (low, high) in ends.items():
+        row = pd.DataFrame([Crossing("found", 0.8, low, high).columns("alpha_c")])
+        assert row.alpha_c_err[0] == np.inf
+        assert readable(row)["α_c"][0] == f"0.800 (open interval{', ' * bool(words)}{words})"
+
+
+def test_a_branch_past_replica_symmetry_is_not_stable():
+    """With σ = 1 no positional branch competes, and θ does not grow yet."""
+    rows = [attnphase.solve(alpha, 0.3, "neither", sigma=1).row for alpha in (0.5, 0.715)]
+    assert [row["theta_growth"] < 1 and row["m_growth"] < 1 for row in rows] == [True, True]
+    assert [(row["replicon"] > 1, row["past_replica_symmetry"], row["stable"]) for row in rows] == [
+        (False, False, True),
+        (True, True, False),
+    ]
+
+
+@pytest.mark.xdist_group("miniature")
+def test_the_figure_and_the_report_say_so(miniature):
+    folder = miniature.folder / "results" / "mini"
+    tables = attnphase.load_study(folder)
+    assert "Past replica symmetry" not in page(folder, tables)
+    for name in ("theory", "theory_curves"):
+        tables[name].loc[tables[name].branch == "semantic", "replicon"] = 1.59
+    assert "Past replica symmetry: 1 of" in page(folder, tables)
+    drawn = numbers(transition(tables)).series
+    assert "theory, theta, semantic, global, past replica symmetry" in set(drawn)
+    assert "theory, theta, semantic, global" not in set(drawn)
+
+
+def test_a_mechanism_at_small_d_comes_with_a_warning():
+    with pytest.warns(UserWarning, match="cutoff = 0.2 is below 3/√d = 0.67"):
+        attnphase.train(2, 0.3, "random", dim=20, time=1e-6)
+    with pytest.warns(UserWarning, match="cutoff"):
+        attnphase.sweep("training", alpha=2, omega=0.3, dim=[20, 300], seeds=1, time=1e-6)
+    with warnings.catch_warnings(action="error"):
+        attnphase.train(2, 0.3, "random", dim=20, time=1e-6, cutoff=0.7)

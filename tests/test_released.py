@@ -1,4 +1,4 @@
-"""A project and a study made by format 1's release. Never regenerate tests/data/released."""
+"""Projects with a study, each made by a release. Never regenerate tests/data/released."""
 
 import re
 import shutil
@@ -14,41 +14,51 @@ from attnphase import cli
 from attnphase.config.schema import validate
 from attnphase.config.sources import read_file
 from attnphase.study import figures
-from helpers import RELEASED, SNAKEMAKE, Project, edit
+from helpers import RELEASES, SNAKEMAKE, Project, edit
 
-STORED = {path.stem: pd.read_csv(path) for path in RELEASED.glob("results/old/*.csv")}
-MEASURED = ("thresholds_measured", "random_thresholds")
+COMMITS = FIRST, LATEST = "67c15e2", "180d7fc"
+every_release = pytest.mark.parametrize("old", COMMITS, indirect=True)
+# The kinds that an upgrade computes. docs/outputs.md says why.
+RECOMPUTED = {"theory", "threshold", "curve", "training"}
+ALSO = {FIRST: {"boundary", "stability", "limit"}, LATEST: set()}
+
+
+def stored(commit):
+    return {path.stem: pd.read_csv(path) for path in (RELEASES / commit).glob("results/old/*.csv")}
 
 
 @pytest.fixture
-def old(tmp_path, monkeypatch):
-    shutil.copytree(RELEASED, tmp_path / "old")
-    monkeypatch.chdir(tmp_path / "old")
-    return Project(tmp_path / "old")
+def old(request, tmp_path, monkeypatch):
+    commit = getattr(request, "param", FIRST)
+    shutil.copytree(RELEASES / commit, tmp_path / commit)
+    monkeypatch.chdir(tmp_path / commit)
+    return Project(tmp_path / commit)
 
 
-def assert_whole(folder, names=STORED, rebuilt=True):
+def assert_whole(folder, commit, corrected=None):
+    """Every stored table and column is there and, unless its name matches `corrected`, the same."""
     with warnings.catch_warnings(action="error"):
         found = attnphase.load_study(folder)
-    assert found.keys() - {"theory_curves"} == STORED.keys() and len(STORED) == 9
-    for name in names:
-        stored = STORED[name]
-        if rebuilt:  # format 1's intervals covered too little
-            stored = stored.drop(
-                columns=stored.filter(regex="^alpha_.*_(low|high|err)$").columns
-                if name in MEASURED
-                else []
-            )
+    assert len(stored(commit)) == 9
+    for name, table in stored(commit).items():
+        assert set(table) <= set(found[name]), name
+        same = [x for x in table if not (corrected and re.fullmatch(corrected, f"{name} {x}"))]
         # Format 1 rounded the normal quantile in Wilson's interval to 1.96.
         rtol = 1e-4 if name == "random_starts" else 1e-12
-        pd.testing.assert_frame_equal(found[name][stored.columns], stored, rtol=rtol, atol=1e-15)
+        pd.testing.assert_frame_equal(found[name][same], table[same], rtol=rtol, atol=1e-15)
 
 
+@every_release
 def test_the_study_opens_whole(old, capsys):
-    assert_whole("results/old", rebuilt=False)
+    assert_whole("results/old", old.folder.name)
     cli.main(["partial", "old"])
-    assert capsys.readouterr().out.count("(100%)") == 6
-    assert_whole("results/old/partial")
+    counts = re.findall(r"cells \((\d+)%\)", capsys.readouterr().out)
+    assert set(counts) == {"100"} and len(counts) == len(list(old.folder.glob("results/cells/*")))
+    # Format 1's intervals covered too little, and two labels claimed too much.
+    labels = (
+        r"theory stable|theory_gaps status|(thresholds_measured|random_thr\w+) .*_(low|high|err)"
+    )
+    assert_whole("results/old/partial", old.folder.name, labels)
 
 
 def test_a_mix_in_it_is_reported(old):
@@ -57,28 +67,48 @@ def test_a_mix_in_it_is_reported(old):
         attnphase.load_study("results/old")
 
 
-def test_its_saved_config_runs_and_recomputes_only_training(old):
-    """Format 1 called some runs converged that do not stay."""
-    before = old.cells()
+@pytest.mark.slow
+@every_release
+def test_its_saved_config_runs_deletes_no_cell_and_keeps_its_numbers(old):
+    commit, before = old.folder.name, old.cells()
     command = [*SNAKEMAKE, "--cores", "2", "--configfile", "results/old/config.yaml"]
     subprocess.run(command, check=True, capture_output=True)
-    assert len(before) == 25 and before.items() <= old.cells().items()
-    assert {path.name for path in old.folder.glob("results/logs/*")} == {
-        "training",
-        "stability",
-        "curve",
+    assert len(before) == {FIRST: 25, LATEST: 52}[commit] and before.items() <= old.cells().items()
+    assert {path.name for path in old.folder.glob("results/logs/*")} == RECOMPUTED | ALSO[commit]
+    if commit == LATEST:
+        assert all("attention=" in str(p) for p in old.cells("training").keys() - before.keys())
+    found, then = attnphase.load_study("results/old"), stored(commit)
+    assert all(set(table) <= set(found[name]) for name, table in then.items())
+    kept = {
+        "baseline": list(then["baseline"]),
+        "training": ["init", "mechanism", "train_loss", "test_error", "theta"],
+        "theory": ["branch", "status", "is_global", "train_loss", "test_error", "m", "theta"],
     }
-    assert_whole("results/old", ["theory", "theory_scan", "baseline", "thresholds"])
-    numbers = ["init", "mechanism", "train_loss", "test_error", "theta"]
-    again = old.table("results/old/training.csv")
-    pd.testing.assert_frame_equal(again[numbers], STORED["training"][numbers], rtol=1e-3)
-    assert (old.folder / "results/old/figures/transition_omega=0.3.png").exists()
-    saved, stored = (read_file(f / "results/old/config.yaml") for f in (old.folder, RELEASED))
-    assert all(saved[key] == stored[key] for key in stored.keys() - {"provenance"})
+    for name, columns in kept.items():
+        rtol = 1e-12 if name == "baseline" else 1e-3
+        pd.testing.assert_frame_equal(found[name][columns], then[name][columns], rtol=rtol)
+    for name in then["thresholds"].filter(regex="_err$"):
+        first, second = (x["thresholds"] for x in (then, found))
+        moved = (second[name[:-4]] - first[name[:-4]]).abs()
+        assert not (moved > first[name]).any() and moved.isna().equals(first[name].isna())
+    assert list(old.folder.glob("results/old/figures/transition_omega=0.3*.png"))
+    saved, first = (
+        read_file(f / "results/old/config.yaml") for f in (old.folder, RELEASES / commit)
+    )
+    assert all(saved[key] == first[key] for key in first.keys() - {"provenance"})
 
 
-def test_its_config_is_still_the_default_study():
-    assert validate(read_file(RELEASED / "config.yaml")) == validate({})
+@every_release
+def test_its_own_snakefile_config_and_profile_run(old):
+    settings = ["study=new", "alpha=2", "omega=0.3", "dim=30", "seeds=1", "batch=init"]
+    command = [*SNAKEMAKE, "--cores", "1", "results/new/training.csv", "--config", *settings]
+    subprocess.run(command, check=True, capture_output=True)
+    assert old.table("results/new/training.csv").settle.tolist() == [False, False]
+
+
+@pytest.mark.parametrize("commit", COMMITS)
+def test_its_config_is_still_the_default_study(commit):
+    assert validate(read_file(RELEASES / commit / "config.yaml")) == validate({})
 
 
 def test_figures_keep_their_names():
@@ -94,9 +124,16 @@ def test_figures_keep_their_names():
     assert all(figures.named(config, name) for name in names)
 
 
-def test_its_figures_can_be_drawn_again(old):
-    for name in ("transition_omega=0.3", "phase_diagram", "loss_map", "random_starts"):
-        assert attnphase.figure("results/old", name).axes[0].has_data()
+@pytest.mark.parametrize(
+    "old, names",
+    [
+        (FIRST, ["transition_omega=0.3", "phase_diagram", "loss_map", "random_starts"]),
+        (LATEST, ["transition_omega=0.3_attention=cold", "members", "agreement", "trajectories"]),
+    ],
+    indirect=["old"],
+)
+def test_its_figures_can_be_drawn_again(old, names):
+    assert all(attnphase.figure("results/old", name).axes[0].has_data() for name in names)
 
 
 @pytest.mark.parametrize("device, rule", [("cpu", "training"), ("cuda", "training_gpu")])
@@ -112,15 +149,17 @@ def test_its_rule_names_take_resources(old, device, rule):
 
 
 def test_a_seed_means_the_same_data():
-    for row in STORED["training"].query("alpha == 2").itertuples():
+    for row in stored(FIRST)["training"].query("alpha == 2").itertuples():
         student = attnphase.train(2, 0.3, row.init, row.seed, dim=100)
         assert student.train_loss == pytest.approx(row.train_loss, rel=1e-4)
         assert student.test_error == pytest.approx(row.test_error, rel=1e-3)
 
 
-def test_its_api_examples_run(old):
+@pytest.mark.parametrize("commit", [FIRST, pytest.param(LATEST, marks=pytest.mark.slow)])
+def test_its_api_examples_run(old, commit):
+    """Both pages open a default study, with its two starts."""
     (old.folder / "results" / "old").rename(old.folder / "results" / "default")
-    examples = re.findall(r"```python\n(.*?)```", (RELEASED / "api.md").read_text(), re.S)
+    examples = re.findall(r"```python\n(.*?)```", (RELEASES / commit / "api.md").read_text(), re.S)
     assert len(examples) == 5
     scope = {}
     for example in examples:

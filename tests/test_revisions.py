@@ -16,6 +16,9 @@ SLOW = (
     "boundary",
     "stability",
     "limit",
+    "curve",
+    "theory, a weak overlap",
+    "theory, four tokens",
     "theory, mixing",
     "theory, student_rank",
     "theory, teacher_rank",
@@ -41,6 +44,31 @@ def test_the_record_is_current():
 def test_the_revision_still_gives_its_numbers(label):
     results = reference.compute(*reference.cases()[label])
     assert reference.same(results, STORED[label]), (results, STORED[label])
+
+
+def renewed(edited, keep=(), new=(), differing=()):
+    record = {name: {"revision": "old", "source": "then"} for name in revisions.MODULES}
+    sources = {name: "now" if name in edited else "then" for name in record}
+    decided = reference.decide(record, sources, set(keep), set(new), set(differing))
+    return {name for name, entry in decided.items() if entry["revision"] != "old"}
+
+
+def test_a_revision_is_kept_only_by_name_and_with_the_same_numbers():
+    theory = {"theory", "threshold", "boundary", "stability", "limit", "curve"}
+    assert (
+        renewed(theory) == renewed(theory, new=["theory"]) == renewed([], new=["theory"]) == theory
+    )
+    assert renewed(theory, keep=["limit"]) == theory - {"limit"}
+    for doubt in ({"new": ["theory"]}, {"differing": reference.users("theory", reference.BASE)}):
+        with pytest.raises(SystemExit, match="stability: the numbers have changed"):
+            renewed(theory, keep=["stability"], **doubt)
+
+
+def test_the_reference_cells_see_errors_curvatures_and_trajectories():
+    for label, key in [("theory", "q_err"), ("training, curvature", "curvature")]:
+        cell = STORED[label][0]
+        assert not reference.same(cell | {key: 2 * cell[key]}, cell)
+    assert len(STORED["training, trajectory"][0]["trajectory"]["theta"]) > 2
 
 
 def changed(source):

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from helpers import ONE, RELEASED, ROOT, TABLE, TINY, TRAINING, Project, uniform_plus_identity
+from helpers import ONE, RELEASES, ROOT, TABLE, TINY, TRAINING, Project, uniform_plus_identity
 from reference import BASES
 
 pytestmark = [pytest.mark.xdist_group("slurm"), pytest.mark.slow]
@@ -104,7 +104,11 @@ def test_cuda_cells_ask_for_a_gpu(remote, tmp_path, form):
     )
 
 
-@pytest.mark.parametrize("profiles", [ROOT / "profiles", RELEASED / "profiles"], ids=["new", "old"])
+@pytest.mark.parametrize(
+    "profiles",
+    [ROOT / "profiles", *sorted(RELEASES.glob("*/profiles"))],
+    ids=lambda path: "new" if path.parent == ROOT else path.parent.name,
+)
 @pytest.mark.parametrize(
     "fault, device",
     [(["--default-resources", "slurm_partition=nosuch"], "cpu"), ([], "cuda")],

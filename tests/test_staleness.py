@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from zipfile import ZipFile
 
 import pandas as pd
 import psutil
@@ -123,12 +124,14 @@ def test_a_batch_that_is_killed_keeps_its_cells(project):
     profile = RELEASED / "profiles" / "default"  # it has no keep-incomplete
     config = ONE | {"seeds": 4, "batch": "seed", "optimizer": "gd", "gd_steps": 20_000}
     options = TRAINING, "--workflow-profile", profile
-    process = subprocess.Popen(project.command(*options, config=config), stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(project.command(*options, config=config), stderr=subprocess.PIPE)
     while not project.cells():
         assert process.poll() is None
         time.sleep(0.01)
     psutil.Process(process.pid).children(recursive=True)[-1].kill()
-    assert process.wait() != 0
+    printed = process.communicate()[1].decode()
+    assert process.returncode != 0 and "Cannot restore" not in printed
+    assert printed.count("Its finished cells are kept") == 1
     kept = len(project.cells())
     assert 1 <= kept < 4 and len(project.computed(*options, config=config)) == 4 - kept
 
@@ -231,3 +234,38 @@ def test_an_edit_to_the_config_during_a_run_changes_nothing(project):
         time.sleep(0.01)
     project.command(config=TINY | {"ridge": 0.5, "seeds": 1})
     assert process.wait() == 0 and project.table().ridge.tolist() == [0.01] * 4
+
+
+def test_a_project_in_a_folder_with_braces_packs_and_bears_a_clock_that_is_ahead(tmp_path):
+    project = Project(tmp_path / "x {y}")
+    project.run(TRAINING, config=ONE)
+    with ZipFile(shutil.make_archive(tmp_path / "packed", "zip", project.folder)) as packed:
+        assert TRAINING in packed.namelist()
+    for path in (project.folder / "results").rglob("*"):
+        os.utime(path, (time.time() + 86400,) * 2)
+    targets = "results/new/training.csv", "results/new/thresholds_measured.csv"
+    assert len(project.computed(*targets, config=ONE | {"study": "new"})) == 1  # the baseline
+    assert len(project.computed("results/s/thresholds_measured.csv", config=ONE)) == 0
+    assert project.table(targets[0]).equals(project.table())
+
+
+def test_a_workflow_in_such_a_folder_names_the_cause(tmp_path):
+    project = Project(tmp_path / "x {y}" / "work")
+    project.own_source()
+    assert "reads braces in that path" in project.run("-n", check=False).stderr
+
+
+def test_an_edit_to_what_a_table_imports_rebuilds_that_table(project):
+    source = project.own_source()
+    code = (
+        "from attnphase.config.schema import validate; from attnphase.study.plans import plans; "
+        "[print(name, plan.path) for name, plan in plans(validate({'ridge': [1, 2]})).items()]"
+    )
+    env, listed = os.environ | {"PYTHONPATH": str(source.parent)}, []
+    for old, new in (("> 1", "> 1"), ("> 1", "> 2")):
+        edit(source / "theory/stable.py", old, new)
+        lines = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+        listed.append(set(lines.splitlines()))
+    rebuilt = {line.split()[0] for line in listed[0] - listed[1]}
+    assert {"theory.csv", "best_ridge.csv", "figures/captions.json", "report.html"} <= rebuilt
+    assert not rebuilt & {"training.csv", "baseline.csv"}

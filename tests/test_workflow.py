@@ -73,6 +73,7 @@ def test_what_a_run_prints(miniature):
         "jobs done (100%)",
         "1.25",
         "Not converged:",
+        "below 3/√d",
         "report.html",
     ):
         assert expected in miniature.output

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from attnphase.inputs import functions, vocabularies
+from attnphase.model.task import Task
 
 Values = Mapping[str, Sequence[Any]]  # axis → its values
 Seconds = Callable[[Values, bool], float]  # of a mean cell; and whether cells share their tokens
@@ -24,7 +25,7 @@ SETTLING, SETTLING_DIRECTIONS = 45, 300  # gradients as a rule, and directions a
 CALL = 2e-5  # seconds of one gradient, however small
 PICTURE_PLANE = 700  # gradients that the plane of a picture is worth
 SEQUENCE = 4e-5  # seconds of the histogram task, for each sequence of an epoch
-AUTOGRAD = 10  # how much slower the theory is with a user's attention
+GENERAL, AUTOGRAD = 2.5, 2  # how much slower the theory's general kernel is, and a user's on top
 TORCH_START = 3.0  # seconds
 PLANNING = 6e-4  # seconds that Snakemake takes for each cell, before any job
 GATHERING = {"table": 1.2, "figure": 2.0, "report": 1.5, "vocabulary": 30.0}  # seconds of one
@@ -75,13 +76,22 @@ def _needs_torch(values: Values) -> bool:
 
 
 def solving(seconds: float) -> Seconds:
-    """`seconds` for two tokens and one column."""
+    """`seconds` for the paper's model. Other members do without its kernel for two tokens."""
 
     def cost(values: Values, shared: bool) -> float:
         own = _mean(1 if text == functions.BUILT_IN else AUTOGRAD for text in values["attention"])
-        return seconds * own * _mean((size - 1) ** 2 for size in _sizes(values))
+        plain = not (_needs_torch(values) or any([*values["causal"], *values["token_correlation"]]))
+        size = _mean(size - 1 if size > 2 else 1 if plain else GENERAL for size in _sizes(values))
+        return seconds * own * size * _roughness(values)
 
     return cost
+
+
+def _roughness(values: Values) -> float:
+    """A smaller λ/σ⁴ gives more nodes two minima, and so asks for more nodes."""
+    ridges = values.get("ridge", [Task.ridge])
+    ratios = (Task.ridge / x * (s / Task.sigma) ** 4 for x in ridges for s in values["sigma"])
+    return _mean(min(max(ratio, 0.5), 3) ** 0.75 for ratio in ratios)
 
 
 def drawing(values: Values, shared: bool) -> float:

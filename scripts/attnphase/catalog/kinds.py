@@ -56,14 +56,14 @@ TASK = affecting(Part.TEACHER, Part.STUDENT)
 SAMPLE = ("alpha", *affecting(Part.SAMPLE))
 OPTIMIZER = affecting(Part.OPTIMIZER)
 CURVED = ("transition", "comparison")  # the figures that draw the theory along α
-NUMPY_START, NUMBA_START = 0.3, 1.0
+NUMPY_START, NUMBA_START = 0.4, 1.0
 
 _DECLARED = [
     Kind(
         "theory",
         "attnphase.jobs.theory:compute",
         (*TASK, "alpha", "branch"),
-        costs.solving(0.3),
+        costs.solving(0.9),
         costs.theory_mb,
         NUMBA_START,
         batches=True,
@@ -91,7 +91,7 @@ _DECLARED = [
         "threshold",
         "attnphase.jobs.threshold:compute",
         (*TASK, "alpha_max"),
-        costs.solving(5),
+        costs.solving(12),
         costs.theory_mb,
         NUMBA_START,
     ),
@@ -99,7 +99,7 @@ _DECLARED = [
         "boundary",
         "attnphase.jobs.boundary:compute",
         (*TASK, "alpha_max"),
-        costs.solving(5),
+        costs.solving(12),
         costs.theory_mb,
         NUMBA_START,
         wanted=lambda config: config["boundaries"],
@@ -108,7 +108,7 @@ _DECLARED = [
         "stability",
         "attnphase.jobs.stability:compute",
         (*TASK, "alpha_max"),
-        costs.solving(3),
+        costs.solving(7),
         costs.theory_mb,
         NUMBA_START,
         wanted=lambda config: config["boundaries"],
@@ -118,7 +118,7 @@ _DECLARED = [
         "attnphase.jobs.limit:compute",
         # It searches over ω, with unlimited data, against which the ridge has no weight.
         affecting(Part.TEACHER, Part.STUDENT, but=("omega", "ridge")),
-        costs.solving(4),
+        costs.solving(6),
         costs.theory_mb,
         NUMBA_START,
         wanted=lambda config: config["boundaries"],
@@ -127,7 +127,7 @@ _DECLARED = [
         "curve",
         "attnphase.jobs.curve:compute",
         (*TASK, "alpha"),
-        costs.solving(1),
+        costs.solving(12),
         costs.theory_mb,
         NUMBA_START,
         wanted=lambda config: bool({"all", *CURVED} & set(config["figures"])),

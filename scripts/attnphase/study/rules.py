@@ -14,7 +14,7 @@ from attnphase.catalog.figures import FIGURES, FORMS
 from attnphase.catalog.tables import TABLES
 from attnphase.config.schema import Config
 from attnphase.errors import InputError
-from attnphase.files import PACKAGE, write_text
+from attnphase.files import PACKAGE, WORKFLOW, write_text
 from attnphase.inputs import vocabularies
 from attnphase.study import (
     combinations,
@@ -167,6 +167,11 @@ def load(merged: dict[str, Any], workflow: Any) -> Study:
     conda = invocation.uses_conda(workflow)
     launch = "python" if conda else sys.executable, str(PACKAGE / "jobs" / "launch.py")
     with _refusing():
+        if set("{}") & set(str(WORKFLOW)):
+            raise InputError(
+                f"the workflow lies in {WORKFLOW}, and Snakemake reads braces in that path as "
+                "wildcards. Rename the folder, or move attnphase out of it."
+            )
         study = Study(invocation.read_config(merged, workflow), workflow, launch)
         limits.check_size(study.config)
         if workflow.is_main_process:

@@ -30,6 +30,7 @@ class Saddle:
     H: Array | None = None
     H_W: Array | None = None
     weak: tuple[str, ...] = ()  # the overlaps that the nodes' weights carry
+    learnt: bool = False  # whether H knows how flat Ψ is along those
 
 
 def descend(
@@ -69,9 +70,9 @@ def descend(
     cap = state.gather(size * _c_unit(task) * c, size * a, 0.5 * U, 0.5 * s)
     # On reweighted nodes Ψ is noisier than its gradient, and would turn good steps down.
     descended = integrated(objective) if weak else objective
-    finest = tolerance / FLAT if weak else tolerance
+    finest = tolerance / FLAT if weak and not start.learnt else tolerance
     x, H = bfgs(descended, state.pack(), H, cap, finest, iterations=40 + 4 * len(cap))
-    end = replace(seen[x.tobytes()], H=H)
+    end = replace(seen[x.tobytes()], H=H, learnt=bool(weak))
     if not alive(end.state).all():
         smaller = end.state.along(end.state.principal(task)[0], alive(end.state))
         rest = Saddle(smaller, weak=weak if smaller.rank else ())

@@ -86,8 +86,15 @@ def sketch(first: FixedPoint) -> FixedPoint:
     Where more nodes could lose the branch, it goes all the way. So a curve agrees with `solve`.
     """
     point = _sought(first)
-    done = point.status == "absent" or point.count >= _most(point)
-    return point if done or (point.status == "converged" and _is_clear(point)) else _refined(point)
+    if point.status == "absent" or point.count >= _most(point):
+        return point
+    if point.status == "converged":
+        count, odds = _surest_odds(point, _odds(point))
+        # Odds that needed more nodes mean an overlap that is mostly noise on these.
+        near = follow(point, min(count, 4 * point.count)) if count > point.count else point
+        if near.status == "converged" and (odds >= CERTAIN or _is_far_from_its_ends(near)):
+            return near
+    return _refined(point)
 
 
 def _refined(point: FixedPoint) -> FixedPoint:
@@ -111,14 +118,13 @@ def _sought(point: FixedPoint) -> FixedPoint:
     return _revived(replace(point, count=count), odds) if count > point.count else point
 
 
-def _is_clear(point: FixedPoint) -> bool:
-    """Whether the branch exists on any nodes: it grows out of zero, or it is far from its ends."""
-    if not OVERLAPS[point.branch] or _surest_odds(point, _odds(point))[1] >= CERTAIN:
-        return True
-    return all(
-        _settle(alpha, point.task, point.branch, point.saddle, point.count).status != "absent"
-        for alpha in point.alpha * np.array([1 - MARGIN, 1 + MARGIN])
+def _is_far_from_its_ends(point: FixedPoint) -> bool:
+    """`neither` has none."""
+    alphas = point.alpha * np.array([1 - MARGIN, 1 + MARGIN]) if OVERLAPS[point.branch] else ()
+    moved = (
+        _settle(alpha, point.task, point.branch, point.saddle, point.count) for alpha in alphas
     )
+    return all(each.status != "absent" for each in moved)
 
 
 def _surest_odds(point: FixedPoint, odds: float) -> tuple[int, float]:
@@ -247,7 +253,7 @@ def _descend_by_strength(
         saddle = descend(alpha, task, saddle, nodes, tolerance, stop)
         if give_up(saddle.state) or suited(saddle.state) == saddle.weak:
             return saddle
-        saddle = replace(saddle, weak=suited(saddle.state))
+        saddle = replace(saddle, weak=suited(saddle.state), learnt=False)
     return descend(alpha, task, saddle, nodes, tolerance, give_up)
 
 

@@ -1,0 +1,49 @@
+"""What `settle` costs and gives on the default study's runs, and whether settled runs stay."""
+
+import argparse
+import time
+from itertools import product
+
+import timing  # noqa: F401  # isort: skip  (first: it sets the threads)
+
+import pandas as pd
+
+from attnphase.config.schema import validate
+from attnphase.model.data import draw
+from attnphase.model.task import Task
+from attnphase.training.backend import Backend
+from attnphase.training.optimizers.flow import Flow
+from attnphase.training.train import train
+
+LONGER = 30  # times the default time
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sample", type=int, default=1, help="the seeds whose runs go on")
+    sample, config, rows = parser.parse_args().sample, validate({}), []
+    for alpha, seed, omega, init in product(
+        *(config[k] for k in ("alpha", "seeds", "omega", "init"))
+    ):
+        task = Task(omega=omega)
+        for settle in (False, True):
+            began = time.perf_counter()
+            data = draw(alpha, config["dim"][0], seed, task)
+            (end,) = train(data, [(task, init)], Flow(), Backend(), settle=settle)
+            rows.append({"settle": settle, "seconds": time.perf_counter() - began, **end.row})
+        if seed < sample:
+            (later,) = train(data, [(task, end.Q)], Flow(LONGER * Flow.time), Backend())
+            rows[-1] |= {f"later_{name}": value for name, value in later.row.items()}
+    plain, settled = (part for _, part in pd.DataFrame(rows).groupby("settle"))
+    for name, part in (("as in the paper", plain), ("settled", settled)):
+        print(f"{name}: {(part.status == 'converged').sum()} of {len(part)} runs have converged")
+    print(f"settled runs take {settled.seconds.sum() / plain.seconds.sum():.2f} times as long")
+    on = settled.dropna(subset="later_status")
+    moved = [(on[f"later_{x}"] / on[x] - 1).abs().max() for x in ("train_loss", "test_error")]
+    changed = (on.later_mechanism != on.mechanism).sum()
+    print(f"{len(on)} of them went on {LONGER} times as long, and {changed} changed mechanism")
+    print(f"a loss moved by {moved[0]:.1e} at most, and a test error by {moved[1]:.1e}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""Curves, single points and thresholds come from the same fixed points."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import attnphase
+from attnphase.model.task import Task
+from attnphase.theory import equations as eq
+from attnphase.theory.nodes import make_nodes
+from attnphase.theory.solve import find, solve
+from attnphase.theory.stability import growth
+from attnphase.theory.weak import reweighted
+from attnphase.thresholds.curves import octave
+from attnphase.thresholds.landscape import Landscape
+from attnphase.thresholds.transitions import transitions
+
+SMALL_RIDGE = Task(ridge=0.001)
+slow = pytest.mark.slow
+
+
+def with_overlap(state, name, size):
+    one = np.ones((1, 1))
+    if name == "m":
+        return replace(state, c=size * one, layout=replace(state.layout, positional=one[0] > 0))
+    return replace(state, a=size * one, layout=replace(state.layout, semantic=one > 0))
+
+
+@pytest.mark.parametrize("name", ["m", "theta"])
+def test_weights_give_the_same_equations_and_at_zero_the_growth_factor(name):
+    task = Task(token_correlation=0.3, condition=5)
+    flat, nodes = find(1, task, "neither", 2**11).saddle.state, make_nodes(task, 2**15)
+
+    def factor(size, weak):
+        state = with_overlap(flat, name, size)
+        hats = eq.conjugates(1, task, state, reweighted(task, state, nodes, weak))
+        _, theta, m, _ = eq.overlaps(task, hats)
+        return m[0, 0] / size if name == "m" else theta.item() / (task.sigma * size)
+
+    assert factor(0.12, (name,)) == pytest.approx(factor(0.12, ()), rel=0.02)
+    assert factor(1e-4, (name,)) == pytest.approx(growth(1, task, flat, nodes)[name], rel=0.005)
+
+
+def test_the_noise_of_the_nodes_holds_up_no_branch():
+    """On 2¹⁸ nodes the potential rises all the way from θ = 0 to 0.11 at α = 0.755."""
+    land = Landscape(SMALL_RIDGE)
+    thetas = [land.point("semantic", a, land.count).values.get("theta") for a in (0.8, 0.78, 0.755)]
+    assert thetas[0] > thetas[1] > 0 and thetas[2] is None
+    assert thetas[1] == find(0.78, SMALL_RIDGE, "semantic", land.count).values["theta"]
+
+
+@slow
+@pytest.mark.parametrize("task, status", [(SMALL_RIDGE, "continuous"), (Task(sigma=1), "found")])
+def test_a_curve_has_what_solve_has_and_begins_at_the_threshold(task, status):
+    land = Landscape(task)
+    land.rungs = [0.45, 0.7, 1.0, 1.4]
+    critical = transitions(land)[0]
+    curve = [point for point in octave(Landscape(task), 0.5) if point["branch"] == "semantic"]
+    first = next(k for k, point in enumerate(curve) if point["status"] != "absent")
+    for point in curve[first - 2 : first + 3]:
+        single = solve(point["alpha"], task, "semantic")
+        assert single.status == point["status"]
+        if single.values:
+            assert abs(single.values["theta"] - point["theta"]) <= 4 * point["theta_err"]
+    assert curve[first - 1]["alpha"] - critical.error <= critical.value
+    assert critical.value <= curve[first]["alpha"] + critical.error
+    thetas = [point["theta"] / task.sigma**2 for point in curve[first:]]
+    assert thetas == sorted(thetas) and critical.status == status
+    assert (thetas[0] < 0.2) == (status == "continuous")
+
+
+@slow
+def test_two_heads_jump_before_their_positional_minimum_turns_unstable():
+    rows = attnphase.sweep("theory", alpha=[0.62, 0.75], omega=0.3, heads=2, progress=False)
+    below, above = (own.set_index("branch") for _, own in rows.groupby("alpha"))
+    assert below.stable.positional and below.is_global.positional and below.theta.mixed > 0.01
+    assert above.is_global.mixed
+    land = Landscape(Task(heads=2), 1)
+    land.rungs = [0.45, 0.7, 1]
+    critical = transitions(land)[0]
+    assert critical.status == "found" and 0.62 < critical.value < 0.72
