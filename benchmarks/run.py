@@ -75,8 +75,8 @@ def lazy_against_dense() -> None:
 
 
 def fixed_point(branch: str) -> None:
+    from attnphase.theory.find import find, with_errors
     from attnphase.theory.nodes import make_nodes
-    from attnphase.theory.solve import find, with_errors
 
     make_nodes.cache_clear()
     with_errors(find(1, Task(), branch, 2**14))

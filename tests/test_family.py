@@ -17,7 +17,8 @@ from attnphase.model.forms import SOFTMAX, UserFunction
 from attnphase.model.source import LAWS, rooted
 from attnphase.model.task import Task
 from attnphase.study import grids, limits
-from attnphase.theory.solve import find, solve
+from attnphase.theory.find import find
+from attnphase.theory.solve import solve
 from attnphase.training.backend import Backend
 from attnphase.training.optimizers.flow import Flow
 from attnphase.training.risk import Risk

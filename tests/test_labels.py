@@ -179,7 +179,9 @@ def test_the_figure_and_the_report_say_so(miniature):
     tables = attnphase.load_study(folder)
     assert "Past replica symmetry" not in page(folder, tables)
     for name in ("theory", "theory_curves"):
-        tables[name].loc[tables[name].branch == "semantic", "replicon"] = 1.59
+        tables[name].loc[tables[name].query("branch == 'semantic' and q > 0").index, "replicon"] = (
+            1.59
+        )
     assert "Past replica symmetry: 1 of" in page(folder, tables)
     drawn = numbers(transition(tables)).series
     assert "theory, theta, semantic, global, past replica symmetry" in set(drawn)

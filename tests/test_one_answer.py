@@ -8,8 +8,9 @@ import pytest
 import attnphase
 from attnphase.model.task import Task
 from attnphase.theory import equations as eq
+from attnphase.theory.find import find
 from attnphase.theory.nodes import make_nodes
-from attnphase.theory.solve import find, solve
+from attnphase.theory.solve import solve
 from attnphase.theory.stability import growth
 from attnphase.theory.weak import reweighted
 from attnphase.thresholds.curves import octave

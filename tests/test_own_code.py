@@ -228,7 +228,7 @@ def test_numba_compiles_again_for_other_options(project):
 
 def test_it_runs_without_numbas_compiler():
     code = (
-        "from attnphase.model.task import Task; from attnphase.theory.solve import find; "
+        "from attnphase.model.task import Task; from attnphase.theory.find import find; "
         "print(find(2, Task(), 'semantic', 128).values['theta'])"
     )
     env = os.environ | {"NUMBA_DISABLE_JIT": "1"}

@@ -128,7 +128,10 @@ def test_figures_keep_their_names():
     "old, names",
     [
         (FIRST, ["transition_omega=0.3", "phase_diagram", "loss_map", "random_starts"]),
-        (LATEST, ["transition_omega=0.3_attention=cold", "members", "agreement", "trajectories"]),
+        (
+            LATEST,
+            ["transition_omega=0.3_attention=cold", "members", "agreement_alpha=3", "trajectories"],
+        ),
     ],
     indirect=["old"],
 )

@@ -9,8 +9,9 @@ from attnphase.theory import equations as eq
 from attnphase.theory import inner
 from attnphase.theory import solve as solver
 from attnphase.theory.describe import describe
+from attnphase.theory.find import find
 from attnphase.theory.nodes import make_nodes
-from attnphase.theory.solve import find, solve
+from attnphase.theory.solve import solve
 from attnphase.theory.stability import growth
 from attnphase.theory.state import Layout, State
 from helpers import uniform_plus_identity

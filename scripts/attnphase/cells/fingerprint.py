@@ -58,7 +58,7 @@ def _scanned() -> dict[str, tuple[str, list[str]]]:
     found = {}
     for file, source in SOURCES.items():
         digest, imports = _scan(file, source)
-        found[file] = digest, [name for name in imports if _file(name)]
+        found[file] = digest, sorted(set(imports))
     with suppress(InputError):  # a read-only installation
         write_text(_KEPT, json.dumps({key: found}))
     return found

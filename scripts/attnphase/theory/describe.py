@@ -8,9 +8,10 @@ import numpy as np
 from attnphase.model.heads import by_head
 from attnphase.model.task import Task
 from attnphase.theory.branches import OVERLAPS, is_supported
+from attnphase.theory.find import FixedPoint, node_counts
 from attnphase.theory.nodes import SCRAMBLES
 from attnphase.theory.row import TheoryRow
-from attnphase.theory.solve import FixedPoint, node_counts, solve
+from attnphase.theory.solve import solve
 from attnphase.theory.stability import growth, replicon
 from attnphase.theory.turning import split_growth
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from attnphase import progress
 from attnphase.theory.describe import describe
-from attnphase.theory.solve import with_errors
+from attnphase.theory.find import with_errors
 from attnphase.thresholds.landscape import Landscape
 from attnphase.thresholds.rows import CurvePoint
 

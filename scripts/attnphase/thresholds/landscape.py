@@ -8,15 +8,8 @@ import numpy as np
 from attnphase.model.arrays import Array
 from attnphase.model.task import Task
 from attnphase.theory.branches import OVERLAPS, default_branches
-from attnphase.theory.solve import (
-    FixedPoint,
-    by_scramble,
-    find,
-    follow,
-    node_counts,
-    sketch,
-    with_errors,
-)
+from attnphase.theory.find import FixedPoint, by_scramble, find, follow, node_counts, with_errors
+from attnphase.theory.solve import sketch
 from attnphase.theory.stability import growth
 from attnphase.thresholds.rows import ScanPoint
 

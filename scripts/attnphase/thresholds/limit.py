@@ -5,8 +5,8 @@ from dataclasses import replace
 from attnphase.baseline.limit import limit_error
 from attnphase.model.task import Task
 from attnphase.theory.branches import is_supported
+from attnphase.theory.find import FixedPoint, node_counts, standard_error
 from attnphase.theory.row import STUDENT_T
-from attnphase.theory.solve import FixedPoint, node_counts, standard_error
 from attnphase.thresholds.landscape import Landscape, Reading, positive, read
 from attnphase.thresholds.roots import UNSUPPORTED, Threshold, locate
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from numpy.polynomial import Polynomial
 
+from attnphase.theory.find import standard_error
 from attnphase.theory.row import STUDENT_T
-from attnphase.theory.solve import more_nodes, standard_error
+from attnphase.theory.solve import more_nodes
 from attnphase.thresholds.landscape import Reading
 from attnphase.thresholds.rows import Threshold
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from attnphase.theory.branches import is_supported
-from attnphase.theory.solve import FixedPoint
+from attnphase.theory.find import FixedPoint
 from attnphase.thresholds.landscape import Landscape, Reading, positive, read, read_growth
 from attnphase.thresholds.limit import best_student, lead, never_wins
 from attnphase.thresholds.roots import TARGET, UNSUPPORTED, Threshold, locate, refine
