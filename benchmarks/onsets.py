@@ -13,7 +13,13 @@ import pandas as pd
 import attnphase
 
 LINEAR = "studies/attention.py:linear"
-TRAINING = {"dim": 10_000, "sampling": "lazy", "settle": True, "seeds": 3, "progress": False}
+TRAINING: dict[str, Any] = {
+    "dim": 10_000,
+    "sampling": "lazy",
+    "settle": True,
+    "seeds": 3,
+    "progress": False,
+}
 
 
 def even(L: int) -> list[list[float]]:

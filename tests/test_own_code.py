@@ -254,6 +254,7 @@ def test_results_may_be_at_home_and_must_be_writable(here, monkeypatch):
         errors(results="/proc/results")  # read-only even for root
 
 
+@pytest.mark.slow
 def test_a_study_shows_its_code_and_runs_elsewhere_on_its_copy(project, tmp_path):
     write(project.folder, {"mine.py": MINE, "helper.py": "BETA = 2  # <b>β</b>"})
     config = {"study": "s", "alpha": 2, "omega": 0.3, "dim": 30, "seeds": 1, "init": "semantic"}

@@ -16,6 +16,7 @@ from attnphase.catalog.kinds import KINDS
 from attnphase.catalog.values import name
 from attnphase.config.schema import AXIS_KEYS, Config, canonical, canonical_key, validate
 from attnphase.errors import InputError
+from attnphase.inputs import vocabularies
 from attnphase.jobs.sample import sentences_of
 from attnphase.jobs.settings import loaded, task_of
 from attnphase.model.arrays import Array
@@ -171,7 +172,8 @@ def _point(kind: str, settings: Mapping[str, Any], **given: Any) -> Point:
     limits.check_torch(config.replaced(device="cpu"))
     combinations.check(config)
     files = {axis: config[axis][0] for axis in FILE_AXES if axis in KINDS[kind].axes}
-    with telling("loading", costs.GATHERING["vocabulary"]):
+    fetches = vocabularies.is_model(files["vocabulary"])
+    with telling("loading", costs.GATHERING["vocabulary"] if fetches else costs.TORCH_START):
         objects = loaded(files)
     if table := objects["vocabulary"]:
         config = limits.with_width(config, {files["vocabulary"]: table.rows.shape[1]})

@@ -21,6 +21,7 @@ MODEL = {
         "a solution of the theory, followed along α. It is positional if it has m alone, semantic "
         "with θ alone, mixed with both, and otherwise neither. In shared, every head has both"
     ),
+    "replicon": "a test of the theory's assumption of replica symmetry, which needs it below 1",
     "global minimum": "the branch of lowest training loss",
     "α_c": "where the global minimum first has θ > 0, by a jump or continuously",
     "α_l": "where its test error first falls below the baseline's",

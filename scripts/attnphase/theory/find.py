@@ -119,7 +119,7 @@ def odds_of(point: FixedPoint) -> float:
         return -np.inf
     each = [growth(alpha, task, flat, point.nodes.scramble(k)) for k in range(SCRAMBLES)]
     factors = [np.array([own[name] for own in each]) for name in weak]
-    return min(float(x.mean() - 1) / standard_error(x) for x in factors)
+    return min(float(x.mean() - 1) / (standard_error(x) + 1e-12) for x in factors)
 
 
 def by_scramble(point: FixedPoint) -> list[tuple[Saddle, Nodes]]:
