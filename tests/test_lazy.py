@@ -187,6 +187,6 @@ def test_a_lazy_study_has_its_tables_and_figures(project):
     study = attnphase.load_study(project.folder / "results" / "s")
     assert len(list(project.folder.glob("results/s/figures/*.png"))) == 8
     assert study["training"].curvature.notna().all() and len(study["saddles"]) == 3
-    assert {"agrees", "no_branch"} <= set(study["theory_gaps"].status)
+    assert {"inconclusive", "differs", "no_branch"} <= set(study["theory_gaps"].status)
     times = study["escape_times"].groupby("alpha").reached.sum()
     assert times[0.7] < 3 and times[5] > 12
