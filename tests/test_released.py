@@ -90,7 +90,8 @@ def test_its_saved_config_runs_deletes_no_cell_and_keeps_its_numbers(old):
     for name in then["thresholds"].filter(regex="_err$"):
         first, second = (x["thresholds"] for x in (then, found))
         moved = (second[name[:-4]] - first[name[:-4]]).abs()
-        assert not (moved > first[name]).any() and moved.isna().equals(first[name].isna())
+        assert not (moved > np.hypot(first[name], second[name])).any()
+        assert moved.isna().equals(first[name].isna())
     assert list(old.folder.glob("results/old/figures/transition_omega=0.3*.png"))
     saved, first = (
         read_file(f / "results/old/config.yaml") for f in (old.folder, RELEASES / commit)

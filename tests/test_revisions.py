@@ -107,6 +107,7 @@ def test_an_edit_reaches_only_what_depends_on_it(project):
     edit(source / "model/attention.py", "dS: Tensor) -> Tensor", "dS: object) -> object")
     edit(source / "training/optimizers/gd.py", "how many steps", "the number of steps")
     edit(source / "catalog/axes.py", "the columns of Q*", "r*, the columns of Q*")
+    (source.parent / "draft.py").write_text("(")
     assert changed(source) == before
     edit(source / "training/optimizers/adam.py", "1e-8", "1e-7")
     assert {name for name, code in changed(source).items() if code != before[name]} == {"adam"}

@@ -31,7 +31,7 @@ def loaded_by(modules: Iterable[str]) -> list[str]:
 def check_unedited(module: str) -> None:
     """What a process imports late must be the code that it began with, and named its cells by."""
     for file in map(_file, loaded_by([module])):
-        with suppress(OSError, SyntaxError):
+        with suppress(OSError):
             now = (PACKAGE.parent / file).read_bytes()
             if now == SOURCES[file] or _scan(file, now)[0] == _scanned()[file][0]:
                 continue
@@ -65,4 +65,7 @@ def _scanned() -> dict[str, tuple[str, list[str]]]:
 
 
 def _scan(file: str, source: bytes) -> tuple[str, list[str]]:
-    return syntax.scan(source, syntax.package_of(file), ours=True)
+    try:
+        return syntax.scan(source, syntax.package_of(file), ours=True)
+    except (SyntaxError, ValueError, ImportError):  # a draft stops nothing that does not import it
+        return sha256(source).hexdigest(), []
