@@ -42,6 +42,7 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/family.py
+	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/counting.py
 	$(BIN)/python benchmarks/settle.py
 

@@ -28,7 +28,6 @@ rule all:
 
 
 include: "rules/cells.smk"
-include: "rules/histogram.smk"
 include: "rules/gather.smk"
 
 

@@ -9,19 +9,21 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # before NumPy
 
 import pandas as pd
 
-from attnphase.model.data import draw
-from attnphase.model.task import Task
+from attnphase.family.branches import INITS
+from attnphase.family.model import RIDGE, Family
+from attnphase.family.training.data import draw
+from attnphase.family.training.sample import FamilySample
+from attnphase.optimizers.flow import Flow
 from attnphase.training.backend import Backend
-from attnphase.training.optimizers.flow import Flow
-from attnphase.training.starts import INITS
+from attnphase.training.sample import Task
 from attnphase.training.train import train
 
 DIMS, ALPHAS, OMEGAS = (300, 1000), (0.5, 0.75, 1, 1.5, 2, 3, 4, 5), (0, 0.1, 0.2, 0.3, 0.4)
 
 
 def runs(d: int, alpha: float, seed: int) -> pd.DataFrame:
-    data = draw(alpha, d, seed, Task())
-    cells = [(Task(omega=omega), init) for omega in OMEGAS for init in INITS]
+    data = FamilySample(draw(alpha, d, seed, Family()))
+    cells = [(Task(Family(omega=omega), RIDGE), init) for omega in OMEGAS for init in INITS]
     short, long = (
         pd.DataFrame([trained.row for trained in train(data, cells, Flow(time), Backend())])
         for time in (Flow.time, 10 * Flow.time)

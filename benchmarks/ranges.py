@@ -4,8 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from attnphase.model.task import Task
-from attnphase.theory.branches import default_branches
+from attnphase.family.branches import default_branches
+from attnphase.family.model import Family
+from attnphase.family.theory.system import FamilySystem
 from attnphase.theory.solve import solve
 
 POINTS = 60
@@ -17,8 +18,8 @@ def main() -> None:
         alpha, ridge = np.exp(rng.uniform(np.log([0.01, 0.001]), np.log([20, 0.1])))
         omega, first, second = rng.random(3)
         mixing = (first, 1 - first), (1 - second, second)
-        task = Task(omega=omega, sigma=rng.uniform(0.3, 1), ridge=ridge, mixing=mixing)
-        statuses.update(solve(alpha, task, branch).status for branch in default_branches(1, 1))
+        system = FamilySystem(Family(omega=omega, sigma=rng.uniform(0.3, 1), mixing=mixing), ridge)
+        statuses.update(solve(alpha, system, branch).status for branch in default_branches(1, 1))
     print(dict(statuses))
 
 

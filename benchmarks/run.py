@@ -9,19 +9,16 @@ import time
 from functools import partial
 from statistics import median
 
-from timing import PAPER_STEPS, plain, timed  # isort: skip  (first: it sets the threads)
+from timing import PAPER_STEPS, cell, plain, timed  # isort: skip  (first: it sets the threads)
 
 from attnphase.catalog.costs import token_bytes
 from attnphase.cells.paths import expand
 from attnphase.config.schema import validate
+from attnphase.family.model import RIDGE, Family
+from attnphase.family.training.data import draw
 from attnphase.files import PACKAGE
-from attnphase.model.data import draw
-from attnphase.model.task import Task
 from attnphase.study.grids import grid
 from attnphase.study.provenance import hardware
-from attnphase.training.backend import Backend
-from attnphase.training.optimizers.flow import Flow
-from attnphase.training.train import train
 
 STARTS = ("positional", "semantic")
 
@@ -38,11 +35,6 @@ def job(device: str = "cpu", **settings: object) -> float:
     if status:
         sys.exit("the job failed")
     return usage.ru_maxrss * 1024 / 1e6
-
-
-def cell(init: str, d: int = 1000, sampling: str = "dense") -> float:
-    trained = train(draw(1, d, 0, Task(), sampling), [(Task(), init)], Flow(), Backend())
-    return trained[0].row["train_loss"]
 
 
 def lazy_growth() -> None:
@@ -66,8 +58,8 @@ def lazy_against_dense() -> None:
     """In turns, since the load on a shared machine drifts."""
     dense, lazy = [], []
     for _ in range(3):
-        dense.append(timed(partial(cell, "semantic", 10_000), repeats=1))
-        lazy.append(timed(partial(cell, "semantic", 10_000, "lazy"), repeats=9))
+        dense.append(timed(partial(cell, Family(), "semantic", 10_000), repeats=1))
+        lazy.append(timed(partial(cell, Family(), "semantic", 10_000, "lazy"), repeats=9))
     print(
         f"cell at d = 10,000: dense {median(dense):.1f} s, lazy {median(lazy):.3f} s, "
         f"{median(dense) / median(lazy):.0f} times faster"
@@ -75,11 +67,12 @@ def lazy_against_dense() -> None:
 
 
 def fixed_point(branch: str) -> None:
+    from attnphase.family.theory.nodes import make_nodes
+    from attnphase.family.theory.system import FamilySystem
     from attnphase.theory.find import find, with_errors
-    from attnphase.theory.nodes import make_nodes
 
     make_nodes.cache_clear()
-    with_errors(find(1, Task(), branch, 2**14))
+    with_errors(find(1, FamilySystem(Family(), RIDGE), branch, 2**14))
 
 
 def main() -> None:
@@ -99,7 +92,7 @@ def main() -> None:
     lazy_against_dense()
 
     omegas = "linspace(0.02, 0.5, 25)"
-    rows = {f"cell, {init} start": timed(partial(cell, init)) for init in STARTS}
+    rows = {f"cell, {init} start": timed(partial(cell, Family(), init)) for init in STARTS}
     rows |= {f"whole job, {init} start": timed(partial(job, init=init)) for init in STARTS}
     rows["batch of 50, whole job, per cell"] = timed(lambda: job(omega=omegas)) / 50
     if options.cuda:
@@ -110,9 +103,9 @@ def main() -> None:
     for branch in (*STARTS, "neither"):
         rows[f"fixed point on 2^14 nodes, {branch}"] = timed(partial(fixed_point, branch))
 
-    baseline, loss = plain(draw(1, 1000, 0, Task()), options.steps)
+    baseline, loss = plain(draw(1, 1000, 0, Family()), options.steps)
     print(f"plain autograd, {options.steps} steps run: {baseline:.1f} s for {PAPER_STEPS}")
-    print(f"its loss is {loss:.7f}; the kernel's is {cell('semantic'):.7f}")
+    print(f"its loss is {loss:.7f}; the kernel's is {cell(Family()):.7f}")
     for name, seconds in rows.items():
         print(f"{name:<42} {seconds:8.4f} s   1/{baseline / seconds:.0f} of plain autograd")
 

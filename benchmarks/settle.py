@@ -9,10 +9,12 @@ import timing  # noqa: F401  # isort: skip  (first: it sets the threads)
 import pandas as pd
 
 from attnphase.config.schema import validate
-from attnphase.model.data import draw
-from attnphase.model.task import Task
+from attnphase.family.model import RIDGE, Family
+from attnphase.family.training.data import draw
+from attnphase.family.training.sample import FamilySample
+from attnphase.optimizers.flow import Flow
 from attnphase.training.backend import Backend
-from attnphase.training.optimizers.flow import Flow
+from attnphase.training.sample import Task
 from attnphase.training.train import train
 
 LONGER = 30  # times the default time
@@ -25,10 +27,10 @@ def main() -> None:
     for alpha, seed, omega, init in product(
         *(config[k] for k in ("alpha", "seeds", "omega", "init"))
     ):
-        task = Task(omega=omega)
+        task = Task(Family(omega=omega), RIDGE)
         for settle in (False, True):
             began = time.perf_counter()
-            data = draw(alpha, config["dim"][0], seed, task)
+            data = FamilySample(draw(alpha, config["dim"][0], seed, task.model))
             (end,) = train(data, [(task, init)], Flow(), Backend(), settle=settle)
             rows.append({"settle": settle, "seconds": time.perf_counter() - began, **end.row})
         if seed < sample:

@@ -8,8 +8,14 @@ from statistics import median
 # Before NumPy and torch load; a Snakemake job gets the same.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
-from attnphase.model.data import Sentences
-from attnphase.training.starts import starts
+from attnphase.family.model import RIDGE, Family
+from attnphase.family.training.data import Sentences, draw
+from attnphase.family.training.sample import FamilySample
+from attnphase.family.training.starts import starts
+from attnphase.optimizers.flow import Flow
+from attnphase.training.backend import Backend
+from attnphase.training.sample import Task
+from attnphase.training.train import train
 
 PAPER_STEPS = 5000
 
@@ -23,6 +29,12 @@ def timed(action: Callable[[], object], repeats: int = 5) -> float:
     return median(times)
 
 
+def cell(model: Family, init: str = "semantic", d: int = 1000, *how: str) -> float:
+    """The loss of one training cell at α = 1, with the drawing of its data."""
+    data = FamilySample(draw(1, d, 0, model, *how))
+    return train(data, [(Task(model, RIDGE), init)], Flow(), Backend())[0].row["train_loss"]
+
+
 def plain(data: Sentences, steps: int) -> tuple[float, float]:
     """The paper's descent from the semantic start, by autograd on the full tensors.
 
@@ -30,21 +42,21 @@ def plain(data: Sentences, steps: int) -> tuple[float, float]:
     """
     import torch
 
-    from attnphase.model.modules import Student, Teacher
+    from attnphase.family.modules import Student, Teacher
 
-    task = data.source.task
+    model = data.source.model
     x = (data.tokens - data.p[:, None]).swapaxes(0, 1)
-    arrays = x, data.Q_star, task.mixing, data.p, starts("semantic", data, task)[0].T
+    arrays = x, data.Q_star, model.mixing, data.p, starts("semantic", data, model)[0].T
     tokens, Q_star, A, p, Q = (torch.tensor(a, dtype=torch.float32).contiguous() for a in arrays)
-    y = Teacher(Q_star, A, task.omega, task.teacher, task.teacher_sharpness)(tokens)
-    student = Student(Q, p, task.student)
+    y = Teacher(Q_star, A, model.omega, model.teacher, model.teacher_sharpness)(tokens)
+    student = Student(Q, p, model.student)
     optimizer = torch.optim.SGD(student.parameters(), lr=0.15)
 
     def step() -> None:
         optimizer.zero_grad()
-        student.risk(tokens, y, task.ridge).backward()
+        student.risk(tokens, y, RIDGE).backward()
         optimizer.step()
 
     step()  # the warm-up is not counted against it
     seconds = PAPER_STEPS * timed(step, repeats=steps - 1)
-    return seconds, student.risk(tokens, y, task.ridge).item() / data.d
+    return seconds, student.risk(tokens, y, RIDGE).item() / data.d

@@ -9,9 +9,13 @@ import pytest
 import torch
 import yaml
 
+from attnphase.family.model import RIDGE, Family
+from attnphase.family.modules import Student, Teacher
+from attnphase.family.training.data import draw
+from attnphase.family.training.sample import FamilySample
 from attnphase.inputs import functions
-from attnphase.model.modules import Student, Teacher
 from attnphase.training.backend import Backend
+from attnphase.training.sample import Task
 
 ROOT = Path(__file__).resolve().parents[1]
 RELEASES = ROOT / "tests" / "data" / "released"
@@ -31,6 +35,7 @@ MINIATURE = {
 }
 # Four training cells, with next to nothing to compute.
 TINY = {"study": "s", "alpha": 2, "omega": 0.3, "dim": 30, "seeds": 2}
+PLAN = {"text": "attnphase.report.family", "copies": [], "remarks": []}  # of a report
 ONE = TINY | {"seeds": 1, "init": "semantic"}
 LINEAR, SIGMOID = (functions.load(f"studies/attention.py:{x}") for x in ("linear", "sigmoid"))
 TABLE = ROOT / "tests" / "data" / "vocabulary.npy"
@@ -45,19 +50,35 @@ def uniform_plus_identity(L, identity=0.2):
     )
 
 
-def modules(data, task, Q):
+def task_of(ridge=RIDGE, **member):
+    return Task(Family(**member), ridge)
+
+
+def system(ridge=RIDGE, **member):
+    from attnphase.family.theory.system import FamilySystem
+
+    return FamilySystem(Family(**member), ridge)
+
+
+def sample(alpha, d, seed, task, *how, **options):
+    return FamilySample(draw(alpha, d, seed, task.model, *how, **options))
+
+
+def modules(data, model, Q):
     """The torch student at Q, of shape (r, d), with its sentences and their labels."""
     x = torch.tensor((data.tokens - data.p[:, None]).swapaxes(0, 1))
-    Q_star, A = torch.tensor(data.Q_star), torch.tensor(task.mixing, dtype=torch.float64)
-    y = Teacher(Q_star, A, task.omega, task.teacher, task.teacher_sharpness)(x)
-    return Student(torch.tensor(Q.T), torch.tensor(data.p), task.student), x, y
+    Q_star, A = torch.tensor(data.Q_star), torch.tensor(model.mixing, dtype=torch.float64)
+    y = Teacher(Q_star, A, model.omega, model.teacher, model.teacher_sharpness)(x)
+    return Student(torch.tensor(Q.T), torch.tensor(data.p), model.student), x, y
 
 
-def inner_problem(task, T):
+def inner_problem(model, T):
+    from attnphase.family.theory.kicks import kicks_for
+    from attnphase.family.theory.system import FamilySystem
     from attnphase.theory.inner import InnerProblem
-    from attnphase.theory.kicks import kicks_for
 
-    return InnerProblem(task, np.eye(task.R), T, kicks_for(task, T))
+    kernel = FamilySystem(model, RIDGE).kernel(np.eye(model.R))
+    return InnerProblem(kernel, model.geometry, T, kicks_for(model, T))
 
 
 def edit(path, old, new):
@@ -88,7 +109,9 @@ class Project:
         return [*SNAKEMAKE, *map(str, [*where, *options, *arguments])]
 
     def run(self, *arguments, config=TINY, check=True):
-        command = self.command(*arguments, config=config)
+        return self.shell(self.command(*arguments, config=config), check)
+
+    def shell(self, command, check=True):
         done = subprocess.run(command, capture_output=True, text=True, timeout=900, env=self.env)
         assert (done.returncode == 0) == check, done.stdout + done.stderr
         return done

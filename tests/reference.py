@@ -13,19 +13,21 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from attnphase.catalog.axes import AXES
+from attnphase.catalog.experiments import EXPERIMENTS
 from attnphase.catalog.kinds import KINDS
 from attnphase.catalog.optimizers import OPTIMIZERS
 from attnphase.cells import paths, revisions, store
 from attnphase.cells.fingerprint import loaded_by
 from attnphase.config.schema import validate
 from attnphase.jobs import cells as job
-from attnphase.study import contents
+from attnphase.study import contents, models
 from attnphase.study.grids import grid
 from attnphase.study.limits import with_tables
 
 STORED = Path(__file__).parent / "data" / "reference.json"
 BASE = {"alpha": 2, "omega": 0.3, "dim": 50, "seeds": 1}
 COUNTING = {"solution": "semantic", "samples": 64, "epochs": 1, "unfreeze_epochs": 1, "seeds": 1}
+OTHER = {"alpha": 4, "ridge": 0.3, "dim": 50, "seeds": 1}
 BASES = {"solvable": BASE, "histogram": COUNTING | {"experiment": "histogram"}}
 TOLERANCE = 1e-3  # BLAS and compilers differ between machines, and adaptive steps amplify that
 ROUNDING = ("gradient", "residual", "quadrature_error", "curvature_err")
@@ -35,9 +37,11 @@ FOUR = [[0.2 + 0.2 * (i == j) for j in range(4)] for i in range(4)]
 
 def cases():
     """Each kind at one point; the quick kinds along each axis too; and each optimizer."""
-    found = {name: (name, BASES[kind.experiment]) for name, kind in KINDS.items()}
+    found = {name: (name, BASES[x.name]) for x in EXPERIMENTS for name in x.kinds}
     for name, kind in KINDS.items():
-        for axis in kind.axes if kind.batches else ():
+        for axis in (
+            [a for a in kind.axes if a not in ("model", "parameters")] if kind.batches else ()
+        ):
             for key in AXES[axis].config_keys()[:1]:
                 found[f"{name}, {key.name}"] = name, found[name][1] | {key.name: key.example}
     for name in OPTIMIZERS:
@@ -54,6 +58,9 @@ def cases():
     found["theory, a weak overlap"] = "theory", BASE | {"alpha": 0.8}
     for name in ("theory", "training", "baseline"):
         found[f"{name}, four tokens"] = name, BASE | {"mixing": FOUR}
+    for name in ("theory", "training"):
+        found[f"{name}, logistic"] = name, OTHER | {"model": "logistic"}
+        found[f"{name}, two columns"] = name, OTHER | {"model": "single_location"}
     return found
 
 
@@ -61,7 +68,7 @@ def compute(kind, settings):
     """The results of the cells, in the order of their grid."""
     results = []
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
-        config = with_tables(validate(settings))
+        config = with_tables(models.loaded(validate(settings)))
         for path, cell in paths.expand(kind, grid(config, kind)):
             job.main(kind, "cpu", f"{folder}/{path}", *contents.arguments(config))
             results.append(kept(store.read(Path(folder, path), kind, cell)))
@@ -106,7 +113,7 @@ def built_on(name):
         return {name}
     own = set(loaded_by([revisions.MODULES[name]]))
     below = {module for module in own if not module.startswith("attnphase.jobs")}
-    below -= {"attnphase.theory.describe", "attnphase.theory.turning"}  # they only fill a row
+    below -= {"attnphase.theory.describe"}  # it only fills a row
     return {kind for kind in KINDS if below <= set(loaded_by([revisions.MODULES[kind]]))}
 
 

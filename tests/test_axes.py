@@ -7,15 +7,16 @@ from pkgutil import resolve_name
 import pytest
 
 from attnphase.catalog.axes import AXES
-from attnphase.catalog.figures import FIGURE_AXES, FIGURES
+from attnphase.catalog.experiments import FAMILY
+from attnphase.catalog.figures import EVERY_FIGURE, FIGURE_AXES
 from attnphase.catalog.keys import Section
 from attnphase.catalog.kinds import KINDS, TASK
 from attnphase.catalog.optimizers import OPTIMIZERS, keys_of
 from attnphase.catalog.tables import TABLES
 from attnphase.cells import paths, store
 from attnphase.config.schema import validate
-from attnphase.model.task import Task
-from attnphase.study import figures, grids
+from attnphase.family.model import Family
+from attnphase.study import figures, grids, outputs
 from attnphase.study.cell_rule import CellRule
 from attnphase.study.plans import table_plan
 from attnphase.tables.agreement import agreement
@@ -28,11 +29,12 @@ BASE |= {"trajectory": True, "pictures": True}
 OWNER = {key.name: name for name in OPTIMIZERS for key in keys_of(name)}
 CASES = [(axis, key) for axis in AXES.values() for key in axis.config_keys()]
 COUNTED = [case for case in CASES if case[1].section is Section.HISTOGRAM]
-CASES = [case for case in CASES if case not in COUNTED]
-SOLVABLE = [name for name, kind in KINDS.items() if kind.experiment == "solvable"]
+# tests/test_any_model.py tries `model` and `parameters`.
+CASES = [case for case in CASES if case not in COUNTED and case[1].section is not Section.STUDY]
+SOLVABLE = FAMILY.kinds
 SWEPT = [(axis, key) for axis, key in CASES if isinstance(validate({})[key.name], tuple)]
 every_key = pytest.mark.parametrize("axis, key", CASES, ids=[key.name for _, key in CASES])
-SEARCHES = ("threshold", "boundary", "stability", "limit", "curve")
+SEARCHES = ("threshold", "boundary", "stability", "limit", "curve", "transition")
 # The only axes that a table may pool. Every other one keeps its own rows.
 POOLED = {
     "thresholds_measured": {"alpha", "seed", "init"},
@@ -54,6 +56,7 @@ POOLED = {
 def pair(key):
     """The base config, and the same with this key at its example."""
     base = BASE | {"optimizer": OWNER.get(key.name, "flow")}
+    base |= {"tokens": 2} if key.name == "tokens" else {}
     return validate(base), validate(base | {key.name: key.example})
 
 
@@ -76,13 +79,18 @@ def _numbers(kind, items):
 
 
 def test_the_task_and_its_axes_are_the_same():
-    assert {field.name for field in fields(Task)} == set(TASK)
+    assert {field.name for field in fields(Family)} == set(TASK) - {
+        "model",
+        "parameters",
+        "ridge",
+        "tokens",
+    }
 
 
 def test_every_record_names_a_function():
     names = [kind.compute for kind in KINDS.values()] + [table.build for table in TABLES.values()]
     assert all(callable(resolve_name(name)) for name in names)
-    assert all(resolve_name(figure.draw).__doc__ for figure in FIGURES.values())
+    assert all(resolve_name(figure.draw).__doc__ for figure in EVERY_FIGURE)
 
 
 @every_key
@@ -104,10 +112,7 @@ def test_it_changes_the_paths_that_it_claims(axis, key):
 @pytest.mark.parametrize("kind", [name for name in SOLVABLE if name not in SEARCHES])
 def test_it_changes_the_numbers_that_it_claims(axis, key, kind):
     base, moved = pair(key)
-    if axis.name in KINDS[kind].axes or kind != "theory":
-        assert (numbers(base, kind) != numbers(moved, kind)) == (axis.name in KINDS[kind].axes)
-    else:  # the theory is handed no more than a Task, α and a branch
-        assert axis.name not in TASK
+    assert (numbers(base, kind) != numbers(moved, kind)) == (axis.name in KINDS[kind].axes)
 
 
 @pytest.mark.parametrize("axis, key", COUNTED, ids=[key.name for _, key in COUNTED])
@@ -130,6 +135,7 @@ def stand_in(kind, cell):
     )
     student = {"status": "converged", "cos_semantic": 1, "cos_positional": 0, **values}
     student |= {"alpha_l": 2, "alpha_l_err": 0.1}
+    student["changes"] = [{"alpha": 1, "status": "found"}]
     path = {"t": [0], "q": [1], "m": [1], "theta": [1]}
     scan = [{"alpha": 1, "branch": "semantic", "status": "converged", **values}]
     return student | {"trajectory": path, "scan": scan, "students": {"semantic": student}}
@@ -151,11 +157,11 @@ def test_no_table_or_figure_pools_it(axis, key, tmp_path):
     if axis.name != "heads":
         names.remove("heads.csv")
     for name in names:
-        build(name, table_plan(both, name), tmp_path / "cells", tmp_path)
+        build(name, table_plan(outputs.as_targets(both), name), tmp_path / "cells", tmp_path)
     tables = read_all(tmp_path, names)
     for name in set(names) - {"thresholds.tex"}:
         stem = name.partition(".")[0]
-        table, used = tables[stem], table_plan(both, name)["grids"].values()
+        table, used = tables[stem], table_plan(outputs.as_targets(both), name)["grids"].values()
         values = max(len(grid.get(axis.name, [])) for grid in used)
         if values and axis.name not in POOLED.get(stem, ()):
             column = key.name if key.name in table else axis.name
@@ -166,8 +172,11 @@ def test_no_table_or_figure_pools_it(axis, key, tmp_path):
     assert tables["theory"].is_global.sum() * tables["theory"].branch.nunique() == len(
         tables["theory"]
     )
-    drawn = [x for kind in FIGURES.values() for x in figures.possible(both, kind)]
+    drawn = [x for kind in FAMILY.figures for x in figures.possible(both, kind)]
     assert len({figure["name"] for figure in drawn}) == len(drawn)
     for figure in drawn if axis.name in FIGURE_AXES else ():
-        spanned = (*FIGURES[figure["kind"]].spans, *figure["compared"])
-        assert axis.name in spanned or axis.title(figure["where"][axis.name]) in figure["title"]
+        spans = next(kind.spans for kind in FAMILY.figures if kind.name == figure["kind"])
+        assert (
+            axis.name in (*spans, *figure["compared"])
+            or axis.title(figure["where"][axis.name]) in figure["title"]
+        )

@@ -11,12 +11,10 @@ import torch
 import attnphase
 from attnphase.errors import InputError
 from attnphase.jobs import devices
-from attnphase.model.data import draw
-from attnphase.model.task import Task
+from attnphase.optimizers.amp import MessagePassing
 from attnphase.training.backend import Backend
-from attnphase.training.optimizers.amp import MessagePassing
 from attnphase.training.train import train
-from helpers import ONE, RELEASED, ROOT, SNAKEMAKE, TRAINING, edit, needs_cuda
+from helpers import ONE, RELEASED, ROOT, SNAKEMAKE, TRAINING, edit, needs_cuda, sample, task_of
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 
@@ -84,14 +82,14 @@ def test_cuda_refuses_what_the_real_card_cannot_hold():
 
 
 def test_message_passing_uploads_the_tokens_once(monkeypatch):
-    data, uploads, put = draw(2, 30, 0, Task()), [], Backend.put
+    data, uploads, put = sample(2, 30, 0, task_of()), [], Backend.put
 
     def counted(self, array):
-        uploads.append(self.device is not None and array is data.tokens)
+        uploads.append(self.device is not None and array is data.data.tokens)
         return put(self, array)
 
     monkeypatch.setattr(Backend, "put", counted)
-    train(data, [(Task(), "semantic")], MessagePassing(), Backend("cpu"))
+    train(data, [(task_of(), "semantic")], MessagePassing(), Backend("cpu"))
     assert sum(uploads) == 1
 
 

@@ -9,22 +9,37 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import attnphase
-from attnphase.baseline.limit import limit_error
 from attnphase.config.schema import validate
+from attnphase.family.baseline import limit_error
+from attnphase.family.forms import SOFTMAX, UserFunction
+from attnphase.family.mixing import named
+from attnphase.family.model import Family
+from attnphase.family.source import LAWS
+from attnphase.family.theory.system import FamilySystem
+from attnphase.family.training.data import draw
+from attnphase.family.training.sample import FamilySample
+from attnphase.family.training.starts import starts
 from attnphase.inputs import vocabularies
-from attnphase.model.data import draw
-from attnphase.model.forms import SOFTMAX, UserFunction
-from attnphase.model.source import LAWS, rooted
-from attnphase.model.task import Task
-from attnphase.study import grids, limits
+from attnphase.model.geometry import rooted
+from attnphase.optimizers.flow import Flow
+from attnphase.study import grids, limits, models
 from attnphase.theory.find import find
 from attnphase.theory.solve import solve
 from attnphase.training.backend import Backend
-from attnphase.training.optimizers.flow import Flow
 from attnphase.training.risk import Risk
-from attnphase.training.starts import starts
+from attnphase.training.sample import Task
 from attnphase.training.train import train
-from helpers import LINEAR, SIGMOID, TABLE, TORCH, modules, uniform_plus_identity
+from helpers import (
+    LINEAR,
+    SIGMOID,
+    TABLE,
+    TORCH,
+    modules,
+    sample,
+    system,
+    task_of,
+    uniform_plus_identity,
+)
 
 SIGMOIDS = {"attention": SIGMOID, "teacher_attention": SIGMOID}
 
@@ -48,8 +63,9 @@ SIGMOIDS = {"attention": SIGMOID, "teacher_attention": SIGMOID}
     ],
 )
 def test_reference_fixed_points(member, alpha, branch, loss, error, theta, m):
-    point = solve(alpha, Task(**member), branch)
-    thetas, ms = point.saddle.state.in_columns(point.task)
+    point = solve(alpha, system(**member), branch)
+    state = point.saddle.state
+    thetas, ms = 0.5 * state.layout.basis @ state.a, state.m @ state.layout.basis.T
     assert point.status == "converged"
     assert 1e3 * point.values["train_loss"] == pytest.approx(loss, rel=0.01)
     assert 1e3 * point.values["test_error"] == pytest.approx(error, rel=0.025)
@@ -57,25 +73,30 @@ def test_reference_fixed_points(member, alpha, branch, loss, error, theta, m):
 
 
 def scaled(task, k):
-    changes = {"sigma": k * task.sigma, "position_strength": k * task.position_strength}
-    return replace(task, teacher_sharpness=k**-2, ridge=k**4 * task.ridge, **changes)
+    changes = {"sigma": k * task.model.sigma, "position_strength": k}
+    return Task(replace(task.model, teacher_sharpness=k**-2, **changes), k**4 * task.ridge)
 
 
-@pytest.mark.parametrize("task", [Task(), Task(condition=10, causal=True)])
+@pytest.mark.parametrize("task", [task_of(), task_of(condition=10, causal=True)])
 @pytest.mark.parametrize("branch", ["positional", "semantic"])
 def test_the_exact_symmetry(task, branch):
     """(σ, γ, β*, λ) → (k σ, k γ, β*/k², k⁴ λ) multiplies losses by k², θ by k, and nothing else."""
     factors = {"q": 1, "m": 1, "theta": 2, "train_loss": 4, "test_error": 4}
     both = task, scaled(task, 2)
-    first, second = (find(4, each, branch, 2**12).values for each in both)
+    first, second = (find(4, FamilySystem(*each), branch, 2**12).values for each in both)
     assert second == pytest.approx({k: factors[k] * x for k, x in first.items()}, rel=1e-3)
-    assert limit_error(both[1]) == pytest.approx(4 * limit_error(task))
+    assert limit_error(both[1].model) == pytest.approx(4 * limit_error(task.model))
     first, second = (
-        train(draw(4, 60, 0, each), [(each, branch)], Flow(2000 * 0.01 / each.ridge), Backend())[0]
+        train(sample(4, 60, 0, each), [(each, branch)], Flow(2000 * 0.01 / each.ridge), Backend())[
+            0
+        ]
         for each in both
     )
     for name, factor in (factors | {"cos_semantic": 1, "cos_positional": 1}).items():
-        assert second.row[name] == pytest.approx(factor * first.row[name], rel=0.01, abs=2e-3)
+        noise = (
+            0 if name in ("train_loss", "test_error") else 2e-3
+        )  # of an overlap that is near zero
+        assert second.row[name] == pytest.approx(factor * first.row[name], rel=0.01, abs=noise)
 
 
 @pytest.mark.slow
@@ -87,18 +108,22 @@ def test_the_symmetry_moves_no_threshold():
 
 
 def test_a_students_temperature_is_a_change_of_ridge():
-    cold = Task(attention=UserFunction(lambda scores: (2 * scores).softmax(-1)), ridge=0.02)
-    first, second = (find(2, task, "semantic", 2**12).values for task in (cold, Task()))
+    cold = task_of(attention=UserFunction(lambda scores: (2 * scores).softmax(-1)), ridge=0.02)
+    first, second = (
+        find(2, FamilySystem(*task), "semantic", 2**12).values for task in (cold, task_of())
+    )
     factors = {"q": 2, "m": 1, "theta": 2**0.5, "train_loss": 1, "test_error": 1}
     assert second == pytest.approx({k: factors[k] * x for k, x in first.items()}, rel=1e-3)
-    data = draw(3, 60, 0, cold)
-    first, second = (train(data, [(t, "semantic")], Flow(), Backend())[0] for t in (cold, Task()))
+    data = sample(3, 60, 0, cold)
+    first, second = (
+        train(data, [(t, "semantic")], Flow(), Backend())[0] for t in (cold, task_of())
+    )
     assert first.row["train_loss"] == pytest.approx(second.row["train_loss"], rel=1e-3)
 
 
 MEMBERS = st.builds(
-    Task,
-    mixing=st.sampled_from([Task.mixing, uniform_plus_identity(3)]),
+    Family,
+    mixing=st.sampled_from([Family.mixing, uniform_plus_identity(3)]),
     student_rank=st.integers(1, 2),
     teacher_rank=st.integers(1, 2),
     position_strength=st.floats(0.5, 2),
@@ -127,18 +152,21 @@ def plain_risk(task, data, Q):
     T = T + task.omega * A / A.sum(1, keepdim=True)
     heads = [z.chunk(1 if task.tied else 2, -1) for z in ((x + p) @ Q.T).chunk(task.heads, -1)]
     S = sum(attend(task.attention, z[0], z[-1]) for z in heads) / task.heads
-    return ((T @ x - S @ (x + p)) ** 2).sum() / (2 * data.d) + task.ridge * (Q**2).sum() / 2
+    return ((T @ x - S @ (x + p)) ** 2).sum() / (2 * data.d) + 0.01 * (Q**2).sum() / 2
 
 
 @given(MEMBERS, st.sampled_from(list(LAWS)), st.sampled_from([None, "cpu"]))
 def test_any_members_gradient_is_autograds(task, law, device):
     data, backend = draw(2, 12, 0, task, law=law), Backend(device)
     Q = np.random.default_rng(0).normal(size=(task.R, 12))
-    risk, leaf = Risk(data, [task], backend), torch.tensor(Q, requires_grad=True)
+    risk, leaf = (
+        Risk(FamilySample(data), [Task(task, 0.01)], backend),
+        torch.tensor(Q, requires_grad=True),
+    )
     value = plain_risk(task, data, leaf)
     value.backward()
     student, x, y = modules(data, task, Q)
-    assert student.risk(x, y, task.ridge).item() == pytest.approx(value.item(), rel=1e-9)
+    assert student.risk(x, y, 0.01).item() == pytest.approx(value.item(), rel=1e-9)
     assert risk.value(backend.put(Q[None]))[0] == pytest.approx(value.item(), rel=1e-5)
     gradient = backend.get(risk.gradient(backend.put(Q[None])))[0]
     np.testing.assert_allclose(gradient, leaf.grad, atol=1e-5 * leaf.grad.abs().max())
@@ -151,7 +179,7 @@ def test_a_law_has_its_moments(law, kurtosis):
 
 
 def test_tokens_have_their_spectrum_and_their_correlation():
-    task = Task(mixing=uniform_plus_identity(3), condition=9, token_correlation=0.5)
+    task = Family(mixing=uniform_plus_identity(3), condition=9, token_correlation=0.5)
     data = draw(10_000, 5, 0, task)
     x = (data.tokens - data.p[:, None]) / task.sigma
     variances = x.var((0, 1))
@@ -160,7 +188,7 @@ def test_tokens_have_their_spectrum_and_their_correlation():
 
 
 def test_real_tokens_are_turned_rows_of_the_table():
-    task = Task(vocabulary=vocabularies.load(str(TABLE)))
+    task = Family(vocabulary=vocabularies.load(str(TABLE)))
     data = draw(400, 24, 0, task)
     x = (data.tokens - data.p[:, None]).reshape(-1, 24) / task.sigma
     assert len(np.unique(x.round(2), axis=0)) < 3 * len(np.load(TABLE))
@@ -180,12 +208,12 @@ def test_real_tokens_are_turned_rows_of_the_table():
     ],
 )
 def test_lazy_training_meets_the_theory(member, init, branch, backend):
-    task = Task(**member)
+    task = Family(**member)
     data = draw(4, 6000, 0, task, "lazy")
-    (trained,) = train(data, [(task, init)], Flow(), backend)
+    (trained,) = train(FamilySample(data), [(Task(task, 0.01), init)], Flow(), backend)
     # Most of a seed's noise is the norm of its Q*, which acts as a sharpness.
     norm = np.mean(rooted(data.Q_star.T, data.source.root) ** 2)
-    theory = find(4, replace(task, teacher_sharpness=norm), branch, 2**13).values
+    theory = find(4, system(**member, teacher_sharpness=norm), branch, 2**13).values
     theory["theta"] *= norm**0.5
     assert {k: trained.row[k] for k in theory} == pytest.approx(theory, rel=0.05, abs=2e-3)
     for name in ("train_loss", "test_error"):
@@ -193,7 +221,7 @@ def test_lazy_training_meets_the_theory(member, init, branch, backend):
 
 
 def test_starts_of_several_heads():
-    task = Task(heads=2, tied=False)
+    task = Family(heads=2, tied=False)
     data = draw(1, 2000, 0, task)
     (Q,) = starts("mixed", data, task)
     np.testing.assert_array_equal(Q[[0, 2]], Q[[1, 3]])
@@ -227,8 +255,10 @@ def test_two_heads_have_two_minima():
     ids=str,
 )
 def test_up_to_four_columns_converge(member, branch):
-    point = find(10, Task(**member), branch, 2**12)
-    assert point.status == "converged" and point.values["test_error"] < limit_error(point.task)
+    point = find(10, system(**member), branch, 2**12)
+    assert point.status == "converged" and point.values["test_error"] < limit_error(
+        point.system.model
+    )
 
 
 def test_past_four_columns_only_training_runs():
@@ -256,7 +286,7 @@ def test_past_four_columns_only_training_runs():
 )
 def test_what_has_no_meaning_is_refused_by_name(settings, words):
     with pytest.raises(attnphase.InputError, match=words):
-        limits.check_data(validate(settings))
+        limits.check_data(models.loaded(validate(settings)))
 
 
 def test_members_are_a_list_and_no_product():
@@ -271,3 +301,58 @@ def test_members_are_a_list_and_no_product():
     ]
     table = attnphase.sweep("training", progress=False, **settings)
     assert table.dim.tolist() == [24] * 4 and table.train_loss.nunique() == 4
+
+
+# From a separate solver, good to 0.7% in the loss and 2% in the error.
+@pytest.mark.parametrize(
+    "member, alpha, loss, error, a",
+    [
+        ({"score_noise": 0.1}, 2, 0.007620, 0.00454, 0.575),
+        ({"score_noise": 0.1}, 4, 0.01393, 0.003542, 0.766),
+        ({"tokens": 16, "omega": 0}, 1, 0.004338, 0.000112, 0.856),
+    ],
+)
+def test_noisy_scores_and_long_sentences(member, alpha, loss, error, a):
+    point = attnphase.solve(alpha, branch="semantic", **member)
+    assert (point.train_loss, 4 * point.theta) == pytest.approx((loss, a), rel=0.007)
+    assert point.test_error == pytest.approx(error, rel=0.02)
+    student = attnphase.train(alpha, init="semantic", dim=4000, sampling="lazy", **member)
+    assert (student.train_loss, student.test_error) == pytest.approx((loss, error), rel=0.08)
+
+
+def test_noise_holds_the_positional_branch_and_enters_the_baseline():
+    assert attnphase.solve(1, branch="positional", score_noise=0.1).row["theta_growth"] < 1
+    noisy, plain = (attnphase.fit_baseline(2, score_noise=x, dim=2000) for x in (0.1, 0))
+    assert noisy.test_error == pytest.approx(noisy.test_error_theory, rel=0.05)
+    assert noisy.test_error_theory > 2 * plain.test_error_theory
+
+
+def test_the_forms_of_mixing(tmp_path):
+    assert named("diagonal(0.6)", 2) == Family.mixing
+    assert named("diagonal(0.5)", 3)[1] == (0.25, 0.5, 0.25)
+    assert named("previous", 3) == ((1, 0, 0), (1, 0, 0), (0, 1, 0))
+    assert named("band(1)", 4)[:2] == ((0.5, 0.5, 0, 0), (1 / 3, 1 / 3, 1 / 3, 0))
+    (tmp_path / "a.py").write_text("import numpy\ndef own(L):\n    return numpy.eye(L)\n")
+    forms = ["band(0)", "diagonal(1)", f"{tmp_path}/a.py:own", "previous"]
+    settings = {"alpha": 2, "omega": 0.3, "dim": 70, "seeds": 1, "init": "semantic", "time": 5}
+    table = attnphase.sweep("training", mixing=forms, tokens=[3, 64], progress=False, **settings)
+    losses = table.pivot(index="tokens", columns="mixing", values="train_loss")
+    assert sorted(losses) == sorted(forms) and losses.nunique(axis=1).to_dict() == {3: 2, 64: 2}
+    spelt = attnphase.train(2, 0.3, "semantic", dim=70, time=5, mixing=np.eye(3))
+    assert losses["band(0)"][3] == pytest.approx(spelt.train_loss)
+
+
+def test_an_attention_takes_parameters():
+    def cold(scores, beta=1.0):
+        return (beta * scores).softmax(-1)
+
+    settings = {"alpha": 3, "omega": 0.3, "dim": 60, "seeds": 1, "init": "semantic", "settle": True}
+    both = {"attention": cold, "teacher_attention": cold, "progress": False}
+    swept = {"beta": [1, 2], "teacher_beta": [1, 3]}
+    table = attnphase.sweep("training", parameters=swept, **both, **settings)
+    plain = attnphase.sweep(
+        "training", ridge=[0.005, 0.01], teacher_sharpness=[1, 3], progress=False, **settings
+    )
+    ours = table.sort_values(["beta", "teacher_beta"]).train_loss.tolist()
+    theirs = plain.sort_values(["ridge", "teacher_sharpness"], ascending=[False, True]).train_loss
+    assert ours == pytest.approx(theirs.tolist(), rel=1e-4)

@@ -1,4 +1,4 @@
-"""Every kernel, on every task that it says it supports, against torch autograd."""
+"""Every kernel, on every model that it says it supports, against torch autograd."""
 
 import os
 import subprocess
@@ -8,40 +8,45 @@ import numpy as np
 import pytest
 import torch
 
-from attnphase.model.attention import Attention
-from attnphase.model.data import draw
-from attnphase.model.task import Task
-from attnphase.theory import inner
-from attnphase.training import kernels
+from attnphase.family.attention import Attention
+from attnphase.family.mixing import named
+from attnphase.family.model import Family
+from attnphase.family.theory import system
+from attnphase.family.training import kernels
+from attnphase.family.training.data import draw
+from attnphase.family.training.sample import FamilySample
 from attnphase.training.backend import Backend
 from attnphase.training.risk import Risk
+from attnphase.training.sample import Task
 from helpers import LINEAR, SIGMOID, TORCH, inner_problem, modules
 
 TASKS = {
-    "pair": Task(mixing=((0.3, 0.7), (0.8, 0.2))),
-    "rank": Task(student_rank=2, teacher_rank=2),
-    "length": Task(mixing=((0.5, 0.3, 0.2), (0, 1, 0), (0.1, 0.2, 0.7))),
-    "variant": Task(attention=LINEAR),
-    "variant teacher": Task(teacher_attention=SIGMOID),
-    "all at once": Task(causal=True, tied=False, heads=2, token_correlation=0.4),
+    "pair": Family(mixing=((0.3, 0.7), (0.8, 0.2))),
+    "rank": Family(student_rank=2, teacher_rank=2),
+    "length": Family(mixing=((0.5, 0.3, 0.2), (0, 1, 0), (0.1, 0.2, 0.7))),
+    "long": Family(mixing=named("band(2)", 10)),
+    "variant": Family(attention=LINEAR),
+    "variant teacher": Family(teacher_attention=SIGMOID),
+    "all at once": Family(causal=True, tied=False, heads=2, token_correlation=0.4),
 }
 
 
-def supported(registry, *ranks):
+def supported(registry, supports):
     return [
-        pytest.param(name, task, id=f"{name}-{label}")
+        pytest.param(name, model, id=f"{name}-{label}")
         for name, kernel in registry.items()
-        for label, task in TASKS.items()
-        if kernel.supports(task, *[getattr(task, rank) for rank in ranks])
+        for label, model in TASKS.items()
+        if supports(kernel, model)
     ]
 
 
-TRAINING, THEORY = supported(kernels.KERNELS), supported(inner.KERNELS, "R")
+TRAINING = supported(kernels.KERNELS, lambda kernel, model: kernel.supports(model))
+THEORY = supported(system.KERNELS, lambda kernel, model: kernel(model, np.eye(model.R)))
 
 
 def test_every_kernel_has_a_case():
     assert {case.values[0] for case in TRAINING} == kernels.KERNELS.keys()
-    assert {case.values[0] for case in THEORY} == inner.KERNELS.keys()
+    assert {case.values[0] for case in THEORY} == system.KERNELS.keys()
 
 
 def test_the_definition_is_the_softmax():
@@ -51,35 +56,39 @@ def test_the_definition_is_the_softmax():
 
 
 @pytest.mark.parametrize("backend", [Backend(), *TORCH])
-@pytest.mark.parametrize("name, task", TRAINING)
-def test_training_kernels(name, task, backend, monkeypatch):
+@pytest.mark.parametrize("name, model", TRAINING)
+def test_training_kernels(name, model, backend, monkeypatch):
     monkeypatch.setattr(kernels, "KERNELS", {name: kernels.KERNELS[name]})
-    data = draw(2, 30, 0, task)
-    Q = np.random.default_rng(0).normal(size=(2, task.R, 30))
-    risk = Risk(data, [task, task], backend)
+    data = draw(2, 30, 0, model)
+    Q = np.random.default_rng(0).normal(size=(2, model.R, 30))
+    risk = Risk(FamilySample(data), [Task(model, 0.01)] * 2, backend)
     values, gradients = risk.value(backend.put(Q)), backend.get(risk.gradient(backend.put(Q)))
     for k in range(2):
-        student, x, y = modules(data, task, Q[k])
-        value = student.risk(x, y, task.ridge)
+        student, x, y = modules(data, model, Q[k])
+        value = student.risk(x, y, 0.01)
         value.backward()
         assert values[k] == pytest.approx(value.item(), rel=1e-5)
         np.testing.assert_allclose(gradients[k].T, student.Q.grad, atol=2e-6)
 
 
-@pytest.mark.parametrize("name, task", THEORY)
-def test_theory_kernels(name, task, monkeypatch):
-    monkeypatch.setattr(inner, "KERNELS", {name: inner.KERNELS[name]})
-    rng, C = np.random.default_rng(0), torch.tensor(task.C)
-    T = task.T(task.sigma * rng.normal(size=(task.L, task.teacher_rank, 6)))
+@pytest.mark.parametrize("name, model", THEORY)
+def test_theory_kernels(name, model, monkeypatch):
+    monkeypatch.setattr(system, "KERNELS", {name: system.KERNELS[name]})
+    rng, C = np.random.default_rng(0), torch.tensor(model.geometry.C)
+    T = model.T(model.sigma * rng.normal(size=(model.L, model.teacher_rank, 6)))
     T = np.ascontiguousarray(T.transpose(2, 0, 1))
-    mu, W = 0.4 * rng.normal(size=(6, task.L, task.R)), (np.eye(task.R) + 0.2) / 20
-    problem = inner_problem(task, T)
+    mu, W = 0.4 * rng.normal(size=(6, model.L, model.R)), (np.eye(model.R) + 0.2) / 20
+    problem = inner_problem(model, T)
     found = problem.solve(mu, W)
     values, gradients = problem.loss(found.z)
     for k in range(6):
         z = torch.tensor(found.z[k], requires_grad=True)
-        gap = task.student.matrix(z, torch) - torch.tensor(T[k])
-        loss = task.sigma**2 / 2 * torch.trace(gap @ C @ gap.T)
+        gap = model.student.matrix(z, torch) - torch.tensor(T[k])
+        loss = model.sigma**2 / 2 * torch.trace(gap @ C @ gap.T)
+        if not model.token_correlation:  # which only the fast kernels know of
+            assert model.loss(torch.tensor(T[k, None]), z[None]).item() == pytest.approx(
+                loss.item()
+            )
         loss.backward()
         assert values[k] == pytest.approx(loss.item(), rel=1e-9)
         spring = (found.f[k] * (found.z[k] - mu[k])).sum() / 2
@@ -90,10 +99,10 @@ def test_theory_kernels(name, task, monkeypatch):
 
 def test_a_variant_never_runs_as_the_papers_model(monkeypatch):
     assert kernels.kernel_for(TASKS["variant"]) is kernels.KERNELS["general"]
-    assert not inner.KERNELS["pair"].supports(TASKS["variant teacher"], 1)
+    assert not system.KERNELS["pair"](TASKS["variant teacher"], np.eye(1))
     plain = Attention.linearise
-    monkeypatch.setattr(Attention, "linearise", lambda self, z, xp=np: plain(self, 0.9 * z, xp))
-    assert [name for name, x in inner.KERNELS.items() if x.supports(Task(), 1)] == ["any"]
+    monkeypatch.setattr(Attention, "linearise", lambda self, z, *how: plain(self, 0.9 * z, *how))
+    assert [name for name, x in system.KERNELS.items() if x(Family(), np.eye(1))] == ["any"]
 
 
 @pytest.mark.slow

@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 
 import attnphase
+from attnphase.family.thresholds.boundaries import semantic_stable
 from attnphase.figures.numbers import numbers
 from attnphase.figures.transition import transition
-from attnphase.model.task import Task
+from attnphase.optimizers import flow
 from attnphase.report.page import page
 from attnphase.tables import scaling
 from attnphase.tables.crossings import Crossing, crossing
@@ -17,8 +18,7 @@ from attnphase.tables.gaps import theory_gaps
 from attnphase.tables.measured import thresholds_measured
 from attnphase.tables.text import readable
 from attnphase.thresholds.landscape import Landscape
-from attnphase.thresholds.semantic_stable import semantic_stable
-from attnphase.training.optimizers import flow
+from helpers import PLAN, system
 
 
 def test_a_run_that_is_leaving_a_saddle_has_not_converged():
@@ -48,10 +48,10 @@ def test_a_saddle_of_the_theory_is_not_stable():
 
 @pytest.mark.slow
 def test_where_the_semantic_branch_turns_stable():
-    found = semantic_stable(Landscape(Task()))
+    found = semantic_stable(Landscape(system()))
     assert found.status == "found" and 0.80 < found.value < 0.85
-    assert 0.555 < semantic_stable(Landscape(Task(omega=0.05))).value < 0.57  # near its onset
-    born_stable = semantic_stable(Landscape(Task(sigma=0.7)))
+    assert 0.555 < semantic_stable(Landscape(system(omega=0.05))).value < 0.57  # near its onset
+    born_stable = semantic_stable(Landscape(system(sigma=0.7)))
     assert born_stable.value == pytest.approx(0.650, abs=0.005)  # its onset
 
 
@@ -177,12 +177,12 @@ def test_a_branch_past_replica_symmetry_is_not_stable():
 def test_the_figure_and_the_report_say_so(miniature):
     folder = miniature.folder / "results" / "mini"
     tables = attnphase.load_study(folder)
-    assert "Past replica symmetry" not in page(folder, tables)
+    assert "Past replica symmetry" not in page(folder, tables, PLAN)
     for name in ("theory", "theory_curves"):
         tables[name].loc[tables[name].query("branch == 'semantic' and q > 0").index, "replicon"] = (
             1.59
         )
-    assert "Past replica symmetry: 1 of" in page(folder, tables)
+    assert "Past replica symmetry: 1 of" in page(folder, tables, PLAN)
     drawn = numbers(transition(tables)).series
     assert "theory, theta, semantic, global, past replica symmetry" in set(drawn)
     assert "theory, theta, semantic, global" not in set(drawn)

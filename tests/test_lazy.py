@@ -7,34 +7,31 @@ import torch
 from scipy.stats import ks_2samp, kstest
 
 import attnphase
-from attnphase.baseline.fit import fit
 from attnphase.catalog.optimizers import OPTIMIZERS
 from attnphase.config.schema import validate
 from attnphase.errors import InputError
-from attnphase.model.data import draw
-from attnphase.model.task import Task
+from attnphase.family.training.baseline import fit
+from attnphase.family.training.picture import picture
+from attnphase.optimizers.flow import Flow
 from attnphase.study import limits
 from attnphase.study.cell_rule import CellRule
 from attnphase.training import lazy
 from attnphase.training.backend import Backend
-from attnphase.training.optimizers.flow import Flow
-from attnphase.training.picture import picture
-from attnphase.training.tokens import tokens_of
 from attnphase.training.train import train
-from helpers import ONE, TINY, TORCH, TRAINING, modules, uniform_plus_identity
+from helpers import ONE, TINY, TORCH, TRAINING, modules, sample, task_of, uniform_plus_identity
 
 NUMPY = Backend()
-LONG = Task(mixing=uniform_plus_identity(3), student_rank=2, teacher_rank=2)
+LONG = task_of(mixing=uniform_plus_identity(3), student_rank=2, teacher_rank=2)
 FULL_BATCH = [name for name, optimizer in OPTIMIZERS.items() if optimizer.full_batch]
 
 
 @pytest.mark.parametrize("backend", [NUMPY, *TORCH])
-@pytest.mark.parametrize("task", [Task(), LONG])
+@pytest.mark.parametrize("task", [task_of(), LONG])
 def test_the_products_are_those_of_one_gaussian_matrix(task, backend, monkeypatch):
     monkeypatch.setattr(lazy, "MOST_ROWS", 7)  # several blocks
-    data, rng = draw(2, 60, 0, task, "lazy"), np.random.default_rng(0)
-    tokens, asked = tokens_of(data, backend), []
-    Q, dz = rng.normal(size=(1, 2, 60)), rng.normal(size=(1, 2, task.L, 120))
+    data, rng = sample(2, 60, 0, task, "lazy"), np.random.default_rng(0)
+    tokens, asked = data.tokens_on(backend), []
+    Q, dz = rng.normal(size=(1, 2, 60)), rng.normal(size=(1, 2, task.model.L, 120))
     for step in [1, 0.1, 1e-2, 1e-3, 1e-5, 1, 0] * 2:  # far from, and near, what it knows
         Q, dz = Q + step * rng.normal(size=Q.shape), dz + step * rng.normal(size=dz.shape)
         z, back = tokens.fields(backend.put(Q)), tokens.pull(backend.put(dz))
@@ -44,38 +41,40 @@ def test_the_products_are_those_of_one_gaussian_matrix(task, backend, monkeypatc
         assert np.linalg.norm(np.tensordot(Q, X, 1) - z) < 5e-4 * np.linalg.norm(z)
         whole = np.tensordot(dz, X, ((2, 3), (1, 2)))
         assert np.linalg.norm(whole - back) < 3e-3 * np.linalg.norm(back)
-    x = X - data.p.T[..., None]
+    x = X - data.data.p.T[..., None]
     np.testing.assert_allclose(
-        np.einsum("dln,da->lan", x, data.Q_star) / 60**0.5, data.u, atol=1e-4
+        np.einsum("dln,da->lan", x, data.data.Q_star) / 60**0.5, data.data.u, atol=1e-4
     )
-    np.testing.assert_allclose(np.einsum("dln,kd->lkn", x, data.p) / 60, data.xp, atol=1e-5)
-    assert kstest(x.ravel() / task.sigma, "norm").pvalue > 0.01
+    np.testing.assert_allclose(
+        np.einsum("dln,kd->lkn", x, data.data.p) / 60, data.data.xp, atol=1e-5
+    )
+    assert kstest(x.ravel() / task.model.sigma, "norm").pvalue > 0.01
 
 
 def test_the_gram_matrices_have_the_dense_law():
-    dense, drawn = (draw(200, 20, 0, LONG, sampling).xx for sampling in ("dense", "lazy"))
+    dense, drawn = (sample(200, 20, 0, LONG, sampling).data.xx for sampling in ("dense", "lazy"))
     assert all(ks_2samp(dense[k], drawn[k]).pvalue > 0.003 for k in np.ndindex(3, 3))
 
 
 @pytest.mark.parametrize(
     "task, init",
     [
-        (Task(), "semantic"),
-        pytest.param(Task(), "positional", marks=pytest.mark.slow),
-        pytest.param(Task(), "random", marks=pytest.mark.slow),
+        (task_of(), "semantic"),
+        pytest.param(task_of(), "positional", marks=pytest.mark.slow),
+        pytest.param(task_of(), "random", marks=pytest.mark.slow),
         pytest.param(LONG, "mixed", marks=pytest.mark.slow),
     ],
 )
 def test_trained_students_have_the_dense_law(task, init):
-    def sample(sampling):
+    def runs(sampling):
         rows = []
         for seed in range(100):
-            data = draw(2, 150, seed, task, sampling)
+            data = sample(2, 150, seed, task, sampling)
             (trained,) = train(data, [(task, init)], Flow(200), NUMPY)
-            rows.append(trained.row | {"baseline": fit(data, [task])[0]["test_error"]})
+            rows.append(trained.row | {"baseline": fit(data.data, [task.model])[0]["test_error"]})
         return pd.DataFrame(rows)
 
-    dense, drawn = sample("dense"), sample("lazy")
+    dense, drawn = runs("dense"), runs("lazy")
     for name in ("train_loss", "test_error", "theta", "m", "baseline"):
         assert ks_2samp(dense[name], drawn[name]).pvalue > 0.005, name
         assert drawn[name].std() == pytest.approx(dense[name].std(), rel=0.35), name
@@ -98,14 +97,14 @@ def test_a_large_cell_matches_the_theory():
 
 @pytest.mark.parametrize("backend", TORCH)
 def test_torch_draws_the_same_tokens(backend):
-    data, cell = draw(2, 2000, 0, Task(), "lazy"), [(Task(), "semantic")]
+    data, cell = sample(2, 2000, 0, task_of(), "lazy"), [(task_of(), "semantic")]
     ours, torchs = (train(data, cell, Flow(), b, curvature=True)[0].row for b in (NUMPY, backend))
     assert torchs["train_loss"] == pytest.approx(ours["train_loss"], rel=1e-3)
     assert torchs["curvature"] == pytest.approx(ours["curvature"], rel=0.2)
 
 
 def test_a_picture_shows_one_matrix():
-    drawn = picture(draw(2, 500, 0, Task(), "lazy"), Task(), Flow())
+    drawn = picture(sample(2, 500, 0, task_of(), "lazy").data, task_of(), Flow())
     zero, one = (np.abs(drawn["axis"] - x).argmin() for x in (0, 1))
     for init, place in (("positional", (zero, one)), ("semantic", (one, zero))):
         loss = drawn["students"][init]["train_loss"]
@@ -141,12 +140,12 @@ def test_requests_grow_as_d():
 
 @pytest.mark.parametrize(
     "task, init, time",
-    [(Task(), "semantic", 750), (Task(omega=0), "positional", 5), (LONG, "mixed", 750)],
+    [(task_of(), "semantic", 750), (task_of(omega=0), "positional", 5), (LONG, "mixed", 750)],
 )
 def test_the_lowest_curvature_is_that_of_the_dense_hessian(task, init, time):
-    data = draw(4, 60, 0, task)
+    data = sample(4, 60, 0, task)
     (end,) = train(data, [(task, init)], Flow(time), NUMPY, curvature=True)
-    student, x, y = modules(data, task, end.Q.T)
+    student, x, y = modules(data.data, task.model, end.Q.T)
     del student.Q
 
     def risk(Q):
@@ -155,12 +154,12 @@ def test_the_lowest_curvature_is_that_of_the_dense_hessian(task, init, time):
 
     H = torch.autograd.functional.hessian(risk, torch.tensor(end.Q), vectorize=True)
     values, vectors = np.linalg.eigh(H.reshape(end.Q.size, -1).numpy())
-    k = task.student_rank - 1  # at rank two, the lowest is the rotation of the columns
+    k = task.model.student_rank - 1  # at rank two, the lowest is the rotation of the columns
     assert np.abs(values[:k]).sum() < 1e-4 and (values[k] < 0) == (time == 5)
     assert end.row["curvature_status"] == "converged"
     assert end.row["curvature"] == pytest.approx(values[k], rel=2e-3)  # a finite difference
     v = vectors[:, k].reshape(end.Q.shape)
-    for name, span in (("semantic", data.Q_star), ("positional", data.p[:-1].T)):
+    for name, span in (("semantic", data.data.Q_star), ("positional", data.data.p[:-1].T)):
         cosine = np.linalg.norm(np.linalg.qr(span)[0].T @ v)
         assert end.row[f"curvature_cos_{name}"] == pytest.approx(cosine, abs=0.02)
 

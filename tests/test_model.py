@@ -4,16 +4,16 @@ import torch
 from scipy.special import ndtri
 from scipy.stats import qmc
 
-from attnphase.baseline.fit import fit
-from attnphase.baseline.limit import limit_error
-from attnphase.model.attention import positions
-from attnphase.model.data import draw
+from attnphase.family.baseline import limit_error
+from attnphase.family.branches import mechanism
+from attnphase.family.model import Family
+from attnphase.family.modules import Teacher
+from attnphase.family.positions import positions
+from attnphase.family.training.baseline import fit
+from attnphase.family.training.data import draw
+from attnphase.family.training.errors import TEST_SENTENCES, linear_errors, student_errors
 from attnphase.model.gaussian import smooth_rule, sobol_rule
-from attnphase.model.generalisation import TEST_SENTENCES, linear_errors, student_errors
-from attnphase.model.mechanism import mechanism
-from attnphase.model.modules import Teacher
 from attnphase.model.sobol import MAX_DIM, normal_quantile, sobol
-from attnphase.model.task import Task
 from helpers import LINEAR, modules, uniform_plus_identity
 
 
@@ -30,34 +30,34 @@ def test_two_positions_are_the_papers():
 
 
 def test_data_depend_on_the_seed_and_shape_alone():
-    first = draw(1, 40, 3, Task())
-    same = draw(1, 40, 3, Task(omega=0.9, ridge=1, student_rank=2, mixing=((1, 0), (0, 1))))
+    first = draw(1, 40, 3, Family())
+    same = draw(1, 40, 3, Family(omega=0.9, student_rank=2, mixing=((1, 0), (0, 1))))
     np.testing.assert_array_equal(first.tokens, same.tokens)
     np.testing.assert_array_equal(first.Q_star, same.Q_star)
-    assert not np.allclose(first.tokens, draw(1, 40, 4, Task()).tokens)
-    np.testing.assert_allclose(draw(1, 40, 3, Task(sigma=1)).u, 2 * first.u, rtol=1e-6)
+    assert not np.allclose(first.tokens, draw(1, 40, 4, Family()).tokens)
+    np.testing.assert_allclose(draw(1, 40, 3, Family(sigma=1)).u, 2 * first.u, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
-    "task, law",
+    "model, law",
     [
-        (Task(), "gaussian"),
-        (Task(sigma=1, mixing=((0.3, 0.7), (0.8, 0.2))), "gaussian"),
-        (Task(mixing=uniform_plus_identity(3), student_rank=2, teacher_rank=2), "gaussian"),
-        (Task(condition=30, token_correlation=-0.5, causal=True, tied=False), "gaussian"),
-        (Task(condition=5, token_correlation=0.4, teacher_attention=LINEAR), "laplace"),
-        (Task(heads=2, teacher_sharpness=3), "rademacher"),
+        (Family(), "gaussian"),
+        (Family(sigma=1, mixing=((0.3, 0.7), (0.8, 0.2))), "gaussian"),
+        (Family(mixing=uniform_plus_identity(3), student_rank=2, teacher_rank=2), "gaussian"),
+        (Family(condition=30, token_correlation=-0.5, causal=True, tied=False), "gaussian"),
+        (Family(condition=5, token_correlation=0.4, teacher_attention=LINEAR), "laplace"),
+        (Family(heads=2, teacher_sharpness=3), "rademacher"),
     ],
 )
 @pytest.mark.parametrize("d", [3, 12])
-def test_test_errors_match_a_plain_test_set(task, law, d):
-    rng, data = np.random.default_rng(0), draw(100_000 / d, d, 0, task, law=law)
-    Q = 0.5 * data.Q_star[:, :1] + 0.4 * rng.normal(size=(d, task.R)) + data.p[:1].T
-    W = rng.dirichlet(np.ones(task.L), task.L)
-    student, x, y = modules(data, task, Q.T)
+def test_test_errors_match_a_plain_test_set(model, law, d):
+    rng, data = np.random.default_rng(0), draw(100_000 / d, d, 0, model, law=law)
+    Q = 0.5 * data.Q_star[:, :1] + 0.4 * rng.normal(size=(d, model.R)) + data.p[:1].T
+    W = rng.dirichlet(np.ones(model.L), model.L)
+    student, x, y = modules(data, model, Q.T)
     cases = [
-        (student(x).detach(), student_errors(data, [task], [Q])[0]),
-        (torch.tensor(W) @ x, linear_errors(data, [task], [W])[0]),
+        (student(x).detach(), student_errors(data, [model], [Q])[0]),
+        (torch.tensor(W) @ x, linear_errors(data, [model], [W])[0]),
     ]
     size = data.n if law == "gaussian" else TEST_SENTENCES
     for f, exact in cases:
@@ -70,7 +70,7 @@ def test_the_small_integral_is_good_to_three_in_a_thousand(scale):
     def error(nodes, weights):
         u, xi = scale * nodes.reshape(2, 2, 1, -1)
         z = 0.7 * u + 0.4 * xi + np.array([0.2, -0.2])[:, None, None]
-        return ((Task().S(z) - Task().T(u)) ** 2).sum((0, 1)) @ weights
+        return ((Family().S(z) - Family().T(u)) ** 2).sum((0, 1)) @ weights
 
     reference = error(*sobol_rule(4, 2**19, scramble=5))
     assert error(*smooth_rule(4, scale)) == pytest.approx(reference, rel=3e-3)
@@ -89,17 +89,19 @@ def test_normal_quantiles():
 
 
 def test_baseline_limit():
-    assert limit_error(Task()) == pytest.approx(0.00197138, rel=1e-5)
-    assert limit_error(Task(mixing=((1, 0), (0, 1)))) == pytest.approx(limit_error(Task()))
+    assert limit_error(Family()) == pytest.approx(0.00197138, rel=1e-5)
+    assert limit_error(Family(mixing=((1, 0), (0, 1)))) == pytest.approx(limit_error(Family()))
 
 
 def test_baseline_is_the_least_squares_fit():
-    task = Task(mixing=((0.3, 0.7), (0.8, 0.2)))
-    data = draw(2, 50, 0, task)
+    model = Family(mixing=((0.3, 0.7), (0.8, 0.2)))
+    data = draw(2, 50, 0, model)
     x = (data.tokens - data.p[:, None]).swapaxes(0, 1)
-    y = Teacher(torch.tensor(data.Q_star), torch.tensor(task.A), task.omega)(torch.tensor(x))
+    y = Teacher(torch.tensor(data.Q_star), torch.tensor(model.A), model.omega)(torch.tensor(x))
     columns = [a.swapaxes(1, 2).reshape(-1, 2) for a in (x, y.numpy())]
-    np.testing.assert_allclose(fit(data, [task])[0]["W"], np.linalg.lstsq(*columns)[0].T, atol=1e-5)
+    np.testing.assert_allclose(
+        fit(data, [model])[0]["W"], np.linalg.lstsq(*columns)[0].T, atol=1e-5
+    )
 
 
 def test_mechanism_names():

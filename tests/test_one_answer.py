@@ -6,32 +6,32 @@ import numpy as np
 import pytest
 
 import attnphase
-from attnphase.model.task import Task
+from attnphase.family.theory.nodes import make_nodes
+from attnphase.family.thresholds.critical import alpha_c_and_l
 from attnphase.theory import equations as eq
 from attnphase.theory.find import find
-from attnphase.theory.nodes import make_nodes
 from attnphase.theory.solve import solve
 from attnphase.theory.stability import growth
 from attnphase.theory.weak import reweighted
 from attnphase.thresholds.curves import octave
 from attnphase.thresholds.landscape import Landscape
-from attnphase.thresholds.transitions import transitions
+from helpers import system
 
-SMALL_RIDGE = Task(ridge=0.001)
+SMALL_RIDGE = system(ridge=0.001)
 slow = pytest.mark.slow
 
 
 def with_overlap(state, name, size):
     one = np.ones((1, 1))
     if name == "m":
-        return replace(state, c=size * one, layout=replace(state.layout, positional=one[0] > 0))
-    return replace(state, a=size * one, layout=replace(state.layout, semantic=one > 0))
+        return replace(state, c=size * one, layout=replace(state.layout, free_c=one[0] > 0))
+    return replace(state, a=size * one, layout=replace(state.layout, free_a=one > 0))
 
 
 @pytest.mark.parametrize("name", ["m", "theta"])
 def test_weights_give_the_same_equations_and_at_zero_the_growth_factor(name):
-    task = Task(token_correlation=0.3, condition=5)
-    flat, nodes = find(1, task, "neither", 2**11).saddle.state, make_nodes(task, 2**15)
+    task = system(token_correlation=0.3, condition=5)
+    flat, nodes = find(1, task, "neither", 2**11).saddle.state, make_nodes(task.model, 2**15)
 
     def factor(size, weak):
         state = with_overlap(flat, name, size)
@@ -52,11 +52,11 @@ def test_the_noise_of_the_nodes_holds_up_no_branch():
 
 
 @slow
-@pytest.mark.parametrize("task, status", [(SMALL_RIDGE, "continuous"), (Task(sigma=1), "found")])
+@pytest.mark.parametrize("task, status", [(SMALL_RIDGE, "continuous"), (system(sigma=1), "found")])
 def test_a_curve_has_what_solve_has_and_begins_at_the_threshold(task, status):
     land = Landscape(task)
     land.rungs = [0.45, 0.7, 1.0, 1.4]
-    critical = transitions(land)[0]
+    critical = alpha_c_and_l(land)[0]
     curve = [point for point in octave(Landscape(task), 0.5) if point["branch"] == "semantic"]
     first = next(k for k, point in enumerate(curve) if point["status"] != "absent")
     for point in curve[first - 2 : first + 3]:
@@ -77,7 +77,7 @@ def test_two_heads_jump_before_their_positional_minimum_turns_unstable():
     below, above = (own.set_index("branch") for _, own in rows.groupby("alpha"))
     assert below.stable.positional and below.is_global.positional and below.theta.mixed > 0.01
     assert above.is_global.mixed
-    land = Landscape(Task(heads=2), 1)
+    land = Landscape(system(heads=2), 1)
     land.rungs = [0.45, 0.7, 1]
-    critical = transitions(land)[0]
+    critical = alpha_c_and_l(land)[0]
     assert critical.status == "found" and 0.62 < critical.value < 0.72

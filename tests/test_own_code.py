@@ -228,8 +228,9 @@ def test_numba_compiles_again_for_other_options(project):
 
 def test_it_runs_without_numbas_compiler():
     code = (
-        "from attnphase.model.task import Task; from attnphase.theory.find import find; "
-        "print(find(2, Task(), 'semantic', 128).values['theta'])"
+        "from attnphase.family.theory.system import Family, FamilySystem; "
+        "from attnphase.theory.find import find; "
+        "print(find(2, FamilySystem(Family(), 0.01), 'semantic', 128).values['theta'])"
     )
     env = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     theta = float(subprocess.check_output([sys.executable, "-c", code], env=env))

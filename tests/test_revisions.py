@@ -17,6 +17,8 @@ SLOW = (
     "stability",
     "limit",
     "curve",
+    "transition",
+    "theory, tokens",
     "theory, a weak overlap",
     "theory, four tokens",
     "theory, mixing",
@@ -54,7 +56,7 @@ def renewed(edited, keep=(), new=(), differing=()):
 
 
 def test_a_revision_is_kept_only_by_name_and_with_the_same_numbers():
-    theory = {"theory", "threshold", "boundary", "stability", "limit", "curve"}
+    theory = {"theory", "threshold", "boundary", "stability", "limit", "curve", "transition"}
     assert (
         renewed(theory) == renewed(theory, new=["theory"]) == renewed([], new=["theory"]) == theory
     )
@@ -81,7 +83,7 @@ def changed(source):
 @pytest.mark.parametrize(
     "statement, file",
     [
-        ("from . import extra", "attnphase/baseline/extra.py"),
+        ("from . import extra", "attnphase/jobs/extra.py"),
         ("from ..model.deep.extra import X", "attnphase/model/deep/extra.py"),
         ("import attnphase.model.deep", "attnphase/model/deep/__init__.py"),
         ("import attnphase.model.deep.extra", "attnphase/model/deep/__init__.py"),
@@ -92,7 +94,7 @@ def changed(source):
 )
 def test_an_edit_counts_however_it_is_imported(project, statement, file):
     source = project.own_source()
-    with (source / "baseline" / "fit.py").open("a") as fit:
+    with (source / "jobs" / "baseline.py").open("a") as fit:
         fit.write(statement)
     path, found = source.parent / file, []
     path.parent.mkdir(exist_ok=True)
@@ -104,10 +106,10 @@ def test_an_edit_counts_however_it_is_imported(project, statement, file):
 
 def test_an_edit_reaches_only_what_depends_on_it(project):
     source, before = project.own_source(), revisions.current()
-    edit(source / "model/attention.py", "dS: Tensor) -> Tensor", "dS: object) -> object")
-    edit(source / "training/optimizers/gd.py", "how many steps", "the number of steps")
+    edit(source / "family/attention.py", "dS: Tensor) -> Tensor", "dS: object) -> object")
+    edit(source / "optimizers/gd.py", "how many steps", "the number of steps")
     edit(source / "catalog/axes.py", "the columns of Q*", "r*, the columns of Q*")
     (source.parent / "draft.py").write_text("(")
     assert changed(source) == before
-    edit(source / "training/optimizers/adam.py", "1e-8", "1e-7")
+    edit(source / "optimizers/adam.py", "1e-8", "1e-7")
     assert {name for name, code in changed(source).items() if code != before[name]} == {"adam"}

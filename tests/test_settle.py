@@ -5,15 +5,15 @@ import pytest
 
 import attnphase
 from attnphase.errors import UNSETTLED
-from attnphase.model.data import draw
-from attnphase.model.task import Task
+from attnphase.optimizers.flow import Flow
+from attnphase.optimizers.gd import GD
 from attnphase.training.backend import Backend
-from attnphase.training.optimizers.flow import Flow
-from attnphase.training.optimizers.gd import GD
 from attnphase.training.train import train
-from helpers import ROOT, TORCH
+from helpers import ROOT, TORCH, sample, task_of
 
-CELLS = [(Task(omega=w), init) for w in (0.1, 0.3) for init in ("positional", "semantic", "random")]
+CELLS = [
+    (task_of(omega=w), init) for w in (0.1, 0.3) for init in ("positional", "semantic", "random")
+]
 
 
 def column(results, name):
@@ -22,7 +22,7 @@ def column(results, name):
 
 @pytest.mark.parametrize("alpha", [0.5, 1])
 def test_settled_runs_converge_and_stay(alpha):
-    data = draw(alpha, 400, 0, Task())
+    data = sample(alpha, 400, 0, task_of())
     plain, settled = (train(data, CELLS, Flow(), Backend(), settle=on) for on in (False, True))
     assert "not_converged" in column(plain, "status")
     assert set(column(settled, "status")) == {"converged"}
@@ -35,15 +35,15 @@ def test_settled_runs_converge_and_stay(alpha):
 
 @pytest.mark.parametrize("backend", [Backend(), *TORCH])
 def test_a_settled_run_is_the_same_in_a_batch_and_on_any_backend(backend):
-    data = draw(2, 100, 0, Task())
+    data = sample(2, 100, 0, task_of())
     alone = [train(data, [cell], Flow(50), Backend(), settle=True)[0] for cell in CELLS[3:5]]
     together = train(data, CELLS, Flow(50), backend, settle=True)[3:5]
     assert column(together, "train_loss") == pytest.approx(column(alone, "train_loss"), rel=1e-5)
 
 
 def test_a_divergence_is_not_settled_away():
-    cells = [(Task(ridge=100), "semantic"), (Task(), "semantic")]
-    results = train(draw(1, 50, 0, Task()), cells, GD(steps=5), Backend(), settle=True)
+    cells = [(task_of(ridge=100), "semantic"), (task_of(), "semantic")]
+    results = train(sample(1, 50, 0, task_of()), cells, GD(steps=5), Backend(), settle=True)
     assert column(results, "status").tolist() == ["diverged", "converged"]
 
 

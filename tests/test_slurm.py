@@ -80,6 +80,16 @@ def test_the_tables_are_those_of_a_local_run(remote, tmp_path):
     assert [job["Partition"] for job in jobs(remote)] == ["cpu"] * 5  # tables stay local
 
 
+def test_a_users_model_runs(remote):
+    shutil.copy(ROOT / "scripts/attnphase/models/logistic.py", remote.folder / "mine.py")
+    config = {"study": "s", "model": "mine.py:Logistic", "alpha": 2, "ridge": 0.1, "seeds": 1}
+    targets = [f"results/s/{name}.csv" for name in ("theory", "training")]
+    remote.run(*targets, *PROFILE, "--config", "parameters={flip: 0, sigma: 1}", config=config)
+    for target in targets:
+        assert remote.table(target).a_w_teacher.tolist() == pytest.approx([1.72], rel=0.05)
+    assert len(jobs(remote)) == 2
+
+
 @pytest.mark.parametrize("form", ["gpu", "gres"])
 def test_cuda_cells_ask_for_a_gpu(remote, tmp_path, form):
     profile = (ROOT / "profiles/slurm/config.yaml").read_text()

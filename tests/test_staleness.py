@@ -80,7 +80,7 @@ def test_code_edits_rerun_their_own_cells(project):
     edit(source / "training/optimizers/flow.py", "Gradient flow", "The gradient flow")
     edit(source / "theory/solve.py", "# Nodes are added", "\n# More nodes are added")
     edit(source / "figures/style.py", "#0072B2", "#0072B3")
-    (source / "model/task.py").touch()
+    (source / "family/model.py").touch()
     assert project.computed(*targets, config=config) == []
     edit(source / "training/optimizers/flow.py", "TOLERANCE = 5e-3", "TOLERANCE = 4e-3")
     assert kinds(project.computed(*targets, config=config)) == {"training": 1}
@@ -263,7 +263,7 @@ def test_an_edit_to_what_a_table_imports_rebuilds_that_table(project):
     )
     env, listed = os.environ | {"PYTHONPATH": str(source.parent)}, []
     for old, new in (("> 1", "> 1"), ("> 1", "> 2")):
-        edit(source / "theory/stable.py", old, new)
+        edit(source / "theory/verdicts.py", old, new)
         lines = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
         listed.append(set(lines.splitlines()))
     rebuilt = {line.split()[0] for line in listed[0] - listed[1]}

@@ -3,18 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from attnphase.model.positions import simplex
-from attnphase.model.task import Task
+from attnphase.family.positions import simplex
+from attnphase.family.theory.nodes import make_nodes
+from attnphase.family.theory.system import KERNELS
 from attnphase.theory import equations as eq
-from attnphase.theory import inner
 from attnphase.theory import solve as solver
 from attnphase.theory.describe import describe
 from attnphase.theory.find import find
-from attnphase.theory.nodes import make_nodes
 from attnphase.theory.solve import solve
 from attnphase.theory.stability import growth
 from attnphase.theory.state import Layout, State
-from helpers import uniform_plus_identity
+from helpers import system, uniform_plus_identity
 
 
 # From a separate solver on 2¹⁸ nodes, good to about 0.2%.
@@ -28,7 +27,7 @@ from helpers import uniform_plus_identity
     ],
 )
 def test_reference_fixed_points(alpha, branch, q, m, theta, loss, error):
-    row = describe(solve(alpha, Task(), branch))
+    row = describe(solve(alpha, system(), branch))
     assert row["status"] == "converged"
     assert [row["q"], row["m"], row["theta"]] == pytest.approx([q, m, theta], rel=0.01)
     assert [row["train_loss"], row["test_error"]] == pytest.approx([loss, error], rel=0.003)
@@ -40,8 +39,13 @@ def test_reference_fixed_points(alpha, branch, q, m, theta, loss, error):
 @pytest.mark.parametrize(
     "task, alpha, branch, expected",
     [
-        (Task(student_rank=2), 3, "mixed", [0.00337, 0.00072, 0.161, 0.207]),
-        (Task(mixing=uniform_plus_identity(3, 0.25)), 2, "semantic", [0.00593, 0.00119, 0.197, 0]),
+        (system(student_rank=2), 3, "mixed", [0.00337, 0.00072, 0.161, 0.207]),
+        (
+            system(mixing=uniform_plus_identity(3, 0.25)),
+            2,
+            "semantic",
+            [0.00593, 0.00119, 0.197, 0],
+        ),
     ],
 )
 def test_matrix_form(task, alpha, branch, expected):
@@ -52,15 +56,15 @@ def test_matrix_form(task, alpha, branch, expected):
 
 def test_position_strength():
     """Against a separate solver on 2¹⁵ nodes, good to 1%, and 2% for the test error."""
-    values = solve(2, Task(position_strength=2), "positional").values
+    values = solve(2, system(position_strength=2), "positional").values
     assert [values["train_loss"], values["m"]] == pytest.approx([3.550e-3, 0.339], rel=0.01)
     assert values["test_error"] == pytest.approx(2.815e-3, rel=0.02)
 
 
 def test_matrix_solver_agrees_with_the_two_token_one(monkeypatch):
-    pair = find(1.5, Task(), "semantic", 2**13).values
-    monkeypatch.delitem(inner.KERNELS, "pair")
-    assert find(1.5, Task(), "semantic", 2**13).values == pytest.approx(pair, rel=1e-3)
+    pair = find(1.5, system(), "semantic", 2**13).values
+    monkeypatch.delitem(KERNELS, "pair")
+    assert find(1.5, system(), "semantic", 2**13).values == pytest.approx(pair, rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -70,11 +74,19 @@ def test_matrix_solver_agrees_with_the_two_token_one(monkeypatch):
 )
 def test_gradient_is_the_derivative_of_the_potential(member):
     """Away from any fixed point, with coupled columns."""
-    task = Task(mixing=((0.3, 0.7), (0.8, 0.2)), position_strength=1.5, **member)
+    task = system(mixing=((0.3, 0.7), (0.8, 0.2)), position_strength=1.5, **member)
     free = Layout(np.eye(2), np.array([[True], [False]]), np.ones(2, bool), np.zeros(2), True)
     W, U = np.array([[0.3, 0.05], [0.05, 0.2]]), np.array([[1, 0], [0.3, 1]])
-    state = State(np.array([[0.2, -0.1]]), np.array([[0.3], [0]]), np.array([0.2, 0.1]), U, W, free)
-    nodes, x = make_nodes(task, 2**9, True), state.pack()
+    state = State(
+        np.array([[0.2, -0.1]]),
+        np.array([[0.3], [0]]),
+        np.array([0.2, 0.1]),
+        U,
+        W,
+        free,
+        task.geometry,
+    )
+    nodes, x = make_nodes(task.model, 2**9, True), state.pack()
 
     def psi(state):
         return eq.conjugates(2, task, state, nodes).potential
@@ -91,7 +103,7 @@ def test_gradient_is_the_derivative_of_the_potential(member):
 
 @pytest.mark.parametrize("branch", ["positional", "semantic"])
 def test_the_papers_loss_is_stationary_in_all_eight_quantities(branch):
-    alpha, task = 2, Task()
+    alpha, task = 2, system()
     point = find(alpha, task, branch, 2**15)
     state, s2, K = point.saddle.state, task.sigma**2, simplex(2) @ simplex(2).T
     hats = eq.conjugates(alpha, task, state, point.nodes)
@@ -108,7 +120,7 @@ def test_the_papers_loss_is_stationary_in_all_eight_quantities(branch):
         return energy + coupling - N / (task.ridge + s2 * V_hat) / 2
 
     values = point.values
-    overlaps = [values["q"], values["theta"], state.m(task)[0, 0], 1 / state.W.item()]
+    overlaps = [values["q"], values["theta"], state.m[0, 0], 1 / state.W.item()]
     x = np.array(
         [*overlaps, hats.q_hat.item(), hats.theta_hat.item(), hats.m_hat[0, 0], hats.V_hat.item()]
     )
@@ -121,12 +133,12 @@ def test_the_papers_loss_is_stationary_in_all_eight_quantities(branch):
 @pytest.mark.parametrize(
     "alpha, task, branch",
     [
-        (0.5, Task(), "semantic"),
-        (0.68, Task(), "semantic"),
-        (2, Task(omega=0), "positional"),
-        (1, Task(sigma=0.7), "positional"),
-        (5, Task(omega=1), "semantic"),
-        (1, Task(omega=0.1, mixing=((0.3, 0.7), (0.8, 0.2))), "positional"),
+        (0.5, system(), "semantic"),
+        (0.68, system(), "semantic"),
+        (2, system(omega=0), "positional"),
+        (1, system(sigma=0.7), "positional"),
+        (5, system(omega=1), "semantic"),
+        (1, system(omega=0.1, mixing=((0.3, 0.7), (0.8, 0.2))), "positional"),
     ],
 )
 def test_an_absent_branch_has_no_numbers(alpha, task, branch):
@@ -136,7 +148,11 @@ def test_an_absent_branch_has_no_numbers(alpha, task, branch):
 
 @pytest.mark.parametrize(
     "alpha, task",
-    [(0.1, Task(sigma=0.3)), (0.5, Task(ridge=0.1)), (1, Task(omega=1, mixing=((0.5, 0.5),) * 2))],
+    [
+        (0.1, system(sigma=0.3)),
+        (0.5, system(ridge=0.1)),
+        (1, system(omega=1, mixing=((0.5, 0.5),) * 2)),
+    ],
 )
 def test_weak_signals_give_q_zero(alpha, task):
     point = solve(alpha, task, "neither")
@@ -148,12 +164,12 @@ def test_weak_signals_give_q_zero(alpha, task):
 @pytest.mark.parametrize(
     "alpha, task, branch",
     [
-        (3, Task(sigma=0.6), "semantic"),
-        (20, Task(), "neither"),
-        (0.01, Task(), "neither"),
-        (1.5, Task(ridge=0.001), "semantic"),
-        (20, Task(omega=1), "positional"),
-        (20, Task(omega=0, sigma=1, ridge=0.1), "semantic"),
+        (3, system(sigma=0.6), "semantic"),
+        (20, system(), "neither"),
+        (0.01, system(), "neither"),
+        (1.5, system(ridge=0.001), "semantic"),
+        (20, system(omega=1), "positional"),
+        (20, system(omega=0, sigma=1, ridge=0.1), "semantic"),
     ],
 )
 def test_corners_converge(alpha, task, branch):
@@ -163,24 +179,24 @@ def test_corners_converge(alpha, task, branch):
 
 def test_a_solve_that_stops_early_says_so(monkeypatch):
     monkeypatch.setattr("attnphase.theory.saddle.bfgs", lambda f, x, H, *a, **k: (f(x) and x, H))
-    row = describe(solver.solve(2, Task(), "semantic"))
+    row = describe(solver.solve(2, system(), "semantic"))
     assert row["status"] == "not_converged" and row["residual"] > 2e-3
 
 
-@pytest.mark.parametrize("task", [Task(), Task(condition=10, token_correlation=0.3)])
+@pytest.mark.parametrize("task", [system(), system(condition=10, token_correlation=0.3)])
 def test_growth_factors_are_what_one_round_does_to_a_small_overlap(task):
-    state, nodes = find(1, task, "neither", 2**14).saddle.state, make_nodes(task, 2**19)
+    state, nodes = find(1, task, "neither", 2**14).saddle.state, make_nodes(task.model, 2**19)
     factors, one = growth(1, task, state, nodes), np.ones((1, 1))
-    moved = replace(state, a=0.016 * one, layout=replace(state.layout, semantic=one > 0))
+    moved = replace(state, a=0.016 * one, layout=replace(state.layout, free_a=one > 0))
     theta = eq.overlaps(task, eq.conjugates(1, task, moved, nodes))[1].item()
     assert factors["theta"] == pytest.approx(theta / 0.008, rel=0.015)
-    moved = replace(state, c=0.016 * one, layout=replace(state.layout, positional=one[0] > 0))
+    moved = replace(state, c=0.016 * one, layout=replace(state.layout, free_c=one[0] > 0))
     m = eq.overlaps(task, eq.conjugates(1, task, moved, nodes))[2][0, 0]
     assert factors["m"] == pytest.approx(m / 0.016, rel=0.015, abs=0.03)
 
 
 def test_the_largest_shape_converges():
-    task = Task(mixing=uniform_plus_identity(6), student_rank=3, teacher_rank=3)
+    task = system(mixing=uniform_plus_identity(6), student_rank=3, teacher_rank=3)
     point = find(3, task, "semantic", 2**8)
     assert point.status == "converged" and point.saddle.state.rank == 3
     a = np.diag(point.saddle.state.a)

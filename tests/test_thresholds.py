@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from attnphase.model.task import Task
-from attnphase.thresholds.boundaries import positional_end, semantic_onset
+from attnphase.family.thresholds.boundaries import positional_end, semantic_onset
+from attnphase.family.thresholds.critical import alpha_c_and_l
+from attnphase.family.thresholds.limit import best_student, never_wins, omega_limit
 from attnphase.thresholds.landscape import Landscape, Reading
-from attnphase.thresholds.limit import best_student, never_wins, omega_limit
 from attnphase.thresholds.roots import locate
-from attnphase.thresholds.transitions import transitions
+from helpers import system
 
 
 def from_rung(task, first, alpha_max=20):
@@ -20,7 +20,7 @@ def from_rung(task, first, alpha_max=20):
 @pytest.mark.slow
 @pytest.mark.parametrize("omega, expected", [(0.1, (0.751, 0.893)), (0.4, (1.771, 2.277))])
 def test_reference_thresholds(omega, expected):
-    found = transitions(from_rung(Task(omega=omega), 0.45))
+    found = alpha_c_and_l(from_rung(system(omega=omega), 0.45))
     for threshold, value in zip(found, expected, strict=True):
         assert threshold.status == "found"
         assert threshold.value == pytest.approx(value, rel=0.003, abs=0.003)
@@ -28,39 +28,39 @@ def test_reference_thresholds(omega, expected):
 
 
 def test_never_needs_the_limit():
-    alpha_c, alpha_l = transitions(from_rung(Task(omega=0.6), 2, alpha_max=3))
+    alpha_c, alpha_l = alpha_c_and_l(from_rung(system(omega=0.6), 2, alpha_max=3))
     assert (alpha_c.status, alpha_l.status) == ("beyond_range", "never")
     assert alpha_c.value is None and alpha_l.value is None
-    assert transitions(from_rung(Task(omega=0.5), 1, alpha_max=2))[1].status == "beyond_range"
-    assert [t.status for t in transitions(from_rung(Task(omega=1), 14))] == ["never", "never"]
+    assert alpha_c_and_l(from_rung(system(omega=0.5), 1, alpha_max=2))[1].status == "beyond_range"
+    assert [t.status for t in alpha_c_and_l(from_rung(system(omega=1), 14))] == ["never", "never"]
 
 
 def test_without_a_positional_branch_the_onset_is_continuous():
-    land = from_rung(Task(omega=0.1, mixing=((0.3, 0.7), (0.8, 0.2))), 0.3, alpha_max=0.5)
+    land = from_rung(system(omega=0.1, mixing=((0.3, 0.7), (0.8, 0.2))), 0.3, alpha_max=0.5)
     land.most = 2**15
-    alpha_c, onset = transitions(land)[0], semantic_onset(land)
+    alpha_c, onset = alpha_c_and_l(land)[0], semantic_onset(land)
     assert alpha_c.status == "continuous"
     assert alpha_c.value == pytest.approx(onset.value, abs=alpha_c.error + onset.error)
     assert positional_end(land).status == "absent"
 
 
 def test_semantic_onset():
-    onset = semantic_onset(from_rung(Task(), 0.45))
+    onset = semantic_onset(from_rung(system(), 0.45))
     assert onset.status == "found" and onset.value == pytest.approx(0.72, abs=0.01)
 
 
 def test_positional_end_is_where_theta_starts_to_grow():
-    land = from_rung(Task(omega=0), 0.7)
+    land = from_rung(system(omega=0), 0.7)
     land.most = 2**15
     end = positional_end(land)
     assert (end.status, end.by) == ("found", "unstable") and 0.7 < end.value < 0.9
 
 
 def test_omega_limit():
-    limit = omega_limit(Task())
+    limit = omega_limit(system().model)
     assert limit.value == pytest.approx(0.5072, abs=3e-4) and limit.error < 1e-3
-    assert never_wins(best_student(Task(omega=0.52), 2**14))
-    assert not never_wins(best_student(Task(omega=0.5), 2**14))
+    assert never_wins(best_student(system(omega=0.52), 2**14))
+    assert not never_wins(best_student(system(omega=0.5), 2**14))
 
 
 def test_locate_on_a_known_function():

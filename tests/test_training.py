@@ -2,23 +2,20 @@ import numpy as np
 import pytest
 import torch
 
-from attnphase.baseline.fit import fit
 from attnphase.catalog.optimizers import OPTIMIZERS
-from attnphase.model.data import draw
-from attnphase.model.task import Task
+from attnphase.family.training.baseline import fit
+from attnphase.family.training.picture import picture
+from attnphase.optimizers.flow import Flow
+from attnphase.optimizers.gd import GD
+from attnphase.optimizers.sgd import SGD
 from attnphase.training import train as trainer
 from attnphase.training.backend import Backend
-from attnphase.training.optimizers.flow import Flow
-from attnphase.training.optimizers.gd import GD
-from attnphase.training.optimizers.sgd import SGD
-from attnphase.training.picture import picture
 from attnphase.training.risk import Risk
-from attnphase.training.starts import starts
 from attnphase.training.train import train
-from helpers import TORCH, modules, uniform_plus_identity
+from helpers import TORCH, modules, sample, task_of, uniform_plus_identity
 
 NUMPY = Backend()
-INFORMED = [(Task(), "positional"), (Task(), "semantic")]
+INFORMED = [(task_of(), "positional"), (task_of(), "semantic")]
 
 
 def column(results, name):
@@ -27,9 +24,9 @@ def column(results, name):
 
 @pytest.mark.parametrize("name, optimizer", [("gd", torch.optim.SGD), ("adam", torch.optim.Adam)])
 def test_steps_are_torchs(name, optimizer):
-    task = Task()
-    data = draw(2, 30, 0, task)
-    student, x, y = modules(data, task, starts("random", data, task)[0])
+    task = task_of()
+    data = sample(2, 30, 0, task)
+    student, x, y = modules(data.data, task.model, data.starts("random", task.model)[0])
     stepper = optimizer(student.parameters(), lr=0.02)
     for _ in range(50):
         stepper.zero_grad()
@@ -39,30 +36,30 @@ def test_steps_are_torchs(name, optimizer):
     np.testing.assert_allclose(ours.Q, student.Q.detach(), atol=1e-4)
 
 
-@pytest.mark.parametrize("task", [Task(), Task(mixing=uniform_plus_identity(3))])
+@pytest.mark.parametrize("task", [task_of(), task_of(mixing=uniform_plus_identity(3))])
 def test_sgd_is_torchs_on_the_same_samples(task):
-    data = draw(2, 30, 0, task)
-    student, x, y = modules(data, task, starts("random", data, task)[0])
+    data = sample(2, 30, 0, task)
+    student, x, y = modules(data.data, task.model, data.starts("random", task.model)[0])
     rng, stepper = np.random.default_rng([*data.entropy, 3]), torch.optim.SGD([student.Q], lr=0.1)
     for _ in range(50):
-        sample = rng.choice(60, 15, replace=False)
+        some = rng.choice(60, 15, replace=False)
         stepper.zero_grad()
-        (student.risk(x[sample], y[sample], 0.25 * task.ridge) / 0.25).backward()
+        (student.risk(x[some], y[some], 0.25 * task.ridge) / 0.25).backward()
         stepper.step()
     ours, _ = train(data, [(task, "random"), (task, "semantic")], SGD(0.1, 50, 0.25), NUMPY)
     np.testing.assert_allclose(ours.Q, student.Q.detach(), atol=1e-5)
 
 
 def test_sgd_on_all_sentences_is_gd():
-    data = draw(2, 30, 0, Task())
+    data = sample(2, 30, 0, task_of())
     whole, plain = (train(data, INFORMED, o, NUMPY) for o in (SGD(0.15, 99, 1), GD(0.15, 99)))
     assert column(whole, "train_loss") == column(plain, "train_loss")
 
 
-@pytest.mark.parametrize("alpha, task", [(0.5, Task()), (2, Task()), (1, Task(ridge=0.1))])
+@pytest.mark.parametrize("alpha, task", [(0.5, task_of()), (2, task_of()), (1, task_of(ridge=0.1))])
 def test_flow_follows_gd(alpha, task):
     data, cells = (
-        draw(alpha, 200, 0, task),
+        sample(alpha, 200, 0, task),
         [(task, i) for i in ("positional", "semantic", "random")],
     )
     flow, gd = (train(data, cells, OPTIMIZERS[name](), NUMPY) for name in ("flow", "gd"))
@@ -71,33 +68,33 @@ def test_flow_follows_gd(alpha, task):
 
 
 def test_flow_finds_a_safe_step_where_the_papers_is_not():
-    task = Task(sigma=1, ridge=0.001)
-    data, cell = draw(100, 20, 0, task), [(task, "semantic")]
+    task = task_of(sigma=1, ridge=0.001)
+    data, cell = sample(100, 20, 0, task), [(task, "semantic")]
     flow, best = (train(data, cell, OPTIMIZERS[name](), NUMPY)[0].row for name in ("flow", "lbfgs"))
     assert flow["train_loss"] == pytest.approx(best["train_loss"], rel=1e-4)
 
 
 def test_a_divergence_is_reported_and_spares_the_batch():
-    cells = [(Task(ridge=100), "semantic"), (Task(), "semantic")]
-    bad, good = train(draw(1, 50, 0, Task()), cells, GD(), NUMPY)
+    cells = [(task_of(ridge=100), "semantic"), (task_of(), "semantic")]
+    bad, good = train(sample(1, 50, 0, task_of()), cells, GD(), NUMPY)
     assert bad.row == {"status": "diverged"} and 0 < good.row["train_loss"] < 0.01
 
 
 def test_a_short_run_is_not_converged():
-    (short,) = train(draw(1, 100, 0, Task()), INFORMED[1:], Flow(time=5), NUMPY)
+    (short,) = train(sample(1, 100, 0, task_of()), INFORMED[1:], Flow(time=5), NUMPY)
     assert short.row["status"] == "not_converged" and short.row["gradient"] > 1e-3
 
 
 def test_a_collapse_is_neither():
-    task = Task(ridge=0.1)
-    (end,) = train(draw(0.2, 200, 0, task), [(task, "semantic")], Flow(), NUMPY)
+    task = task_of(ridge=0.1)
+    (end,) = train(sample(0.2, 200, 0, task), [(task, "semantic")], Flow(), NUMPY)
     assert (end.row["status"], end.row["mechanism"]) == ("converged", "neither")
 
 
 def test_batches_and_pieces_give_the_numbers_of_single_cells(monkeypatch):
-    data = draw(1.5, 200, 0, Task())
+    data = sample(1.5, 200, 0, task_of())
     cells = [
-        (Task(omega=w, ridge=r), i)
+        (task_of(omega=w, ridge=r), i)
         for w, r in [(0.1, 0.01), (0.3, 0.02), (0.5, 0.01)]
         for _, i in INFORMED
     ]
@@ -112,7 +109,7 @@ def test_batches_and_pieces_give_the_numbers_of_single_cells(monkeypatch):
 @pytest.mark.parametrize("backend", TORCH)
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_torch_matches_numpy(backend, name):
-    kind, data = OPTIMIZERS[name], draw(2, 100, 0, Task())
+    kind, data = OPTIMIZERS[name], sample(2, 100, 0, task_of())
     optimizer = kind(steps=200) if hasattr(kind, "steps") else kind()
     ours, torchs = (train(data, INFORMED, optimizer, b, trajectory=True) for b in (NUMPY, backend))
     assert column(torchs, "train_loss") == pytest.approx(column(ours, "train_loss"), rel=1e-4)
@@ -121,8 +118,8 @@ def test_torch_matches_numpy(backend, name):
 def test_flow_looks_at_the_host_only_now_and_then(monkeypatch):
     looks, steps, get = [], [], Backend.get
     monkeypatch.setattr(Backend, "get", lambda self, x: looks.append(len(steps)) or get(self, x))
-    data, backend = draw(1, 50, 0, Task()), Backend("cpu")
-    risk, start = Risk(data, [Task()], backend), backend.put(data.Q_star.T[None])
+    data, backend = sample(1, 50, 0, task_of()), Backend("cpu")
+    risk, start = Risk(data, [task_of()], backend), backend.put(data.data.Q_star.T[None])
     Flow().run(risk, start, lambda *a: steps.append(1))
     assert len(steps) > 8 and all(k % 8 == 0 for k in looks)
 
@@ -136,9 +133,9 @@ def test_published_means_at_d_1000():
         ("semantic", "test_error"): (0.001443, 7.45e-05),
         "baseline": (0.002006, 0.000161),
     }
-    sets = [draw(2, 1000, seed, Task()) for seed in range(6)]
+    sets = [sample(2, 1000, seed, task_of()) for seed in range(6)]
     runs = [train(data, INFORMED, Flow(), NUMPY) for data in sets]
-    ours = {"baseline": [fit(data, [Task()])[0]["test_error"] for data in sets]}
+    ours = {"baseline": [fit(data.data, [task_of().model])[0]["test_error"] for data in sets]}
     for k, (_, init) in enumerate(INFORMED):
         ours |= {
             (init, name): [r[k].row[name] for r in runs] for name in ("train_loss", "test_error")
@@ -151,10 +148,14 @@ def test_published_means_at_d_1000():
 
 @pytest.mark.parametrize(
     "task, init, alpha",
-    [(Task(), "positional", 2), (Task(), "semantic", 2), (Task(student_rank=2), "mixed", 3)],
+    [
+        (task_of(), "positional", 2),
+        (task_of(), "semantic", 2),
+        (task_of(student_rank=2), "mixed", 3),
+    ],
 )
 def test_message_passing_reaches_descents_loss(task, init, alpha):
-    data = draw(alpha, 500, 0, task)
+    data = sample(alpha, 500, 0, task)
     amp, flow = (
         train(data, [(task, init)], OPTIMIZERS[o](), NUMPY)[0].row for o in ("amp", "flow")
     )
@@ -165,13 +166,13 @@ def test_message_passing_reaches_descents_loss(task, init, alpha):
 @pytest.mark.parametrize(
     "task, init, alpha, loss, theta, m",
     [
-        (Task(student_rank=2), "mixed", 3, 0.00343, 0.159, 0.208),
-        (Task(mixing=uniform_plus_identity(3, 0.25)), "semantic", 2, 0.00603, 0.198, 0.012),
+        (task_of(student_rank=2), "mixed", 3, 0.00343, 0.159, 0.208),
+        (task_of(mixing=uniform_plus_identity(3, 0.25)), "semantic", 2, 0.00603, 0.198, 0.012),
     ],
 )
 def test_higher_rank_and_length(task, init, alpha, loss, theta, m):
     """Against four seeds of a separate implementation; one seed's loss scatters by about 4%."""
-    runs = [train(draw(alpha, 1000, s, task), [(task, init)], Flow(), NUMPY)[0] for s in range(4)]
+    runs = [train(sample(alpha, 1000, s, task), [(task, init)], Flow(), NUMPY)[0] for s in range(4)]
     assert set(column(runs, "mechanism")) == {init}
     assert np.mean(column(runs, "train_loss")) == pytest.approx(loss, rel=0.08)
     assert [np.mean(column(runs, k)) for k in ("theta", "m")] == pytest.approx(
@@ -181,9 +182,9 @@ def test_higher_rank_and_length(task, init, alpha, loss, theta, m):
 
 def test_position_strength():
     """Against descent at d = 30,000; here one seed's loss scatters by about 7%."""
-    task = Task(position_strength=2)
+    task = task_of(position_strength=2)
     runs = [
-        train(draw(2, 1000, s, task), [(task, "positional")], Flow(), NUMPY)[0] for s in range(6)
+        train(sample(2, 1000, s, task), [(task, "positional")], Flow(), NUMPY)[0] for s in range(6)
     ]
     assert np.mean(column(runs, "train_loss")) == pytest.approx(3.553e-3, rel=0.08)
     assert np.mean(column(runs, "m")) == pytest.approx(0.338, rel=0.03)
@@ -193,14 +194,14 @@ def test_position_strength():
 
 
 def test_a_trajectory_runs_from_the_start_to_the_end():
-    (end,) = train(draw(2, 100, 0, Task()), INFORMED[:1], Flow(), NUMPY, trajectory=True)
+    (end,) = train(sample(2, 100, 0, task_of()), INFORMED[:1], Flow(), NUMPY, trajectory=True)
     path = end.row["trajectory"]
     assert (path["t"][0], path["t"][-1]) == (0, 750) and path["t"] == sorted(path["t"])
     assert (path["m"][0], path["m"][-1]) == pytest.approx((0.1, end.row["m"]))
 
 
 def test_the_plane_passes_through_both_minima():
-    drawn = picture(draw(2, 200, 0, Task()), Task(), Flow())
+    drawn = picture(sample(2, 200, 0, task_of()).data, task_of(), Flow())
     zero, one = (np.abs(drawn["axis"] - x).argmin() for x in (0, 1))
     for init, place in (("positional", (zero, one)), ("semantic", (one, zero))):
         assert drawn["plane"][place] == pytest.approx(

@@ -8,9 +8,9 @@ import pytest
 
 import attnphase
 from attnphase import progress, waiting
+from attnphase.optimizers import flow
 from attnphase.study import console, forecast
 from attnphase.study.forecast import Forecast, Job
-from attnphase.training.optimizers import flow
 
 
 @pytest.fixture

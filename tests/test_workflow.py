@@ -52,7 +52,11 @@ def test_it_shows_the_transition(miniature):
         "semantic": True,
     }
     assert len(training) == 12 and len(found["baseline"]) == 4
-    assert 0.5 < found["thresholds_measured"].alpha_c[0] < 2
+    losses = training.groupby(["init", "alpha"]).train_loss.mean()
+    below, above = losses.positional - losses.semantic
+    crossing = 0.5 + 1.5 * below / (below - above)
+    assert found["thresholds_measured"].alpha_c[0] == pytest.approx(crossing, rel=0.15)
+    assert losses.semantic[2] == pytest.approx(0.00359, rel=0.15)
     assert found["baseline"].test_error_theory.tolist() == pytest.approx([0.00197138] * 4, rel=1e-5)
 
 
@@ -102,7 +106,7 @@ def test_text_stays_text_in_the_report(finished):
     folder = finished.folder / "results" / "mini"
     with (folder / "config.yaml").open("a") as file:
         file.write("# <script>alert(1)</script>")
-    assert "<script>" not in page(folder, tables(finished))
+    assert "<script>" not in page(folder, tables(finished), PLAN)
 
 
 @shared

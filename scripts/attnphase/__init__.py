@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 # `files` reads our code as it is now. Asked for later, either would load the API below.
 import attnphase.files
 import attnphase.progress  # noqa: F401
+from attnphase.model.base import Model as Model
+from attnphase.model.random import Random as Random
 
 __version__ = "0.1.0"
 # They need torch, so `import *` leaves them out.
 _TORCH = {
-    "StudentModule": "attnphase.model.modules:Student",
-    "TeacherModule": "attnphase.model.modules:Teacher",
+    "StudentModule": "attnphase.family.modules:Student",
+    "TeacherModule": "attnphase.family.modules:Teacher",
     "Transformer": "attnphase.histogram.transformer:Transformer",
 }
 

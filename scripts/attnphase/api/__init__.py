@@ -5,14 +5,19 @@ from attnphase.api.results import Baseline, Data, Result, Student, Thresholds
 from attnphase.api.studies import figure, load_histogram, load_study, snakefile
 from attnphase.api.sweeps import sweep
 from attnphase.errors import InputError
-from attnphase.model.attention import Attention, positions
-from attnphase.thresholds.rows import Threshold
+from attnphase.family.attention import Attention
+from attnphase.family.positions import positions
+from attnphase.model.base import Model
+from attnphase.model.random import Random
+from attnphase.thresholds.threshold import Threshold
 
 __all__ = [
     "Attention",
     "Baseline",
     "Data",
     "InputError",
+    "Model",
+    "Random",
     "Result",
     "Student",
     "Threshold",

@@ -11,19 +11,23 @@ from attnphase.api.results import Baseline, Result, Student, Thresholds
 from attnphase.api.work import working
 from attnphase.catalog import costs
 from attnphase.catalog.axes import AXES, FILE_AXES
-from attnphase.catalog.keys import SOLVABLE
-from attnphase.catalog.kinds import KINDS
-from attnphase.catalog.values import name
+from attnphase.catalog.experiments import FAMILY, SOLVABLE, axes_of, experiment_of
+from attnphase.catalog.values import name, suggestion
 from attnphase.config.schema import AXIS_KEYS, Config, canonical, canonical_key, validate
 from attnphase.errors import InputError
+from attnphase.family.branches import OVERLAPS
+from attnphase.family.model import Family
 from attnphase.inputs import vocabularies
-from attnphase.jobs.sample import sentences_of
-from attnphase.jobs.settings import loaded, task_of
+from attnphase.jobs.sample import sample_of, sentences_of
+from attnphase.jobs.settings import family_of, loaded, task_of
 from attnphase.model.arrays import Array
-from attnphase.study import combinations, grids, limits
-from attnphase.theory.branches import OVERLAPS, default_branches
+from attnphase.study import combinations, grids, limits, models
+from attnphase.theory.row import ALL
 from attnphase.training.backend import Backend
+from attnphase.training.sample import RANDOM
 from attnphase.waiting import telling
+
+GLOBAL = "global"
 
 
 class Point(NamedTuple):
@@ -34,53 +38,61 @@ class Point(NamedTuple):
     own: dict[str, Any]
 
 
-def solve(alpha: float, omega: float, branch: str, **settings: Any) -> Result:
+def solve(
+    alpha: float, omega: float | None = None, branch: str = GLOBAL, **settings: Any
+) -> Result:
     """One branch of the theory at one point, or with "global" the branch of lowest loss.
 
     Only "global" solves the other branches too, and so can fill `is_global` and `is_tie`.
     """
+    from attnphase.family.theory.system import system_of
     from attnphase.tables.theory import fixed_points
     from attnphase.theory.describe import row_at
 
-    _, cell, own = _point("theory", settings, alpha=alpha, omega=omega)
-    try:
-        branch = name(*OVERLAPS, "global").parse(branch)
-    except ValueError as error:
-        raise InputError(f"branch = {branch!r}: {error}") from None
-    task = task_of(own)
-    branches = default_branches(task.student_rank, task.heads) if branch == "global" else [branch]
-    with working("theory", cell, len(branches)):
-        cells = [(cell | {"branch": b}, row_at(cell["alpha"], task, b)) for b in branches]
-    rows = _rows(fixed_points(_frame(*cells)))
-    if branch != "global":
+    config, cell, own = _point("theory", settings, alpha=alpha, omega=omega)
+    is_family = experiment_of(config) is FAMILY
+    with working("theory", cell, 3 if branch == GLOBAL and is_family else 1):
+        system = system_of(*task_of(own))
+        branch = _branch(branch, list(OVERLAPS if is_family else system.branches))
+        every = system.branches if is_family else [ALL]
+        found = {
+            b: row_at(cell["alpha"], system, b) for b in (every if branch == GLOBAL else [branch])
+        }
+    rows = _rows(fixed_points(_frame(*((cell | {"branch": b}, x) for b, x in found.items()))))
+    if branch != GLOBAL:
         return Result(**_fields(rows[0] | {"is_global": None, "is_tie": None}))
     return Result(**_fields(next((row for row in rows if row["is_global"]), rows[0])))
 
 
-def locate_thresholds(omega: float, **settings: Any) -> Thresholds:
-    """α_c and α_l in theory, and the ends of the branches."""
-    from attnphase.thresholds.landscape import Landscape
-    from attnphase.thresholds.transitions import transitions
+def _branch(given: str, names: list[str]) -> str:
+    if given in names:
+        return given
+    try:
+        return str(name(*names, GLOBAL).parse(given))
+    except ValueError:
+        hint = f"{suggestion(str(given), names)}choose from {', '.join([*names, GLOBAL])}"
+        raise InputError(f"branch = {given!r}: {hint}") from None
 
-    _, cell, own = _point("threshold", settings, omega=omega)
-    task, alpha_max = task_of(own), cell["alpha_max"]
-    with working("threshold", cell):
-        return Thresholds(*transitions(Landscape(task, alpha_max)), task, alpha_max, cell)
+
+def locate_thresholds(omega: float | None = None, **settings: Any) -> Thresholds:
+    """The transitions in theory. For the family: α_c, α_l and the ends of the branches."""
+    _, cell, own = _point("transition", settings, omega=omega)
+    return Thresholds.of(task_of(own), cell)
 
 
 def train(
     alpha: float,
-    omega: float,
-    init: str | Student | Array,
+    omega: float | None = None,
+    init: str | Student | Array | None = None,
     seed: int | None = None,
     **settings: Any,
 ) -> Student:
     """One training cell. From a named start, it has the numbers that the workflow gives.
 
-    `seed` is 0 by default. `init` may also be weights of shape (d, R), or an earlier student. A
-    cell's teacher and sentences depend on its α. So to follow a minimum, give the student: this run
-    then keeps its seed, its teacher and the settings that you do not give, and adds to its
-    sentences or leaves out the last ones.
+    `seed` is 0 by default, and `init` the first that a study would take. `init` may also be weights
+    of shape (d, R), or an earlier student. A cell's teacher and sentences depend on its α. So to
+    follow a minimum, give the student: this run then keeps its seed, its teacher and the settings
+    that you do not give, and adds to its sentences or leaves out the last ones.
     """
     from attnphase.jobs import devices
     from attnphase.jobs.training import run
@@ -95,7 +107,8 @@ def train(
             )
         origin, seed = init._origin, init.row["seed"]
         settings = canonical(init._settings.items()) | canonical(settings.items())
-    named = init if isinstance(init, str) else "random"
+    is_named = init is None or isinstance(init, str)
+    named = init if is_named else RANDOM
     config, cell, own = _sample(
         "training", settings, 0 if seed is None else seed, alpha=alpha, omega=omega, init=named
     )
@@ -105,36 +118,38 @@ def train(
     if config["device"] == "cuda":
         backend = devices.cuda(devices.current_card(), config)
     task = task_of(own)
-    start = cell["init"] if isinstance(init, str) else _weights(init, cell["dim"], task.R)
-    draw = partial(sentences_of, own, origin[1] if origin else None)
+    start = cell["init"] if is_named else _weights(init, cell["dim"], len(task.model.columns))
+    draw = partial(sample_of, own, origin[1] if origin else None)
     with working("training", cell):
         data = draw()
         if origin not in (None, data.entropy):
             raise InputError("a student goes on only with its own dim, tokens and teacher_rank.")
         (trained,) = run(data, [(task, start)], cell, backend)
-    cell = cell if isinstance(init, str) else cell | {"init": "given"}
-    row: dict[str, Any] = dict(trained.row)
+    cell = cell if is_named else cell | {"init": "given"}
+    row = {key: value for key, value in trained.row.items() if key != "strays"}
     row |= _rows(runs(_frame((cell, trained.row)), config["cutoff"]))[0]
     return Student(
         **_fields(row),
-        mechanism=row["mechanism"],
+        mechanism=row.get("mechanism"),
         Q=trained.Q,
-        Q_star=data.Q_star,
-        _task=task,
+        Q_star=data.teacher,
+        _model=task.model,
         _draw=draw,
         _origin=data.entropy,
         _settings=settings,
     )
 
 
-def fit_baseline(alpha: float, omega: float, seed: int = 0, **settings: Any) -> Baseline:
+def fit_baseline(
+    alpha: float, omega: float | None = None, seed: int = 0, **settings: Any
+) -> Baseline:
     """The linear positional baseline, on the sentences of the training cell with these settings."""
-    from attnphase.baseline.fit import fit
+    from attnphase.family.training.baseline import fit
     from attnphase.tables.training import fits
 
     _, cell, own = _sample("baseline", settings, seed, alpha=alpha, omega=omega)
     with working("baseline", cell):
-        (result,) = fit(sentences_of(own), [task_of(own)])
+        (result,) = fit(sentences_of(own), [family_of(own)])
     (row,) = _rows(fits(_frame((cell, result))))
     return Baseline(result["test_error"], result["test_error_theory"], np.array(result["W"]), row)
 
@@ -161,21 +176,29 @@ def _sample(kind: str, settings: Mapping[str, Any], seed: int, **given: Any) -> 
 
 
 def _point(kind: str, settings: Mapping[str, Any], **given: Any) -> Point:
-    unused = {"alpha": 1, "init": "random", "seeds": 1}  # their defaults are sweeps
+    unused = {"alpha": 1, "seeds": 1}  # their defaults are sweeps
+    given = {key: value for key, value in given.items() if value is not None}
     asked = canonical([*given.items(), *settings.items()])
     config = validate(unused | asked)
     if config["members"] or config["experiment"] != SOLVABLE:
         raise InputError("this takes one solvable model. Use `sweep` for members or experiment.")
+    if kind not in experiment_of(config).kinds:
+        raise InputError(f"only {FAMILY.called} has a {kind}.")
+    if "omega" not in asked:
+        config = config.replaced(omega=(Family.omega,))
+    for key, listed in config["parameters"].items():
+        if len(listed) > 1:
+            raise InputError(f"{key} has {len(listed)} values; give one, or use `sweep`.")
     for key in AXIS_KEYS:
         if key.name in asked and isinstance(values := config[key.name], tuple) and len(values) > 1:
             raise InputError(f"{key.name} has {len(values)} values; give one, or use `sweep`.")
     limits.check_torch(config.replaced(device="cpu"))
     combinations.check(config)
-    files = {axis: config[axis][0] for axis in FILE_AXES if axis in KINDS[kind].axes}
-    fetches = vocabularies.is_model(files["vocabulary"])
+    files = {axis: config[axis][0] for axis in FILE_AXES if axis in axes_of(config, kind)}
+    fetches = vocabularies.is_model(config["vocabulary"][0])
     with telling("loading", costs.GATHERING["vocabulary"] if fetches else costs.TORCH_START):
-        objects = loaded(files)
-    if table := objects["vocabulary"]:
+        config, objects = models.loaded(config), loaded(files)
+    if table := objects.get("vocabulary"):
         config = limits.with_width(config, {files["vocabulary"]: table.rows.shape[1]})
     cell = {axis: values[0] for axis, values in grids.values(config, kind).items()}
     return Point(config, cell, cell | objects)
@@ -194,4 +217,4 @@ def _rows(table: Any) -> list[dict[str, Any]]:
 
 def _fields(row: Mapping[str, Any]) -> dict[str, Any]:
     names = ("status", "q", "m", "theta", "train_loss", "test_error")
-    return {key: row[key] for key in names} | {"row": row}
+    return {key: row.get(key) for key in names} | {"row": row}

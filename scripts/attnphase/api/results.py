@@ -1,21 +1,26 @@
 """What the API returns."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from attnphase.api.work import working
 from attnphase.errors import UNSETTLED, InputError
+from attnphase.family.model import RIDGE, Family
 from attnphase.model.arrays import Array
-from attnphase.model.data import Probes, Sentences
-from attnphase.model.task import Task
+from attnphase.model.base import Model
+from attnphase.model.summary import OVERLAP
 from attnphase.pinned import pinned
-from attnphase.thresholds.rows import Threshold
+from attnphase.thresholds.threshold import UNSUPPORTED, Threshold
+from attnphase.training.backend import Backend
+from attnphase.training.sample import Task
+from attnphase.training.tokens import DenseTokens
 
 if TYPE_CHECKING:
-    from attnphase.model import modules
+    from attnphase.family import modules
+    from attnphase.thresholds.changes import Transition
     from attnphase.thresholds.landscape import Landscape
 
 
@@ -27,7 +32,10 @@ def _shown(result: object, row: dict[str, Any], *names: str) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """A fixed point. `row` has all the columns of its table, with None for an empty one."""
+    """A fixed point. `row` has all the columns of its table, with None for an empty one.
+
+    q, m and θ are the family's, and None for another model.
+    """
 
     status: str
     q: float | None
@@ -39,11 +47,15 @@ class Result:
 
     def __repr__(self) -> str:
         names = ("alpha", "omega", "branch", "init", "status", "mechanism", "q", "m", "theta")
-        return _shown(self, self.row, *names, "train_loss", "test_error")
+        own = [x for x in self.row if x.startswith(OVERLAP) and not x.endswith("_err")]
+        return _shown(self, self.row, *names, *own, "train_loss", "test_error")
 
 
 class Data(NamedTuple):
-    """Sentences x and labels y, each of shape (n, L, d), and the positions p, (L, d)."""
+    """Sentences x and labels y, each of shape (n, L, d), and the positions p, (L, d).
+
+    Another model has the labels that it draws, and p = 0.
+    """
 
     x: Array
     y: Array
@@ -52,12 +64,15 @@ class Data(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Student(Result):
-    """A trained student, with its weights Q of shape (d, R) and its teacher's, Q_star."""
+    """A trained student, with its weights Q of shape (d, R) and its teacher's, Q_star.
+
+    For another model than the family, Q_star has √d times each direction as a column.
+    """
 
     mechanism: str | None
     Q: Array
     Q_star: Array
-    _task: Task
+    _model: Model
     _draw: Any  # gives its sentences again, so that a list of students holds no tokens
     _origin: tuple[int, ...]
     _settings: dict[str, Any]  # as they were given, for a run that follows it
@@ -70,21 +85,34 @@ class Student(Result):
     @pinned()
     def data(self) -> Data:
         """Its training set, as NumPy arrays in single precision."""
-        drawn: Sentences = self._draw()
-        if isinstance(drawn.tokens, Probes):
+        if self.row["sampling"] == "lazy":
             raise InputError("lazy tokens are never formed. Train with sampling='dense' for data.")
-        p = drawn.p.astype(np.float32)
-        x = np.ascontiguousarray(drawn.tokens.swapaxes(0, 1) - p)
-        return Data(x, self._task.T(drawn.u).transpose(2, 0, 1).astype(np.float32) @ x, p)
+        sample = self._draw()
+        tokens: DenseTokens = sample.tokens_on(Backend())
+        seen, y = (
+            tokens.X.reshape(sample.L, sample.n, -1).swapaxes(0, 1),
+            sample.labels(self._model),
+        )
+        if not isinstance(self._model, Family):
+            return Data(np.ascontiguousarray(seen), y, np.zeros_like(seen[0]))
+        p = sample.data.p.astype(np.float32)
+        x = np.ascontiguousarray(seen - p)
+        return Data(x, y.astype(np.float32) @ x, p)
+
+    @property
+    def _family(self) -> Family:
+        if not isinstance(self._model, Family):
+            raise InputError("only the attention family has torch modules. Use Q, Q_star and data.")
+        return self._model
 
     @property
     def teacher(self) -> "modules.Teacher":
-        """Its teacher, as a torch module from x to y."""
+        """Its teacher, as a torch module from x to y, without any `score_noise`."""
         import torch
 
-        from attnphase.model.modules import Teacher
+        from attnphase.family.modules import Teacher
 
-        task = self._task
+        task = self._family
         Q_star, A = (torch.tensor(x, dtype=torch.float32) for x in (self.Q_star, task.mixing))
         return Teacher(Q_star, A, task.omega, task.teacher, task.teacher_sharpness)
 
@@ -93,12 +121,14 @@ class Student(Result):
         """A new torch module with its weights."""
         import torch
 
-        from attnphase.model import modules
-        from attnphase.model.source import Source
+        from attnphase.family import modules
+        from attnphase.family.source import Source
 
-        p = Source.of(self._task, len(self.Q), self.row["token_law"], self.row["seed"]).positions()
+        p = Source.of(
+            self._family, len(self.Q), self.row["token_law"], self.row["seed"]
+        ).positions()
         Q, positions = (torch.tensor(x, dtype=torch.float32) for x in (self.Q, p))
-        return modules.Student(Q, positions, self._task.student)
+        return modules.Student(Q, positions, self._family.student)
 
 
 @dataclass(frozen=True, repr=False)
@@ -116,56 +146,83 @@ class Baseline:
 
 @dataclass(frozen=True, repr=False)
 class Thresholds:
-    """Each is a `Threshold`. The ends of the branches are located when they are first read."""
+    """Each is a `Threshold`. All but α_c and α_l are located when they are first read.
+
+    Another model than the family has only its `transitions`. Its α_c is the last of them.
+    """
 
     alpha_c: Threshold
     alpha_l: Threshold
-    _task: Task = field(default_factory=Task)
-    _alpha_max: float = 20.0
-    _cell: dict[str, Any] = field(default_factory=dict, compare=False)
+    _task: Task = field(default_factory=lambda: Task(Family(), RIDGE))
+    _cell: dict[str, Any] = field(default_factory=lambda: {"alpha_max": 20.0}, compare=False)
+    _known: dict[str, Any] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def of(cls, task: Task, cell: dict[str, Any]) -> "Thresholds":
+        from attnphase.family.thresholds.critical import alpha_c_and_l
+
+        found = cls(UNSUPPORTED, UNSUPPORTED, task, cell)
+        if isinstance(task.model, Family):
+            with working("threshold", cell):
+                return cls(*alpha_c_and_l(found._landscape()), task, cell)
+        last = found.transitions[-1].alpha if found.transitions else Threshold("beyond_range")
+        return replace(found, alpha_c=last)
+
+    @property
+    def transitions(self) -> list["Transition"]:
+        """Each change of the global minimum: its `alpha`, `branch_below` and `branch_above`."""
+        from attnphase.thresholds.changes import transitions
+
+        return list(self._located("transition", lambda: transitions(self._landscape())))
 
     @property
     def alpha_semantic_onset(self) -> Threshold:
         """Where the semantic branch appears."""
-        return self._ends[0]
+        from attnphase.family.thresholds.boundaries import semantic_onset
+
+        return self._of_family("onset", "boundary", semantic_onset)
 
     @property
     def alpha_positional_end(self) -> Threshold:
         """Where the positional branch fades, folds or turns unstable; its `by` says which."""
-        return self._ends[1]
+        from attnphase.family.thresholds.boundaries import positional_end
 
-    @cached_property
+        return self._of_family("end", "boundary", positional_end)
+
+    @property
     def alpha_semantic_stable(self) -> Threshold:
         """Where the semantic branch turns from a saddle into a minimum."""
-        from attnphase.thresholds.semantic_stable import semantic_stable
+        from attnphase.family.thresholds.boundaries import semantic_stable
 
-        with working("stability", self._cell):
-            return semantic_stable(self._landscape())
+        return self._of_family("stable", "stability", semantic_stable)
 
-    @cached_property
+    @property
     def omega_limit(self) -> Threshold:
         """The ω past which attention never beats the baseline."""
-        from dataclasses import replace
+        from attnphase.family.thresholds.limit import omega_limit
 
-        from attnphase.thresholds.limit import omega_limit
+        return self._of_family("limit", "limit", lambda _: omega_limit(self._task.model))
 
-        with working("limit", self._cell):
-            return omega_limit(replace(self._task, ridge=Task.ridge))
+    def _of_family(self, name: str, kind: str, search: Callable[["Landscape"], Threshold]) -> Any:
+        if not isinstance(self._task.model, Family):
+            return UNSUPPORTED
+        return self._located(kind, lambda: search(self._landscape()), name)
 
-    @cached_property
-    def _ends(self) -> tuple[Threshold, Threshold]:
-        from attnphase.thresholds.boundaries import positional_end, semantic_onset
-
-        land = self._landscape()  # one for both, as in the workflow's cell
-        with working("boundary", self._cell):
-            return semantic_onset(land), positional_end(land)
+    def _located(self, kind: str, search: Callable[[], Any], name: str = "") -> Any:
+        if name not in self._known:
+            with working(kind, self._cell):
+                self._known[name] = search()
+        return self._known[name]
 
     def _landscape(self) -> "Landscape":
+        from attnphase.family.theory.system import system_of
         from attnphase.thresholds.landscape import Landscape
 
-        return Landscape(self._task, self._alpha_max)
+        return Landscape(system_of(*self._task), self._cell["alpha_max"])
 
     def __repr__(self) -> str:
+        if not isinstance(self._task.model, Family):
+            return f"Thresholds(alpha_c={self.alpha_c}, transitions={self.transitions})"
         return (
             f"Thresholds(alpha_c={self.alpha_c}, alpha_l={self.alpha_l}; on demand: "
             "alpha_semantic_onset, alpha_semantic_stable, alpha_positional_end, omega_limit)"

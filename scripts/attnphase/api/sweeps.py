@@ -8,7 +8,7 @@ from itertools import islice, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from attnphase.catalog.keys import HISTOGRAM
+from attnphase.catalog.experiments import EXPERIMENTS
 from attnphase.catalog.kinds import KINDS
 from attnphase.catalog.tables import TABLES
 from attnphase.catalog.values import suggestion, whole
@@ -18,8 +18,9 @@ from attnphase.config.schema import Config, canonical, validate
 from attnphase.errors import InputError
 from attnphase.files import read_table
 from attnphase.inputs import vocabularies
+from attnphase.inputs.definitions import Given
 from attnphase.progress import activity, share_done
-from attnphase.study import contents, grids, limits, outputs
+from attnphase.study import contents, grids, limits, models, outputs
 from attnphase.study.cell_rule import CellRule
 from attnphase.study.forecast import Forecast, Job
 from attnphase.study.plans import table_plan
@@ -50,6 +51,12 @@ def sweep(
     except ValueError as error:
         raise InputError(f"cores = {cores!r}: {error}") from None
     config = _config(name, settings)
+    for axis, text in contents.named(config) if results is not None else ():
+        if isinstance(text, Given):
+            raise InputError(
+                f"{axis} = {text} has no file to hash, so its cells cannot be kept in `results`. "
+                "Leave `results` out, or put it in a file and name it as file.py:name."
+            )
     kinds = list(table_plan(config, name)["grids"])
     for remark in limits.remarks(config) if {"training", "picture"} & set(kinds) else ():
         warnings.warn(remark, stacklevel=2)
@@ -70,13 +77,15 @@ def _run(
 
     from attnphase.jobs.cells import CURRENT_CARD
 
-    files = dict(text.split("=", 1) for text in contents.arguments(config))
+    files = contents.places(config)
     device = "cpu" if config["device"] == "cpu" else CURRENT_CARD
     how = files, device, limits.memory_bytes(config), config["threads"]
     calls = (
         delayed(_job)(k, Path.cwd(), kind, root, job, *how) for k, (kind, job) in enumerate(jobs)
     )
-    estimates = [Job(kind, KINDS[kind].estimate(paths.values(job))) for kind, job in jobs]
+    estimates = [
+        Job(kind, KINDS[kind].estimate(paths.values(job) | config.sizes())) for kind, job in jobs
+    ]
     forecast, queue = Forecast(dict(enumerate(estimates)), cores), iter(range(len(jobs)))
     bar = tqdm(desc=title, total=len(jobs), disable=not title, bar_format=BAR)
 
@@ -119,8 +128,8 @@ def _table(table: str) -> str:
 def _config(name: str, settings: dict[str, Any]) -> Config:
     from attnphase.jobs import fetch
 
-    implied = {"experiment": HISTOGRAM} if name.startswith(HISTOGRAM) else {}
-    config = outputs.as_targets(validate({"batch": BATCH} | implied | canonical(settings.items())))
+    implied = {"experiment": next(x.name for x in EXPERIMENTS if name in x.tables), "batch": BATCH}
+    config = outputs.as_targets(models.loaded(validate(implied | canonical(settings.items()))))
     if name not in outputs.tables(config):
         raise InputError(f"these settings give no {name}; docs/outputs.md says what it needs.")
     kinds = _kinds(config, name)

@@ -1,31 +1,64 @@
 """The axes. Their order is that of the names and titles of figures."""
 
-from attnphase.catalog.axis import Axis, BranchAxis, FileAxis, MatrixAxis, MethodAxis, Part
+from attnphase.catalog.axis import (
+    Axis,
+    BranchAxis,
+    FieldAxis,
+    FileAxis,
+    MethodAxis,
+    MixingAxis,
+    ParametersAxis,
+    Part,
+    TokensAxis,
+)
 from attnphase.catalog.keys import Section
 from attnphase.catalog.optimizers import OPTIMIZERS
 from attnphase.catalog.values import (
+    AUTO,
     FUNCTIONS,
-    MATRICES,
+    MIXINGS,
+    MODELS,
+    PARAMETERS,
     SEEDS,
+    STARTS,
     SWITCH,
+    TOKENS,
     VOCABULARIES,
     name,
     several,
     whole,
     within,
 )
+from attnphase.family.branches import OVERLAPS
+from attnphase.family.heads import MAX_HEADS
+from attnphase.family.model import RIDGE, Family
+from attnphase.family.source import LAWS
 from attnphase.histogram.task import SOLUTIONS, Run
-from attnphase.inputs import functions, vocabularies
-from attnphase.model.data import SAMPLINGS
-from attnphase.model.heads import MAX_HEADS
-from attnphase.model.source import LAWS
-from attnphase.model.task import Task
-from attnphase.theory.branches import OVERLAPS
-from attnphase.training.starts import INITS
+from attnphase.inputs import functions, models, vocabularies
+from attnphase.training.tokens import SAMPLINGS
 
 MAX_RANK = 3
 
 _DECLARED = [
+    FileAxis(
+        "model",
+        Part.TEACHER,
+        MODELS,
+        default=models.BUILT_IN,
+        example="logistic",
+        help="attention is the paper's family; a file named here is run",
+        section=Section.STUDY,
+        reader=models.read,
+    ),
+    ParametersAxis(
+        "parameters",
+        Part.TEACHER,
+        PARAMETERS,
+        default={},
+        example={"flip": 0.1},
+        help="the fields of a model, or the arguments of an attention; each one is an axis",
+        section=Section.STUDY,
+    ),
     Axis(
         "alpha",
         Part.NAMED,
@@ -64,7 +97,7 @@ _DECLARED = [
         "sigma",
         Part.TEACHER,
         several(within(0.01, 10)),
-        default=Task.sigma,
+        default=Family.sigma,
         example=0.7,
         help="the standard deviation of a token's entries; tested from 0.3 to 1",
         symbol="σ",
@@ -75,7 +108,7 @@ _DECLARED = [
         "ridge",
         Part.STUDENT,
         several(within(1e-6, 1e6)),
-        default=Task.ridge,
+        default=RIDGE,
         example=0.02,
         help="the weight of the ridge penalty; tested from 0.001 to 0.1",
         symbol="λ",
@@ -83,21 +116,42 @@ _DECLARED = [
         headline=True,
         aliases=("lambda",),
     ),
-    MatrixAxis(
+    TokensAxis(
+        "tokens",
+        Part.TEACHER,
+        TOKENS,
+        default=AUTO,
+        example=3,
+        help="the tokens in a sentence; auto is the size of the matrix in mixing, or else 2",
+        symbol="L",
+        tex="$L$",
+    ),
+    MixingAxis(
         "mixing",
         Part.TEACHER,
-        MATRICES,
-        default=Task.mixing,
+        MIXINGS,
+        default=Family.mixing,
         example=[[0.5, 0.3, 0.2], [0.2, 0.5, 0.3], [0.3, 0.2, 0.5]],
-        help="the teacher's positional attention; its size is the number of tokens",
+        help="the teacher's positional attention; the default means diagonal(0.6) at any tokens",
         symbol="A",
         tex="$A$",
+        reader=functions.read_mixing,
+    ),
+    Axis(
+        "score_noise",
+        Part.TEACHER,
+        several(within(0, 100)),
+        default=Family.score_noise,
+        example=0.1,
+        help="the variance of the Gaussian noise on each of the teacher's scores",
+        symbol="Δ",
+        tex=r"$\Delta$",
     ),
     Axis(
         "student_rank",
         Part.STUDENT,
         several(whole(1, MAX_RANK)),
-        default=Task.student_rank,
+        default=Family.student_rank,
         example=2,
         help="the columns of Q in each head; above 1 the theory adds the mixed branch",
         symbol="r",
@@ -107,7 +161,7 @@ _DECLARED = [
         "teacher_rank",
         Part.TEACHER,
         several(whole(1, MAX_RANK)),
-        default=Task.teacher_rank,
+        default=Family.teacher_rank,
         example=2,
         help="the columns of Q*",
         symbol="r*",
@@ -117,7 +171,7 @@ _DECLARED = [
         "position_strength",
         Part.STUDENT,
         several(within(0.1, 10)),
-        default=Task.position_strength,
+        default=Family.position_strength,
         example=2,
         help="the norm of each token's positional encoding",
         symbol="γ",
@@ -127,7 +181,7 @@ _DECLARED = [
         "teacher_sharpness",
         Part.TEACHER,
         several(within(1e-4, 1e4)),
-        default=Task.teacher_sharpness,
+        default=Family.teacher_sharpness,
         example=2,
         help="the factor on the teacher's scores",
         symbol="β*",
@@ -137,7 +191,7 @@ _DECLARED = [
         "causal",
         Part.TEACHER,
         several(SWITCH),
-        default=Task.causal,
+        default=Family.causal,
         example=True,
         help="whether a token sees only itself and earlier ones, in teacher and student",
     ),
@@ -145,7 +199,7 @@ _DECLARED = [
         "tied",
         Part.STUDENT,
         several(SWITCH),
-        default=Task.tied,
+        default=Family.tied,
         example=False,
         help="false gives each head its own query and key columns",
     ),
@@ -153,7 +207,7 @@ _DECLARED = [
         "heads",
         Part.STUDENT,
         several(whole(1, MAX_HEADS)),
-        default=Task.heads,
+        default=Family.heads,
         example=2,
         help="the student's heads, whose attention matrices are averaged",
     ),
@@ -161,7 +215,7 @@ _DECLARED = [
         "condition",
         Part.TEACHER,
         several(within(1, 1e4)),
-        default=Task.condition,
+        default=Family.condition,
         example=10,
         help="the largest over the smallest eigenvalue of a token's covariance",
     ),
@@ -169,7 +223,7 @@ _DECLARED = [
         "token_correlation",
         Part.TEACHER,
         several(within(-0.99, 0.99)),
-        default=Task.token_correlation,
+        default=Family.token_correlation,
         example=0.3,
         help="the correlation of neighbouring tokens, entry by entry",
         symbol="c",
@@ -223,10 +277,10 @@ _DECLARED = [
     Axis(
         "init",
         Part.NAMED,
-        several(name(*INITS)),
+        several(STARTS),
         default=["positional", "semantic"],
         example="random",
-        help="where training starts; measured thresholds need positional and semantic",
+        help="where training starts; attention has positional, semantic, mixed and random",
         section=Section.TRAINING,
     ),
     MethodAxis(
@@ -318,6 +372,11 @@ _DECLARED = [
 ]
 AXES = {axis.name: axis for axis in _DECLARED}
 FILE_AXES = {axis.name: axis for axis in _DECLARED if isinstance(axis, FileAxis)}
+
+
+def axis_named(name: str) -> Axis:
+    """Any other name is that of a parameter."""
+    return AXES.get(name) or FieldAxis.named(name)
 
 
 def affecting(*parts: Part, but: tuple[str, ...] = ()) -> tuple[str, ...]:

@@ -5,13 +5,18 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import product
 from typing import Any
+from urllib.parse import quote, unquote
 
 from attnphase.catalog import values as v
 from attnphase.catalog.keys import Key, Section
 from attnphase.catalog.optimizers import OPTIMIZERS, Method, keys_of, methods
+from attnphase.family import mixing
+from attnphase.family.branches import default_branches
+from attnphase.inputs import models
 from attnphase.inputs.reading import Reading
-from attnphase.theory.branches import default_branches
+from attnphase.theory.row import ALL
 
 
 class Part(Enum):
@@ -93,43 +98,14 @@ class Axis:
         return f"{self.symbol or self.name} = {shown}"
 
 
-class MatrixAxis(Axis):
-    """A matrix is `0.6_0.4+0.4_0.6` in a path. Its size is the column `tokens`."""
-
-    @property
-    def regex(self) -> str:
-        return r"[0-9_.+/e-]+"
-
-    def spell(self, value: v.Matrix) -> str:
-        rows = ["_".join(f"{x + 0.0:.12g}" for x in row) for row in value]
-        # A folder's name has at most 255 bytes.
-        return ("+" if sum(map(len, rows)) < 200 else "/").join(rows)
-
-    def read(self, text: str) -> v.Matrix:
-        return tuple(tuple(map(float, row.split("_"))) for row in re.split("[+/]", text))
-
-    def stored(self, text: str) -> list[list[float]]:
-        return [list(row) for row in self.read(text)]
-
-    def column_names(self) -> list[str]:
-        return ["tokens", self.name]
-
-    def columns(self, text: str) -> dict[str, Any]:
-        return {"tokens": len(self.read(text)), self.name: json.dumps(self.read(text))}
-
-    def label(self, text: str, others: Sequence[str]) -> str:
-        return f"{self.symbol}{1 + others.index(text)}"
-
-    def title(self, text: str) -> str:
-        shown = json.dumps(self.read(text))
-        return f"{self.symbol} = {shown}" if len(shown) < 40 else f"L = {len(self.read(text))}"
-
-
 @dataclass(frozen=True)
 class FileAxis(Axis):
     """A user's file. Tables and figures show it as it was typed, and paths by its content."""
 
     reader: Callable[[str], Reading] = field(kw_only=True)
+
+    def is_file(self, value: Any) -> bool:
+        return bool(value != self.default)
 
     def spell(self, value: str) -> str:
         return value
@@ -138,6 +114,130 @@ class FileAxis(Axis):
         tails = [re.sub(r"[^\w.-]", "_", re.split("[:/]", x)[-1], flags=re.A)[:40] for x in others]
         k = others.index(text)
         return tails[k] if tails.count(tails[k]) == 1 else f"{tails[k]}-{k + 1}"
+
+
+class MixingAxis(FileAxis):
+    """In a path a matrix is `0.6_0.4+0.4_0.6`, and a form `band_2`. It gives `tokens` a value."""
+
+    @property
+    def regex(self) -> str:
+        return r"[a-z0-9_.+/-]+"
+
+    def is_file(self, value: Any) -> bool:
+        return isinstance(value, str) and not mixing.FORM.fullmatch(value)
+
+    def spell(self, value: v.Matrix | str) -> str:
+        if isinstance(value, str):
+            return value if self.is_file(value) else value.replace("(", "_").removesuffix(")")
+        return _joined(["_".join(f"{x + 0.0:.12g}" for x in row) for row in value])
+
+    def read(self, text: str) -> v.Matrix | str:
+        if re.fullmatch(r"\d[0-9_.+/e-]+", text):
+            return tuple(tuple(map(float, row.split("_"))) for row in re.split("[+/]", text))
+        form = re.sub(r"_(\d[\d.]*(e-\d+)?)$", r"(\1)", text)
+        return text if self.is_file(form) else form
+
+    def stored(self, text: str) -> list[list[float]] | str:
+        return A if isinstance(A := self.read(text), str) else [list(row) for row in A]
+
+    def column_names(self) -> list[str]:
+        return ["tokens", self.name]
+
+    def columns(self, text: str) -> dict[str, Any]:
+        if isinstance(A := self.read(text), str):
+            return {self.name: A}
+        return {"tokens": len(A), self.name: json.dumps(A)}
+
+    def label(self, text: str, others: Sequence[str]) -> str:
+        if isinstance(self.read(text), str):
+            return super().label(text, others)
+        return f"{self.symbol}{1 + others.index(text)}"
+
+    def title(self, text: str) -> str:
+        A, shown = self.read(text), self.columns(text)[self.name]
+        is_long = len(shown) >= 40 and not isinstance(A, str)
+        return f"L = {len(A)}" if is_long else f"{self.symbol} = {shown}"
+
+
+class TokensAxis(Axis):
+    """None is the size of a matrix in `mixing`, which fills the column after this; or else two."""
+
+    @property
+    def regex(self) -> str:
+        return "[a-z0-9]+"
+
+    def spell(self, value: int | None) -> str:
+        return v.AUTO if value is None else str(value)
+
+    def read(self, text: str) -> int | None:
+        return None if text == v.AUTO else int(text)
+
+    def columns(self, text: str) -> dict[str, Any]:
+        return {self.name: self.read(text) or 2}
+
+
+Point = tuple[tuple[str, Any], ...]
+
+
+class ParametersAxis(Axis):
+    """Every combination of the parameters: `flip~0.1+sigma~1` in a path.
+
+    Each has a column of its own in tables, and a `FieldAxis` in figures.
+    """
+
+    @property
+    def regex(self) -> str:
+        return r"[A-Za-z0-9_.~@+/-]+"
+
+    def chosen(self, config: Mapping[str, Any]) -> tuple[Point, ...]:
+        lists = config[self.name]
+        return tuple(tuple(zip(lists, x, strict=True)) for x in product(*lists.values()))
+
+    def spell(self, value: Point) -> str:
+        pairs = [(name, FieldAxis.named(name).spell(x)) for name, x in value]
+        # SLURM would read a % in the name of a log.
+        return (
+            _joined(["~".join(quote(x).replace("%", "@") for x in pair) for pair in pairs]) or "-"
+        )
+
+    def read(self, text: str) -> Point:
+        parts = [unquote(x.replace("@", "%")).partition("~") for x in re.split("[+/]", text)]
+        return tuple((name, v.scalar(value)) for name, _, value in parts if value)
+
+    def stored(self, text: str) -> dict[str, Any]:
+        return dict(self.read(text))
+
+    def columns(self, text: str) -> dict[str, Any]:
+        own = self.stored(text)
+        return own | {self.name: json.dumps(own, ensure_ascii=False)} if own else {}
+
+
+class FieldAxis(Axis):
+    """One of the parameters."""
+
+    @classmethod
+    def named(cls, name: str) -> "FieldAxis":
+        return cls(name, Part.TEACHER, v.Parser(v.scalar, ""), None, None, "")
+
+    def chosen(self, config: Mapping[str, Any]) -> tuple[Any, ...]:
+        return tuple(config["parameters"][self.name])
+
+    def usual(self) -> None:
+        return None
+
+    def spell(self, value: Any) -> str:
+        return value if isinstance(value, str) else super().spell(value)
+
+    def read(self, text: str) -> Any:
+        return v.scalar(text)
+
+    def column_names(self) -> list[str]:
+        return [self.name, "parameters"]
+
+
+def _joined(parts: Sequence[str]) -> str:
+    """A folder's name has at most 255 bytes."""
+    return ("+" if sum(map(len, parts)) < 200 else "/").join(parts)
 
 
 class MethodAxis(Axis):
@@ -175,12 +275,14 @@ class MethodAxis(Axis):
 
 
 class BranchAxis(Axis):
-    """The theory's branches. They follow from the task, and have no key."""
+    """The theory's branches. They follow from the model, and have no key."""
 
     def config_keys(self) -> list[Key]:
         return []
 
     def chosen(self, config: Mapping[str, Any]) -> tuple[str, ...]:
+        if config["model"] != (models.BUILT_IN,):
+            return (ALL,)  # they are found, and then named
         return default_branches(max(config["student_rank"]), max(config["heads"]))
 
     def usual(self) -> None:

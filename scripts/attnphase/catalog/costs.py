@@ -7,10 +7,11 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from attnphase.family.model import RIDGE, Family
 from attnphase.inputs import functions, vocabularies
-from attnphase.model.task import Task
+from attnphase.model.arrays import sentences_at_once
 
-Values = Mapping[str, Sequence[Any]]  # axis → its values
+Values = Mapping[str, Sequence[Any]]  # axis → its values; and, if known, a model's `shape`, L and R
 Seconds = Callable[[Values, bool], float]  # of a mean cell; and whether cells share their tokens
 
 DRAW = 2e-8  # seconds to draw one entry of a token
@@ -26,6 +27,10 @@ CALL = 2e-5  # seconds of one gradient, however small
 PICTURE_PLANE = 700  # gradients that the plane of a picture is worth
 SEQUENCE = 4e-5  # seconds of the histogram task, for each sequence of an epoch
 GENERAL, AUTOGRAD = 2.5, 2  # how much slower the theory's general kernel is, and a user's on top
+OWN_MODEL, SHAPE = (
+    12,
+    (2, 2),
+)  # the same for a model's own loss with all its branches; a usual L and R
 TORCH_START = 3.0  # seconds
 PLANNING = 6e-4  # seconds that Snakemake takes for each cell, before any job
 GATHERING = {"table": 1.2, "figure": 2.0, "report": 1.5, "vocabulary": 30.0}  # seconds of one
@@ -41,17 +46,19 @@ def cell_bytes(values: Values, directions: float = FEWEST_DIRECTIONS) -> float:
 
     Lazy tokens hold two vectors for each direction, and open more of them as they go.
     """
-    alpha, d, L = max(values["alpha"]), max(values["dim"]), max(map(len, values["mixing"]))
+    alpha, d, L = max(values["alpha"]), max(values["dim"]), max(lengths(values))
     n, r = round(alpha * d), max(_columns(values))
     tokens = {"dense": 1.2 * token_bytes(alpha, d, L), "lazy": 4 * (n * L + d) * directions * r}
-    return max(tokens[sampling] for sampling in values["sampling"]) + 100 * n * L * L * r
+    # Of long sentences, most L × L matrices are formed piece by piece.
+    pieces = 100 * min(n, sentences_at_once(L)) * L * L * r + n * L * (40 * L + 100 * r)
+    return max(tokens[x] for x in values["sampling"]) + min(100 * n * L * L * r, pieces)
 
 
 def sample_mb(values: Values) -> int:
     """A batch holds one set of tokens at a time."""
     directions = max((_directions(method) for method in values.get("method", [])), default=0)
     directions += SETTLING_DIRECTIONS * any(values.get("settle", []))
-    if max(map(len, values["mixing"])) > 2:
+    if max(lengths(values)) > 2:
         directions *= 3  # a positional cell tries three starts
     return math.ceil(PYTHON_MB + _files_mb(values) + cell_bytes(values, directions) / 1e6)
 
@@ -62,23 +69,25 @@ def theory_mb(values: Values) -> int:
 
 def _files_mb(values: Values) -> int:
     torch = TORCH_MB if _needs_torch(values) else 0
-    return torch + (TABLE_MB if set(values["vocabulary"]) != {vocabularies.BUILT_IN} else 0)
+    return torch + (TABLE_MB if set(values.get("vocabulary", [])) - {vocabularies.BUILT_IN} else 0)
 
 
 def loading(values: Values) -> float:
-    """Seconds of start-up for a user's attention."""
+    """Seconds of start-up for a user's code."""
     return TORCH_START if _needs_torch(values) else 0.0
 
 
 def _needs_torch(values: Values) -> bool:
     named = {*values.get("attention", []), *values.get("teacher_attention", [])}
-    return bool(named - {functions.BUILT_IN})
+    return "model" in values or bool(named - {functions.BUILT_IN})
 
 
 def solving(seconds: float) -> Seconds:
     """`seconds` for the paper's model. Other members do without its kernel for two tokens."""
 
     def cost(values: Values, shared: bool) -> float:
+        if "model" in values:
+            return seconds * OWN_MODEL * _mean(_sizes(values)) ** 0.5
         own = _mean(1 if text == functions.BUILT_IN else AUTOGRAD for text in values["attention"])
         plain = not (_needs_torch(values) or any([*values["causal"], *values["token_correlation"]]))
         size = _mean(size - 1 if size > 2 else 1 if plain else GENERAL for size in _sizes(values))
@@ -89,14 +98,14 @@ def solving(seconds: float) -> Seconds:
 
 def _roughness(values: Values) -> float:
     """A smaller λ/σ⁴ gives more nodes two minima, and so asks for more nodes."""
-    ridges = values.get("ridge", [Task.ridge])
-    ratios = (Task.ridge / x * (s / Task.sigma) ** 4 for x in ridges for s in values["sigma"])
+    ridges = values.get("ridge", [RIDGE])
+    ratios = (RIDGE / x * (s / Family.sigma) ** 4 for x in ridges for s in values["sigma"])
     return _mean(min(max(ratio, 0.5), 3) ** 0.75 for ratio in ratios)
 
 
 def drawing(values: Values, shared: bool) -> float:
     sharing = len(values["omega"]) if shared else 1
-    L = _mean(map(len, values["mixing"]))
+    L = _mean(lengths(values))
     entries = {"dense": _entries(values) * L, "lazy": LAZY_DRAW * _width(values)}
     return DRAW * _mean(entries[sampling] for sampling in values["sampling"]) / sharing
 
@@ -125,7 +134,7 @@ def _directions(method: Any) -> float:
 
 def _gradient(values: Values, shared: bool, directions: float) -> float:
     dense = (SHARED_PRODUCT if shared else PRODUCT) * _entries(values) * _mean(_sizes(values))
-    if max(map(len, values["mixing"])) > 2:
+    if max(lengths(values)) > 2:
         dense *= LONG_SENTENCES
     lazy = LAZY_PRODUCT * _width(values) * (FEWEST_DIRECTIONS + directions)
     seconds = {"dense": dense, "lazy": lazy * _mean(r * r for r in _columns(values))}
@@ -134,7 +143,7 @@ def _gradient(values: Values, shared: bool, directions: float) -> float:
 
 def _width(values: Values) -> float:
     """n L + d."""
-    return (_mean(values["alpha"]) * _mean(map(len, values["mixing"])) + 1) * _mean(values["dim"])
+    return (_mean(values["alpha"]) * _mean(lengths(values)) + 1) * _mean(values["dim"])
 
 
 def _mean(numbers: Iterable[float]) -> float:
@@ -148,13 +157,23 @@ def _entries(values: Values) -> float:
     return _mean(values["alpha"]) * _mean(d * d for d in values["dim"])
 
 
+def lengths(values: Values) -> list[int]:
+    """L."""
+    if "mixing" not in values:
+        return [L for L, _ in values.get("shape", [SHAPE])]
+    sizes = [2 if isinstance(A, str) else len(A) for A in values["mixing"]]
+    return [L or size for L in values["tokens"] for size in sizes]
+
+
 def _sizes(values: Values) -> list[int]:
     """L R."""
-    return [len(A) * R for A in values["mixing"] for R in _columns(values)]
+    return [L * R for L in lengths(values) for R in _columns(values)]
 
 
 def _columns(values: Values) -> list[int]:
     """R. The baseline has no student."""
+    if "mixing" not in values:
+        return [R for _, R in values.get("shape", [SHAPE])]
     sides = [1 if tied else 2 for tied in values.get("tied", [True])]
     ranks, heads = values.get("student_rank", [1]), values.get("heads", [1])
     return [r * h * s for r in ranks for h in heads for s in sides]

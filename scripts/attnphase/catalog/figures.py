@@ -1,10 +1,11 @@
 """The kinds of figure."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-from attnphase.catalog.axes import AXES
+from attnphase.catalog.axes import AXES, axis_named
 from attnphase.catalog.kinds import KINDS, TASK
 from attnphase.catalog.tables import Condition, always
 
@@ -20,8 +21,18 @@ FEW = 3
 Count = Callable[[Mapping[str, Any]], int]  # from a config
 
 
+def spelt_out(config: Mapping[str, Any], axes: Iterable[str]) -> list[str]:
+    """With each of the parameters in the place of `parameters`."""
+    names = (config[axis] if axis == "parameters" else [axis] for axis in axes)
+    return list(dict.fromkeys(chain(*names)))
+
+
+def chosen(config: Mapping[str, Any], axis: str) -> tuple[Any, ...]:
+    return tuple(config["parameters"].get(axis) or axis_named(axis).chosen(config))
+
+
 def swept(config: Mapping[str, Any], *axes: str) -> list[str]:
-    return [axis for axis in axes if len(AXES[axis].chosen(config)) > 1]
+    return [axis for axis in spelt_out(config, axes) if len(chosen(config, axis)) > 1]
 
 
 def few_over(*axes: str) -> Count:
@@ -58,7 +69,7 @@ class FigureKind:
 
 
 PLANE = ("alpha", "omega")
-_DECLARED = [
+FOR_FAMILY = (
     FigureKind(
         "transition",
         "attnphase.figures.transition:transition",
@@ -177,6 +188,25 @@ _DECLARED = [
     ),
     FigureKind("risk_plane", "attnphase.figures.pictures:risk_plane", ("alpha",), "pictures.json"),
     FigureKind("attention", "attnphase.figures.pictures:attention", (), "pictures.json"),
+)
+FOR_MODELS = (
+    FigureKind(
+        "transition",
+        "attnphase.figures.branches:branches",
+        ("alpha",),
+        "theory.csv",
+        most=_transitions,
+    ),
+    FigureKind(
+        "phase_diagram",
+        "attnphase.figures.branches:phases",
+        ("alpha", *FINITE_D),
+        "transitions.csv",
+        compares=TASK,
+    ),
+    *(x for x in FOR_FAMILY if x.name in ("comparison", "finite_size", "overlaps", "trajectories")),
+)
+FOR_HISTOGRAM = (
     FigureKind(
         "histogram_attention",
         "attnphase.figures.histogram:attention",
@@ -205,5 +235,6 @@ _DECLARED = [
         "histogram.csv",
         axes=HISTOGRAM_AXES,
     ),
-]
-FIGURES = {figure.name: figure for figure in _DECLARED}
+)
+EVERY_FIGURE = (*FOR_FAMILY, *FOR_MODELS, *FOR_HISTOGRAM)
+FIGURES = tuple(dict.fromkeys(kind.name for kind in EVERY_FIGURE))

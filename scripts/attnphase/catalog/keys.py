@@ -6,8 +6,6 @@ from typing import Any
 
 from attnphase.catalog.values import Parser
 
-EXPERIMENTS = SOLVABLE, HISTOGRAM = "solvable", "histogram"
-
 
 class Section(Enum):
     """The headings of config.yaml, in their order."""

@@ -8,8 +8,7 @@ from typing import Any
 from attnphase.catalog import costs
 from attnphase.catalog.axes import affecting
 from attnphase.catalog.axis import Part
-from attnphase.catalog.keys import HISTOGRAM, SOLVABLE
-from attnphase.catalog.tables import Condition, always
+from attnphase.catalog.tables import Condition, always, transitions
 
 
 @dataclass(frozen=True)
@@ -17,7 +16,7 @@ class Kind:
     """`compute` names a function as `module:function`, so that a job loads its own kind alone.
 
     It takes the settings of some cells, and a backend if `on_device`, and yields each cell's index
-    with its row.
+    with its row. An experiment may have only some of the `axes`.
     """
 
     name: str
@@ -30,7 +29,6 @@ class Kind:
     batches: bool = False  # whether `batch` applies: a long search outlasts its start-up by far
     on_device: bool = False
     narrow: Mapping[str, Callable[[Sequence[Any]], Sequence[Any]]] = field(default_factory=dict)
-    experiment: str = SOLVABLE
     keeps_files: bool = False  # beside its cells: `compute` then gets their paths last
     together: tuple[str, ...] = ()  # axes whose cells always share a job
 
@@ -89,7 +87,7 @@ _DECLARED = [
     ),
     Kind(
         "threshold",
-        "attnphase.jobs.threshold:compute",
+        "attnphase.jobs.paper:threshold",
         (*TASK, "alpha_max"),
         costs.solving(12),
         costs.theory_mb,
@@ -97,7 +95,7 @@ _DECLARED = [
     ),
     Kind(
         "boundary",
-        "attnphase.jobs.boundary:compute",
+        "attnphase.jobs.paper:boundary",
         (*TASK, "alpha_max"),
         costs.solving(12),
         costs.theory_mb,
@@ -106,7 +104,7 @@ _DECLARED = [
     ),
     Kind(
         "stability",
-        "attnphase.jobs.stability:compute",
+        "attnphase.jobs.paper:stability",
         (*TASK, "alpha_max"),
         costs.solving(7),
         costs.theory_mb,
@@ -115,7 +113,7 @@ _DECLARED = [
     ),
     Kind(
         "limit",
-        "attnphase.jobs.limit:compute",
+        "attnphase.jobs.paper:limit",
         # It searches over ω, with unlimited data, against which the ridge has no weight.
         affecting(Part.TEACHER, Part.STUDENT, but=("omega", "ridge")),
         costs.solving(6),
@@ -124,8 +122,17 @@ _DECLARED = [
         wanted=lambda config: config["boundaries"],
     ),
     Kind(
+        "transition",
+        "attnphase.jobs.along:transition",
+        (*TASK, "alpha_max"),
+        costs.solving(12),
+        costs.theory_mb,
+        NUMBA_START,
+        wanted=transitions,
+    ),
+    Kind(
         "curve",
-        "attnphase.jobs.curve:compute",
+        "attnphase.jobs.along:curve",
         (*TASK, "alpha"),
         costs.solving(12),
         costs.theory_mb,
@@ -158,7 +165,6 @@ _DECLARED = [
         costs.TORCH_START,
         batches=True,
         on_device=True,
-        experiment=HISTOGRAM,
         keeps_files=True,
     ),
 ]

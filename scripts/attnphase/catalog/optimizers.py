@@ -7,13 +7,13 @@ from typing import Any
 
 from attnphase.catalog.keys import Key, Section
 from attnphase.catalog.values import several, whole, within
+from attnphase.optimizers.adam import Adam
+from attnphase.optimizers.amp import MessagePassing
+from attnphase.optimizers.flow import Flow
+from attnphase.optimizers.gd import GD
+from attnphase.optimizers.lbfgs import LBFGS
+from attnphase.optimizers.sgd import SGD
 from attnphase.training.optimizer import Optimizer
-from attnphase.training.optimizers.adam import Adam
-from attnphase.training.optimizers.amp import MessagePassing
-from attnphase.training.optimizers.flow import Flow
-from attnphase.training.optimizers.gd import GD
-from attnphase.training.optimizers.lbfgs import LBFGS
-from attnphase.training.optimizers.sgd import SGD
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {
     "flow": Flow,

@@ -4,11 +4,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from attnphase.inputs import models
+
 Condition = Callable[[Mapping[str, Any]], bool]  # on a config
 
 
 def always(config: Mapping[str, Any]) -> bool:
     return True
+
+
+def transitions(config: Mapping[str, Any]) -> bool:
+    """The family has its thresholds instead, and this table only as a target."""
+    return config["model"] != (models.BUILT_IN,) or "as_targets" in config
 
 
 def random_starts(config: Mapping[str, Any]) -> bool:
@@ -26,10 +33,11 @@ def ridges(config: Mapping[str, Any]) -> bool:
 def gaps(config: Mapping[str, Any]) -> bool:
     """Only at large d do the gaps to the theory stand out from those of finite size.
 
-    A new member is checked against its theory at any d.
+    A new model or member is checked against its theory at any d.
     """
+    is_new = config["model"] != (models.BUILT_IN,)
     asked = {"gap_map", "agreement"} & set(config["figures"])
-    return "lazy" in config["sampling"] or bool(asked or config["members"])
+    return "lazy" in config["sampling"] or bool(asked or config["members"]) or is_new
 
 
 def threshold_scaling(config: Mapping[str, Any]) -> bool:
@@ -71,6 +79,7 @@ _DECLARED = [
         "attnphase.tables.theory:thresholds",
         cells=("threshold", "boundary", "stability", "limit"),
     ),
+    Table("transitions.csv", "attnphase.tables.theory:transitions", cells=("transition",)),
     Table(
         "thresholds_measured.csv",
         "attnphase.tables.measured:thresholds_measured",

@@ -8,16 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from attnphase.inputs import functions, hub, vocabularies
+from attnphase.family import mixing
+from attnphase.inputs import definitions, functions, hub, models, vocabularies
+from attnphase.model.base import MAX_TOKENS, Model
 
 MAX_CELLS = 1_000_000
-MAX_TOKENS = 6
+MAX_ENTRIES = 2000  # characters of a matrix, which the path of a cell spells out
+AUTO = "auto"
 _CALL = re.compile(r"(?:np\.|numpy\.|torch\.)?([a-z_]+)\s*\((.*)\)")
 _RANGE_HELP = "linspace(first, last, count) or geomspace(first, last, count)"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 _NOTHING = ("none", "null", "~", "")
 
-Matrix = tuple[tuple[float, ...], ...]
+Matrix = mixing.Matrix
 
 
 @dataclass(frozen=True)
@@ -127,16 +130,44 @@ def texts(one: Callable[[str], str], accepts: str) -> Parser:
         items = value if isinstance(value, list | tuple) else [value]
         if not items:
             raise ValueError("give at least one value, or leave the key out")
-        return tuple(sorted({one(str(item).strip()) for item in items}))
+        found = [_given(x) if callable(x) else x for x in items]
+        objects = {x.token: x for x in found if isinstance(x, definitions.Given)}
+        typed = {one(str(x).strip()) for x in found if not isinstance(x, definitions.Given)}
+        if len({*objects.values(), *typed}) < len(objects) + len(typed):
+            raise ValueError("two of them have one name; give each function a name of its own")
+        return tuple(sorted([*objects.values(), *typed]))
 
     return Parser(parse, accepts)
+
+
+def _given(item: Any) -> definitions.Given:
+    own = getattr(item, "__name__", type(item).__name__)
+    is_taken = own in (functions.BUILT_IN, models.BUILT_IN, *models.SHIPPED)
+    return definitions.Given.of(item, f"own_{own}" if is_taken else own)
+
+
+def _model(text: str) -> str:
+    if definitions.is_named(text):
+        return text
+    try:
+        aliases = {"specialization": "specialisation"}
+        return name(models.BUILT_IN, *models.SHIPPED, aliases=aliases).parse(text)
+    except ValueError as error:
+        raise ValueError(f"{error}; or write file.py:Class, such as mine.py:Mine") from None
+
+
+def _one_model(value: Any) -> tuple[str, ...]:
+    if isinstance(value, Model):
+        raise ValueError("give the class itself, and the values of its fields in `parameters`")
+    if len(found := texts(_model, "").parse(value)) > 1:
+        raise ValueError("a study has one model; give each a study of its own")
+    return tuple(found)
 
 
 def _function(text: str) -> str:
     if text.lower() == functions.BUILT_IN:
         return functions.BUILT_IN
-    file, _, function = text.rpartition(":")
-    if not (file.endswith(".py") and function.isidentifier()):
+    if not definitions.is_named(text):
         raise ValueError("write softmax, or file.py:function, such as studies/attention.py:linear")
     return text
 
@@ -184,10 +215,72 @@ def _seeds(value: Any) -> tuple[int, ...]:
     return tuple(range(whole(0, MAX_CELLS).parse(value)))
 
 
-def _matrices(value: Any) -> tuple[Matrix, ...]:
-    is_list = _is_table(value) and all(_is_table(item) for item in value)
-    found = {_matrix(A) for A in (value if is_list else [value])}
-    return tuple(sorted(found, key=lambda A: (len(A), A)))
+def _mixings(value: Any) -> tuple[Matrix | str, ...]:
+    """Matrices by their size, and then the forms."""
+    is_one = _is_table(value) and not all(map(_is_table, value))
+    items = value if isinstance(value, list | tuple) and value and not is_one else [value]
+    forms = {_form(item) for item in items if isinstance(item, str)}
+    matrices = {_matrix(item) for item in items if not isinstance(item, str)}
+    return (*sorted(matrices, key=lambda A: (len(A), A)), *sorted(forms))
+
+
+def _form(text: str) -> str:
+    if definitions.is_named(text := text.strip()):
+        return text
+    match = mixing.FORM.fullmatch(re.sub(r"\s", "", text.lower()))
+    if not match or (match[1] == "previous") != (not match[2]):
+        raise ValueError(
+            "write a matrix by rows, such as [[0.6, 0.4], [0.4, 0.6]]; or diagonal(share), "
+            "previous, band(width) or file.py:function"
+        )
+    if match[1] == "previous":
+        return match[1]
+    argument = within(0, 1) if match[1] == "diagonal" else whole(0, MAX_TOKENS)
+    return f"{match[1]}({argument.parse(match[2]):.12g})"
+
+
+def _tokens(value: Any) -> tuple[int | None, ...]:
+    """None is the size of `mixing`."""
+    items = _items(value, int)
+    counts = [x for x in items if str(x).lower() not in (AUTO, *_NOTHING)]
+    found = several(whole(2, MAX_TOKENS), rounded=True, empty=True).parse(counts)
+    return (*[None] * (len(counts) < max(1, len(items))), *found)
+
+
+def word(value: Any) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", text := str(value).strip().lower()):
+        raise ValueError("give the name of a start, such as random")
+    return text
+
+
+def scalar(value: Any) -> bool | int | float | str:
+    """A parameter's value, whose type only its model or its function knows."""
+    text = str(value).strip()
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if re.match(r"[-+]?\.?\d", text):
+        return int(x) if (x := number(text)).is_integer() and abs(x) < 1e12 else x
+    if not re.fullmatch(r"[\w.+-]{1,40}", text):
+        raise ValueError(f"{text!r} is not a number, true, false, or one word of up to 40 letters")
+    return text
+
+
+def _parameters(value: Any) -> dict[str, tuple[Any, ...]]:
+    if str(value).lower() in _NOTHING:
+        return {}
+    if not isinstance(value, Mapping):
+        raise ValueError("write names with their values, such as {flip: [0, 0.1]}")
+    found = {}
+    for key, given in sorted((str(key).strip(), given) for key, given in value.items()):
+        if not key.isidentifier() or len(key) > 40:
+            raise ValueError(f"{key!r} is no name; put a space after each colon, as in {{flip: 0}}")
+        try:
+            found[key] = several(Parser(scalar, "", float)).parse(given)
+        except ValueError as error:
+            raise ValueError(f"{key}: {error}") from None
+        except TypeError:
+            raise ValueError(f"{key}: give numbers or words, and not both") from None
+    return found
 
 
 def _folder(value: Any) -> str:
@@ -203,7 +296,15 @@ def _folder(value: Any) -> str:
 
 SWITCH = Parser(_switch, "true, false", bool)
 SEEDS = Parser(_seeds, f"a count up to {MAX_CELLS:,}, or a list of whole numbers below 2³²", int)
-MATRICES = Parser(_matrices, f"square, of size 2 to {MAX_TOKENS}, with rows that sum to 1", tuple)
+MIXINGS = Parser(
+    _mixings,
+    "a square matrix whose rows sum to 1, diagonal(s), previous, band(w), or file.py:function",
+    tuple,
+)
+TOKENS = Parser(_tokens, f"whole, 2 to {MAX_TOKENS}, or {AUTO}", int)
+MODELS = Parser(_one_model, f"{', '.join([models.BUILT_IN, *models.SHIPPED])}, or file.py:Class")
+PARAMETERS = Parser(_parameters, "names, each with a value, a list or a range", dict)
+STARTS = Parser(word, "random, or a start of the model's")
 FUNCTIONS = texts(_function, "softmax, or file.py:function")
 VOCABULARIES = texts(_vocabulary, "none, a .npy file, or a Hugging Face model[@revision][:tensor]")
 FOLDER = Parser(_folder, "up to 100 letters, digits and . _ -")
@@ -215,20 +316,15 @@ def _is_table(value: Any) -> bool:
 
 
 def _matrix(value: Any) -> Matrix:
-    if not _is_table(value):
-        raise ValueError("write a matrix by rows, such as [[0.6, 0.4], [0.4, 0.6]]")
-    if not 2 <= len(value) <= MAX_TOKENS:
+    if _is_table(value) and not 2 <= len(value) <= MAX_TOKENS:
         raise ValueError(f"it has {len(value)} rows; give 2 to {MAX_TOKENS}, one for each token")
-    for k, row in enumerate(value, 1):
-        if len(row) != len(value):
-            raise ValueError(f"row {k} has {len(row)} entries; make it square, with {len(value)}")
-    A = tuple(tuple(number(x) for x in row) for row in value)
-    for k, row in enumerate(A, 1):
-        if min(row) < 0 or abs(sum(row) - 1) > 1e-6:
-            raise ValueError(
-                f"row {k} sums to {sum(row):.8g} and its least entry is {min(row):g}; make each "
-                "row sum to 1, with no negative entry (fractions such as 7/15 are understood)"
-            )
+    A = mixing.checked(value or None, number)
+    widths = [sum(len(f"{x:.12g}") + 1 for x in row) for row in A]
+    if sum(widths) > MAX_ENTRIES or max(widths) > 240:
+        raise ValueError(
+            "it is too long for the path of a cell; give a form such as diagonal(0.6) with "
+            "`tokens`, or a function of L as file.py:function"
+        )
     return A
 
 

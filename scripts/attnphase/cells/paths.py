@@ -11,6 +11,7 @@ from itertools import product
 from typing import Any
 
 from attnphase.catalog.axes import AXES
+from attnphase.catalog.experiments import EXPERIMENTS
 from attnphase.catalog.kinds import KINDS
 
 Cell = Mapping[str, str]  # `code` and each axis of a kind → its spelling
@@ -34,11 +35,11 @@ def defaults(kind: str) -> dict[str, str | None]:
 
 
 @cache
-def pattern(kind: str) -> str:
+def pattern(kind: str, axes: tuple[str, ...]) -> str:
     """The path below the folder of cells, with a {field} for each axis. `field` fills one."""
-    always = [a for a in _FORMAT_1 if a in KINDS[kind].axes and a not in defaults(kind)]
+    always = [a for a in _FORMAT_1 if a in axes and a not in defaults(kind)]
     parts = [f"{axis}={{{axis}}}" for axis in always]
-    later = "".join(f"{{{axis}}}" for axis in defaults(kind))
+    later = "".join(f"{{{axis}}}" for axis in defaults(kind) if axis in axes)
     name = "_".join(parts[-2:]) or "cell"
     return f"{kind}/code={{code}}/{later}" + "/".join([*parts[:-2], f"{name}.json"])
 
@@ -67,7 +68,7 @@ def regex(kind: str, axis: str) -> str:
 def fill(kind: str, fields: Grid) -> Iterator[str]:
     """The pattern with each combination of these fields."""
     for filled in product(*fields.values()):
-        yield pattern(kind).format_map(dict(zip(fields, filled, strict=True)))
+        yield pattern(kind, tuple(fields)).format_map(dict(zip(fields, filled, strict=True)))
 
 
 def expand(
@@ -91,12 +92,12 @@ def parts(grid: Grid, members: Sequence[Grid]) -> list[Grid]:
 
 def parse(kind: str, path: str) -> tuple[str, dict[str, str]]:
     """The folder of cells that `path` lies in, and its spelt settings."""
-    axes = ["code", *KINDS[kind].axes]
-    groups = {axis: f"(?P<{axis}>{regex(kind, axis)})" for axis in axes}
-    match = re.fullmatch("(?P<root>.*)/" + pattern(kind).format_map(groups), path)
-    if match is None:
-        raise ValueError(f"not the path of a {kind} cell: {path}")
-    return match["root"], {axis: text_of(kind, axis, match[axis]) for axis in axes}
+    for experiment in (x for x in EXPERIMENTS if kind in x.kinds):
+        axes = ("code", *experiment.axes_of(kind))
+        groups = {axis: f"(?P<{axis}>{regex(kind, axis)})" for axis in axes}
+        if match := re.fullmatch("(?P<root>.*)/" + pattern(kind, axes).format_map(groups), path):
+            return match["root"], {axis: text_of(kind, axis, match[axis]) for axis in axes}
+    raise ValueError(f"not the path of a {kind} cell: {path}")
 
 
 def settings(cell: Cell) -> dict[str, Any]:

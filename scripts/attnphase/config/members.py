@@ -6,8 +6,12 @@ from typing import Any
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.kinds import TASK
 from attnphase.catalog.values import Parser
+from attnphase.family import mixing
 
-MEMBER_AXES = (*TASK, "token_law", "sampling", "samples", "epochs", "unfreeze_epochs")
+MEMBER_AXES = (
+    *(axis for axis in TASK if axis not in ("model", "parameters")),
+    *("token_law", "sampling", "samples", "epochs", "unfreeze_epochs"),
+)
 Member = dict[str, tuple[Any, ...]]
 
 
@@ -39,3 +43,21 @@ def spread(values: dict[str, Any]) -> dict[str, Any]:
     members = tuple({a: member.get(a, values[a]) for a in axes} for member in values["members"])
     unions = {a: AXES[a].parser.parse([x for member in members for x in member[a]]) for a in axes}
     return values | unions | {"members": members}
+
+
+def with_lengths(values: dict[str, Any]) -> dict[str, Any]:
+    """Where `tokens` is given, the paper's matrix becomes its form, and `auto` a length."""
+    if not any(L for own in (values, *values["members"]) for L in own.get("tokens", ())):
+        return values
+
+    def stretched(own: Mapping[str, Any]) -> dict[str, Any]:
+        found, listed = dict(own), own.get("mixing", values["mixing"])
+        if "mixing" in own:
+            forms = [mixing.PAPERS if AXES["mixing"].default == A else A for A in listed]
+            found["mixing"] = AXES["mixing"].parser.parse(forms)
+        if "tokens" in own:
+            sizes = {2 if isinstance(A, str) else len(A) for A in listed}
+            found["tokens"] = tuple(sorted({L or size for L in own["tokens"] for size in sizes}))
+        return found
+
+    return stretched(values) | {"members": tuple(map(stretched, values["members"]))}

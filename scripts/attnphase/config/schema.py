@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypedDict
 
 from attnphase.catalog import values as v
 from attnphase.catalog.axes import AXES, FILE_AXES
+from attnphase.catalog.experiments import EXPERIMENTS, FAMILY, SOLVABLE, Experiment, experiment_of
 from attnphase.catalog.figures import FIGURES, STYLES
-from attnphase.catalog.keys import EXPERIMENTS, HISTOGRAM, SOLVABLE, Key, Section
+from attnphase.catalog.keys import Key, Section
 from attnphase.catalog.kinds import KINDS
 from attnphase.config import members
 from attnphase.errors import InputError, MissingFile
-from attnphase.inputs.reading import Identity
-from attnphase.model.mechanism import CUTOFF
+from attnphase.family.branches import CUTOFF, INITS
+from attnphase.inputs.reading import Identity, Reading
 
 
 def _batch_axes() -> dict[str, str]:
@@ -32,9 +33,9 @@ _OPTIONS = [
     Key("study", v.FOLDER, "default", "results go to results/STUDY/", Section.STUDY),
     Key(
         "experiment",
-        v.name(*EXPERIMENTS),
+        v.name(*dict.fromkeys(experiment.name for experiment in EXPERIMENTS)),
         SOLVABLE,
-        "the solvable model, or histogram: a small transformer that counts tokens",
+        "a solvable model, or histogram: a small transformer that counts tokens",
         Section.STUDY,
     ),
     Key(
@@ -74,7 +75,7 @@ _OPTIONS = [
         "the cosine above which a student is semantic or positional; keep it above 3/√d",
         Section.REPORT,
     ),
-    Key("trajectory", v.SWITCH, False, "record (t, q, m, θ) while training", Section.REPORT),
+    Key("trajectory", v.SWITCH, False, "record the overlaps while training", Section.REPORT),
     Key(
         "curvature",
         v.SWITCH,
@@ -104,8 +105,19 @@ _OPTIONS = [
         Section.REPORT,
     ),
 ]
-_SHARED = ("seeds", "figures", "figure_style")
-KEYS = {k.name: k for s in Section for k in [*AXIS_KEYS, *_OPTIONS] if k.section is s}
+_SHARED = ("study", "experiment", "members", "figures", "figure_style")
+_FIRST = [key for key in _OPTIONS if key.section is Section.STUDY]
+KEYS = {k.name: k for s in Section for k in [*_FIRST, *AXIS_KEYS, *_OPTIONS] if k.section is s}
+
+
+class Card(TypedDict):
+    """What a study needs to know of its model. A `shape` is L and R, at their largest."""
+
+    name: str
+    description: str
+    directions: list[str]
+    columns: list[str]
+    shape: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -115,6 +127,7 @@ class Config(Mapping[str, Any]):
     _values: Mapping[str, Any]
     # By axis and name: where a saved study keeps its copy of a user's file.
     copies: Mapping[tuple[str, str], str] = field(default_factory=dict, compare=False)
+    card: Card | None = field(default=None, compare=False)  # once the model has been loaded
     _read: dict[tuple[str, str], Identity] = field(default_factory=dict, compare=False)
 
     def __getitem__(self, key: str) -> Any:
@@ -131,15 +144,21 @@ class Config(Mapping[str, Any]):
 
     def file(self, axis: str, text: str) -> Identity:
         """A user's file as it was when first asked for, so that a study has one version of it."""
-        if (axis, text) not in self._read:
-            try:
-                reading = FILE_AXES[axis].reader(text)
-            except MissingFile:
-                if (axis, text) not in self.copies:
-                    raise
-                reading = FILE_AXES[axis].reader(self.copies[axis, text])
-            self._read[axis, text] = reading.identity
-        return self._read[axis, text]
+        return self._read.get((axis, text)) or self.reading(axis, text).identity
+
+    def reading(self, axis: str, text: str) -> Reading:
+        try:
+            reading = FILE_AXES[axis].reader(text)
+        except MissingFile:
+            if (axis, text) not in self.copies:
+                raise
+            reading = FILE_AXES[axis].reader(self.copies[axis, text])
+        self._read.setdefault((axis, text), reading.identity)
+        return reading
+
+    def sizes(self) -> dict[str, list[tuple[int, int]]]:
+        """For the costs, which cannot tell them from a model's name."""
+        return {"shape": [self.card["shape"]]} if self.card else {}
 
     def each_member(self) -> list["Config"]:
         """Studies that are every combination of their axes, and together make this one."""
@@ -153,7 +172,7 @@ class Config(Mapping[str, Any]):
 
 def plain(value: Any) -> Any:
     """Lists for tuples, ranges, arrays and tensors, at any depth."""
-    if hasattr(value, "tolist"):
+    if hasattr(value, "tolist") and not isinstance(value, type):
         return value.tolist()
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
@@ -195,7 +214,7 @@ def validate(raw: Mapping[str, Any]) -> Config:
             nearest = v.suggestion(name, [*KEYS, *(alias for alias in ALIASES if len(alias) > 2)])
             faults[name] = f"unknown key; {nearest}see the keys in docs/config.md"
     if not faults:
-        values = members.spread(values)
+        values = members.with_lengths(members.spread(values))
         faults = _misplaced(values)
     if faults:
         shown = plain(values) | given
@@ -204,16 +223,31 @@ def validate(raw: Mapping[str, Any]) -> Config:
     return Config(values)
 
 
+def keys_of(experiment: Experiment) -> set[str]:
+    own = {key.name for axis in experiment.axes for key in AXES[axis].config_keys()}
+    how = {name for name, key in KEYS.items() if key.section is Section.RUN}
+    return own | how | {*experiment.keys, *_SHARED}
+
+
 def _misplaced(values: Mapping[str, Any]) -> dict[str, str]:
-    """The keys that only the other experiment uses, and that are set away from their defaults."""
-    faults, chosen = {}, values["experiment"]
-    for name, key in KEYS.items():
-        owner = HISTOGRAM if key.section is Section.HISTOGRAM else SOLVABLE
-        shared = key.section in (Section.STUDY, Section.RUN) or name in _SHARED
-        if not shared and owner != chosen and values[name] != key.parser.parse(key.default):
-            faults[name] = f"only experiment: {owner} uses it, and this is {chosen}; leave it out"
-    if chosen == HISTOGRAM and not values["seeds"]:
-        faults["seeds"] = "the histogram task has no theory; give it a seed or more"
+    """The keys that only other experiments use, and that are set away from their defaults."""
+    faults, chosen = {}, experiment_of(values)
+    for name in sorted(KEYS.keys() - keys_of(chosen), key=list(KEYS).index):
+        if values[name] != KEYS[name].parser.parse(KEYS[name].default):
+            owner = next(x for x in EXPERIMENTS if name in keys_of(x))
+            if owner.name != chosen.name:
+                uses = f"only experiment: {owner.name} uses it, and this is {chosen.name}"
+                faults[name] = f"{uses}; leave it out"
+            else:
+                mend = "leave it out. A model's own fields, such as sigma, go in `parameters`"
+                faults[name] = f"only {owner.called} uses it; {mend}"
+    if not values["seeds"] and all("seed" in KINDS[kind].axes for kind in chosen.kinds):
+        faults["seeds"] = f"{chosen.called} has no theory; give it a seed or more"
+    if chosen is FAMILY:
+        try:
+            v.several(v.name(*INITS)).parse(values["init"])
+        except ValueError as error:
+            faults["init"] = str(error)
     return faults
 
 

@@ -9,39 +9,43 @@ from matplotlib.axes import Axes
 from scipy.interpolate import PchipInterpolator
 
 from attnphase.catalog.kinds import shown
-from attnphase.figures.style import COLOURS, DASHES, LINES, PAST, flag
+from attnphase.family.branches import WITH_THETA
+from attnphase.figures.style import CHANGES, DASHES, LINES, PAST, colours, flag, literal
 from attnphase.model.arrays import Array
-from attnphase.theory.branches import OVERLAPS
+from attnphase.theory.verdicts import TIE, lowest
 
 Tables = Mapping[str, pd.DataFrame]
-WITH_THETA = [name for name, overlaps in OVERLAPS.items() if "theta" in overlaps]
-LAST_RESORT = np.finfo(float).max  # a loss above any real one, and below that of an unknown branch
-TIE = 1e-3  # losses this close are within the noise of the curves' nodes
+UNSURE = ["not_converged", "kinked"]
 
 
 class Curves:
-    """One task's branches along α, through the points of theory_curves.csv."""
+    """One model's branches along α, through the points of theory_curves.csv."""
 
     def __init__(self, tables: Tables) -> None:
-        self.cells, self.thresholds = tables["theory"], tables["thresholds"].iloc[0]
+        self.cells = tables["theory"]
+        self.thresholds = tables["thresholds"].iloc[0] if "thresholds" in tables else pd.Series()
+        self.changes = _changes(tables)
         self.known = tables["theory_curves"] if "theory_curves" in tables else _stand_in(tables)
         self.known = self.known.sort_values("alpha")
         low, high = shown(self.cells.alpha.unique())
-        marks = [x for x in [*self.known.alpha, self.thresholds.alpha_c] if low < x < high]
-        self.alpha = np.union1d(np.geomspace(low, high, 200), marks)
-        self.branches = list(self.cells.branch.unique())
-        self.baseline = self.known.baseline_error.max()
+        marks = [*self.known.alpha, *self.changes.alpha, self.thresholds.get("alpha_c", np.nan)]
+        self.alpha = np.union1d(np.geomspace(low, high, 200), [x for x in marks if low < x < high])
+        there = self.known[self.known.status != "absent"]
+        self.branches = list(dict.fromkeys([*self.cells.branch, *there.branch]))
+        self.baseline = self.known.reindex(columns=["baseline_error"]).baseline_error.max()
+        self.colours = colours(tables)
 
     def along(self, branch: str, name: str) -> Array:
         """A value on one branch; NaN where it is absent. Its line passes unconverged points by."""
-        rows = self.known[(self.known.branch == branch) & (self.known.status != "not_converged")]
+        rows = self.known[(self.known.branch == branch) & ~self.known.status.isin(UNSURE)]
         good = rows.status == "converged"
         y = np.full_like(self.alpha, np.nan)
         for _, run in rows[good].groupby((~good).cumsum()[good]):
             if len(run) > 1:
                 # In the square, since an overlap grows from its onset as a square root.
-                square = PchipInterpolator(run.alpha, run[name] ** 2, extrapolate=False)(self.alpha)
-                y = np.where(np.isnan(square), y, np.sqrt(square.clip(0)))
+                signed = run[name] * run[name].abs()
+                square = PchipInterpolator(run.alpha, signed, extrapolate=False)(self.alpha)
+                y = np.where(np.isnan(square), y, np.sign(square) * np.sqrt(np.abs(square)))
         return y
 
     def is_saddle(self, branch: str) -> Array:
@@ -66,22 +70,18 @@ class Curves:
 
     def best(self, name: str, branches: list[str]) -> Array:
         """A value on the lowest of these branches."""
-        losses = np.nan_to_num([self.along(b, "train_loss") for b in branches], nan=np.inf)
-        return np.choose(losses.argmin(0), [self.along(b, name) for b in branches])
+        losses = np.array([self.along(b, "train_loss") for b in branches])
+        return np.choose(lowest(losses), [self.along(b, name) for b in branches])
 
-    def lowest(self) -> dict[str, Array]:
+    def is_global(self) -> dict[str, Array]:
         """Where each branch is the global minimum, or ties. θ appears at the located α_c."""
-        losses = np.nan_to_num([self.along(b, "train_loss") for b in self.branches], nan=np.inf)
-        behind = np.array([self.is_saddle(branch) for branch in self.branches])
-        behind &= (~behind & np.isfinite(losses)).any(0)
-        if pd.notna(self.thresholds.alpha_c):
-            has_theta = np.isin(self.branches, WITH_THETA)[:, None]
-            wrong_side = has_theta != (self.alpha >= self.thresholds.alpha_c)
-            behind = wrong_side | (behind & (~behind & ~wrong_side & np.isfinite(losses)).any(0))
-        losses = np.where(behind & np.isfinite(losses), LAST_RESORT, losses)
-        first = losses.argmin(0)
+        losses = np.array([self.along(branch, "train_loss") for branch in self.branches])
+        if pd.notna(alpha_c := self.thresholds.get("alpha_c")):
+            wrong = np.isin(self.branches, WITH_THETA)[:, None] != (self.alpha >= alpha_c)
+            losses[wrong & (~wrong & np.isfinite(losses)).any(0)] = np.nan
+        first = lowest(losses, np.array([self.is_saddle(branch) for branch in self.branches]))
         found = {branch: first == k for k, branch in enumerate(self.branches)}
-        if "shared" in found:
+        if {"mixed", "shared"} <= found.keys():
             apart, shared = (self.along(b, "train_loss") for b in ("mixed", "shared"))
             tied = (found["mixed"] | found["shared"]) & (np.abs(apart / shared - 1) < TIE)
             found |= {branch: found[branch] | tied for branch in ("mixed", "shared")}
@@ -100,39 +100,42 @@ class Curves:
 
         `of` tells these lines from others in the figure's numbers.
         """
-        lowest = self.lowest()
+        is_global = self.is_global()
         for branch in [b for b in self.branches if branches is None or b in branches]:
-            y, shade = self.along(branch, name), colour or COLOURS[branch]
+            y, shade = self.along(branch, name), colour or self.colours[branch]
             series = ", ".join(filter(None, ["theory", of, name, branch]))
             saddle = self.is_saddle(branch) & np.isfinite(y)
             past = self.is_past_symmetry(branch) & np.isfinite(y)
             parts: dict[str, tuple[Array, dict[str, Any]]] = {
-                "global": (lowest[branch] & ~past, {"lw": 1.8}),
-                f"global, {PAST}": (lowest[branch] & past, {"lw": 1.8, "ls": DASHES}),
+                "global": (is_global[branch] & ~past, {"lw": 1.8}),
+                f"global, {PAST}": (is_global[branch] & past, {"lw": 1.8, "ls": DASHES}),
             }
-            if (past & (lowest[branch] if colour else ~saddle)).any():
+            if (past & (is_global[branch] if colour else ~saddle)).any():
                 ax.plot([], [], ls=DASHES, color="black", lw=1.1, label=f"theory, {PAST}")
             if not colour and np.isfinite(y).any():
-                thin = ~saddle & ~(lowest[branch] & past)
+                thin = ~saddle & ~(is_global[branch] & past)
                 parts["minimum"] = thin & ~past, {"lw": 0.7, "alpha": 0.7}
                 parts[PAST] = thin & past, {"lw": 0.7, "alpha": 0.7, "ls": DASHES}
                 parts["saddle"] = saddle, {"lw": 1.1, "ls": ":"}
-                ax.plot([], [], color=shade, lw=1.8, label=f"theory, {branch}")
+                ax.plot([], [], color=shade, lw=1.8, label=literal(f"theory, {branch}"))
                 if saddle.any():
                     ax.plot([], [], ":", color="black", lw=1.1, label="theory, a saddle")
             for part, (where, style) in parts.items():
                 shown_y = np.where(where, y, np.nan)
                 ax.plot(self.alpha, shown_y, color=shade, gid=f"{series}, {part}", **style)
             rows = pd.concat([self.cells, self.known]).query("branch == @branch")
-            failed = rows[
-                rows.alpha.between(*self.alpha[[0, -1]]) & (rows.status == "not_converged")
-            ]
+            failed = rows[rows.alpha.between(*self.alpha[[0, -1]]) & rows.status.isin(UNSURE)]
+            alone = self.cells[(self.cells.branch == branch) & (self.cells.status == "converged")]
+            if not colour and len(alone) and not np.isfinite(y).any():  # no curve passes through it
+                ax.plot(alone.alpha, alone[name], "*", color=shade, label=f"theory, {branch}")
             flag(ax, failed.alpha, failed[name], "theory did not converge")
         if (self.cells.status == "unsupported").all():
             ax.plot([], [], " ", label="no theory for so many columns")
 
     def mark_thresholds(self, ax: Axes) -> None:
-        for name in ("alpha_c", "alpha_l"):
+        for change in self.changes[self.changes.alpha.between(*self.alpha[[0, -1]])].itertuples():
+            ax.axvline(change.alpha, lw=0.8, zorder=1, **CHANGES[change.transition])
+        for name in ("alpha_c", "alpha_l") if len(self.thresholds) else ():
             if self.alpha[0] <= self.thresholds[name] <= self.alpha[-1]:
                 ax.axvline(self.thresholds[name], lw=0.8, zorder=1, **LINES[name])
             else:
@@ -141,8 +144,17 @@ class Curves:
                 ax.plot([], [], " ", label=f"{LINES[name]['label']}: {where}")
 
 
+def _changes(tables: Tables) -> pd.DataFrame:
+    """The family's figures mark its thresholds instead."""
+    if "thresholds" in tables:
+        return pd.DataFrame({"alpha": []})
+    return tables["transitions"].dropna(subset="alpha")
+
+
 def _stand_in(tables: Tables) -> pd.DataFrame:
     """For a study without curves, as of format 1: its grid, and what the searches met."""
+    if "theory_scan" not in tables:
+        return tables["theory"]
     cells, scan = tables["theory"], tables["theory_scan"]
     # A coarser point right beside an accurate one would only add a wiggle.
     scan = scan[[np.abs(np.log(cells.alpha / alpha)).min() > 0.04 for alpha in scan.alpha]]

@@ -8,8 +8,8 @@ from pkgutil import resolve_name
 import pandas as pd
 from matplotlib.text import Text
 
-from attnphase.catalog.axes import AXES
-from attnphase.catalog.figures import FIGURES, FORMS
+from attnphase.catalog.axes import axis_named
+from attnphase.catalog.figures import FORMS
 from attnphase.catalog.tables import TABLES
 from attnphase.errors import UNSETTLED
 from attnphase.figures.curves import Tables
@@ -24,7 +24,7 @@ from attnphase.tables.text import unsettled
 def draw(entry: FigureEntry, tables: Tables, style: str) -> Sheet:
     own = {name: _select(name, table, entry["where"]) for name, table in tables.items()}
     with styled(style):
-        figure: Sheet = resolve_name(FIGURES[entry["kind"]].draw)(own, *entry["compared"])
+        figure: Sheet = resolve_name(entry["draw"])(own, *entry["compared"])
         # A setting stays on one line when the title wraps.
         parts = [part.replace(" ", "\N{NO-BREAK SPACE}") for part in entry["title"].split(", ")]
         remedy = f"\n{UNSETTLED}" if unsettled(own) and _marks_runs(figure) else ""
@@ -49,7 +49,7 @@ def save_all(figures: Sequence[FigureEntry], tables: Tables, style: str, caption
     _remove_outdated(captions, {entry["name"] for entry in figures})
     listed = []
     for entry in figures:
-        caption = " ".join(resolve_name(FIGURES[entry["kind"]].draw).__doc__.split())
+        caption = " ".join(resolve_name(entry["draw"]).__doc__.split())
         listed.append({"name": entry["name"], "title": entry["title"], "caption": caption})
     # First, so that a figure is on the list even if a later one fails.
     write_text(captions, json.dumps(listed, indent=1))
@@ -68,8 +68,12 @@ def _marks_runs(figure: Sheet) -> bool:
 def _select(name: str, table: pd.DataFrame, where: Mapping[str, str]) -> pd.DataFrame:
     renamed = next(record.renamed for file, record in TABLES.items() if Path(file).stem == name)
     for axis, text in where.items():
-        if (column := renamed.get(axis, axis)) in table:
-            table = table[table[column] == AXES[axis].columns(text)[axis]]
+        # The α of a transition is its result.
+        if (column := renamed.get(axis, axis)) in table and (name, axis) != (
+            "transitions",
+            "alpha",
+        ):
+            table = table[table[column] == axis_named(axis).columns(text)[axis]]
     return table
 
 

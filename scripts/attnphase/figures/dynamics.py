@@ -15,11 +15,15 @@ from attnphase.figures.style import (
     ALPHA,
     COLOURS,
     OMEGA,
+    colours,
     flag,
+    plane,
     shades,
     star,
+    value_name,
 )
 from attnphase.figures.threshold_lines import threshold_line
+from attnphase.tables.cells import is_family
 from attnphase.tables.random_starts import MECHANISMS
 from attnphase.tables.text import short
 
@@ -124,42 +128,44 @@ def random_gap(tables: Tables) -> Figure:
 
 
 def trajectories(tables: Tables) -> Figure:
-    """Each line is one run in the plane of the positional overlap m and the semantic overlap θ,
-    coloured by the mechanism that it ends in. A dot marks its end, hollow if it had not converged.
+    """Each line is one run in the plane of two overlaps, coloured by the branch that it ends
+    on. A dot marks its end, hollow if it had not converged.
     A run that was settled gets there by a last, straight step. Stars are the theory's fixed points.
     At most six α of the grid are shown.
     """
-    return _plane(pd.concat([tables["trajectories"], tables["training"]]), tables["theory"])
+    return _plane(pd.concat([tables["trajectories"], tables["training"]]), tables)
 
 
 def overlaps(tables: Tables) -> Figure:
-    """Each dot is the end of one run, in the plane of the positional overlap m and the semantic
-    overlap θ. It is coloured by its mechanism, and hollow if it had not converged. Stars are the
+    """Each dot is the end of one run, in the plane of two overlaps. It is
+    coloured by its branch, and hollow if it had not converged. Stars are the
     theory's fixed points. At most six α of the grid are shown.
     """
-    return _plane(tables["training"], tables["theory"])
+    return _plane(tables["training"], tables)
 
 
-def _plane(paths: pd.DataFrame, theory: pd.DataFrame) -> Figure:
+def _plane(paths: pd.DataFrame, tables: Tables) -> Figure:
+    theory, (x, y), palette = tables["theory"], plane(tables["training"]), colours(tables)
+    ending = "mechanism" if is_family(paths) else "branch"
     alphas = spread(paths.alpha.unique())
     figure, axes = panels(len(alphas), aspect=1, sharex=True, sharey=True)
     for ax, alpha in zip(axes, alphas, strict=True):
         for (seed, init), run in paths[paths.alpha == alpha].groupby(["seed", "init"]):
             end = run.iloc[-1]
-            if pd.isna(end.mechanism):
+            if pd.isna(end[ending]):
                 flag(ax, [0], [0], end.status.replace("_", " "))
                 continue
-            colour, ok = COLOURS[end.mechanism], end.status == "converged"
-            ax.plot(run.m, run.theta, color=colour, lw=0.7, alpha=0.7)
-            ax.plot(end.m, end.theta, "o", ms=3, color=colour, mfc=colour if ok else "white")
-            ax.plot([], [], "o", ms=3, color=colour, label=f"ends {end.mechanism}")
+            colour, ok = palette[end[ending]], end.status == "converged"
+            ax.plot(run[x], run[y], color=colour, lw=0.7, alpha=0.7)
+            ax.plot(end[x], end[y], "o", ms=3, color=colour, mfc=colour if ok else "white")
+            ax.plot([], [], "o", ms=3, color=colour, label=f"ends {end[ending]}")
             if not ok:
                 ax.plot([], [], "o", ms=3, color="black", mfc="white", label="not converged")
-            series = f"{init} start, seed {seed}, ends {end.mechanism}"
-            record(ax, series, run.m, run.theta, converged=ok)
+            series = f"{init} start, seed {seed}, ends {end[ending]}"
+            record(ax, series, run[x], run[y], converged=ok)
         for point in theory[(theory.alpha == alpha) & (theory.status == "converged")].itertuples():
-            star(ax, point)
-        ax.set(title=rf"$\alpha$ = {alpha:.3g}", xlabel="$m$", ylabel=r"$\theta$")
+            star(ax, point, [x, y], palette[point.branch])
+        ax.set(title=rf"$\alpha$ = {alpha:.3g}", xlabel=value_name(x), ylabel=value_name(y))
     legend(figure)
     return figure
 

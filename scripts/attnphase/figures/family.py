@@ -3,12 +3,11 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from attnphase.catalog.axes import AXES
 from attnphase.figures.curves import Tables
 from attnphase.figures.numbers import record
 from attnphase.figures.sheet import legend, panels
 from attnphase.figures.style import ALPHA, COLOURS, MARKERS, flag, intervals, wrapped
-from attnphase.tables.cells import settings
+from attnphase.tables.cells import axes as axes_of
 from attnphase.tables.heads import ARRANGEMENTS
 from attnphase.tables.text import member_names
 
@@ -52,9 +51,7 @@ def agreement(tables: Tables) -> Figure:
     that the theory has no converged fixed point for.
     """
     gaps = tables["theory_gaps"]
-    gaps = gaps.assign(
-        member=member_names(gaps, [n for n in settings(gaps, but=["init"]) if n in AXES])
-    )
+    gaps = gaps.assign(member=member_names(gaps, axes_of(gaps, but=["init"])))
     names = list(gaps.member.unique())
     figure, axes = panels(2, aspect=0.3 + 0.12 * len(names), sharey=True)
     figure.set_figheight(max(figure.get_figheight(), 0.035 * len(names) * figure.rc["font.size"]))

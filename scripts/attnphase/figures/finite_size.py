@@ -2,49 +2,53 @@
 
 from matplotlib.figure import Figure
 
-from attnphase.figures.curves import Tables
+from attnphase.figures.curves import UNSURE, Tables
 from attnphase.figures.numbers import record
 from attnphase.figures.sheet import legend, panels
 from attnphase.figures.style import (
     COLOURS,
     DASHES,
-    MARKERS,
     PAST,
+    colours,
     flag,
     log_ticks,
+    marker,
+    plane,
     points,
     shades,
     standing,
     star,
+    value_name,
 )
 
 
 def finite_size(tables: Tables) -> Figure:
-    """Left: where each run ends in the (m, θ) plane, darker as d grows; stars are the theory's
-    fixed points. Right: the test error against d, as means over seeds with standard errors, with
-    the theory's branches as horizontal lines. Those of saddles are dotted, and
-    those past replica symmetry dashed.
+    """Left: where each run ends in the plane of two overlaps, darker as d grows; stars are the
+    theory's fixed points. Right: the test error against d, as means over seeds with standard
+    errors, with the theory's branches as horizontal lines. Those of saddles are dotted, and those
+    past replica symmetry dashed.
     """
-    figure, (plane, error) = panels(2)
+    figure, (left, error) = panels(2)
     training, theory = tables["training"], tables["theory"]
+    (x, y), palette = plane(training), colours(tables)
     for (d, runs), colour in zip(
         training.groupby("dim"), shades(training.dim.nunique()), strict=True
     ):
         faces = [colour if status == "converged" else "white" for status in runs.status]
-        plane.scatter(runs.m, runs.theta, s=10, c=faces, edgecolors=[colour], linewidths=0.5)
-        record(plane, f"d = {d}", runs.m, runs.theta, converged=runs.status == "converged")
-        plane.plot([], [], "o", ms=3, color=colour, label=f"$d$ = {d}")
-    for point in theory.dropna(subset="q").itertuples():
-        colour = COLOURS[point.branch]
-        star(plane, point)
+        left.scatter(runs[x], runs[y], s=10, c=faces, edgecolors=[colour], linewidths=0.5)
+        record(left, f"d = {d}", runs[x], runs[y], converged=runs.status == "converged")
+        left.plot([], [], "o", ms=3, color=colour, label=f"$d$ = {d}")
+    for point in theory.dropna(subset="train_loss").itertuples():
+        colour = palette[point.branch]
+        star(left, point, [x, y], colour)
         dashes = {"a saddle": ":", PAST: DASHES}.get(standing(point), "-")
         error.axhline(point.test_error, color=colour, ls=dashes, label=f"theory, {point.branch}")
-    failed = theory[theory.status == "not_converged"]
-    flag(plane, failed.m, failed.theta, "theory did not converge")
+    failed = theory[theory.status.isin(UNSURE)]
+    flag(left, failed[x], failed[y], "theory did not converge")
     for init, runs in training.groupby("init"):
-        style = COLOURS[str(init)], MARKERS[str(init)], f"{init} start"
+        style = COLOURS.get(init, "0.2"), marker(init, training.init), f"{init} start"
         points(error, runs.dim, runs.test_error, runs.status == "converged", *style)
-    plane.set(xlabel="$m$", ylabel=r"$\theta$")
+    left.set(xlabel=value_name(x), ylabel=value_name(y))
     error.set(xscale="log", xlabel="$d$", ylabel="test error")
     log_ticks(error.xaxis)
     legend(figure)

@@ -1,5 +1,8 @@
-"""The look of every figure: one colour for each mechanism, one mark for what did not converge."""
+"""The look of every figure: one colour for each branch, one mark for what did not converge."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import cycle
 from textwrap import fill
 from typing import Any
 
@@ -9,9 +12,13 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, Locator, LogLocator, MaxNLocator, NullFormatter
 
-from attnphase.catalog.axes import AXES
+from attnphase.catalog.axes import axis_named
 from attnphase.figures.numbers import record
-from attnphase.theory.stable import is_past_replica_symmetry, is_saddle
+from attnphase.model.patterns import NONE
+from attnphase.model.summary import B2
+from attnphase.tables.cells import drawn, is_family, overlaps
+from attnphase.tables.text import in_words
+from attnphase.theory.verdicts import is_past_replica_symmetry, is_saddle
 
 # Okabe and Ito's colour-blind safe palette.
 COLOURS = {
@@ -24,9 +31,14 @@ COLOURS = {
     "baseline": "#CC79A7",
     "random": "#222222",
 }
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#882255", "#999933")
 MARKERS = {"positional": "s", "semantic": "o", "mixed": "D", "random": "^"}
 PAST, DASHES = "past replica symmetry", (0, (3, 1.5))
 ALPHA, OMEGA = r"$\alpha = n/d$", r"$\omega$"
+CHANGES: dict[str, dict[str, Any]] = {
+    "jump": {"label": "a jump", "color": "black", "ls": "-"},
+    "continuous": {"label": "a continuous transition", "color": "black", "ls": "--"},
+}
 LINES: dict[str, dict[str, Any]] = {
     "alpha_c": {"label": r"$\alpha_c$", "color": "black", "ls": "-"},
     "alpha_l": {"label": r"$\alpha_l$", "color": "black", "ls": "--"},
@@ -34,6 +46,30 @@ LINES: dict[str, dict[str, Any]] = {
     "alpha_semantic_stable": {"label": "semantic stable", "color": COLOURS["semantic"], "ls": "-"},
     "alpha_positional_end": {"label": "positional end", "color": COLOURS["positional"], "ls": "-."},
 }
+
+
+def colours(tables: Mapping[str, pd.DataFrame]) -> dict[str, str]:
+    """For each branch. A model's take the palette in turn, those of its transitions first."""
+    if is_family(tables["theory"]):
+        return COLOURS
+    sides = tables["transitions"][["branch_above", "branch_below"]].to_numpy().ravel()
+    others = [
+        x for name in ("theory", "training", "theory_curves") for x in _branches(tables, name)
+    ]
+    names = dict.fromkeys(x for x in [*sides, *others] if isinstance(x, str) and x != NONE)
+    return defaultdict(lambda: COLOURS["neither"], zip(names, cycle(PALETTE)))
+
+
+def _branches(tables: Mapping[str, pd.DataFrame], name: str) -> list[str]:
+    return list(tables[name].query("status != 'absent'").branch) if name in tables else []
+
+
+def marker(init: str, inits: Any) -> str:
+    return MARKERS.get(init) or "osDvP<>"[sorted(set(inits)).index(init) % 7]
+
+
+def value_name(column: str) -> str:
+    return {"m": "$m$", "theta": r"$\theta$"}.get(column) or in_words(column)
 
 
 def literal(text: str) -> str:
@@ -47,10 +83,16 @@ def wrapped(name: str) -> str:
 
 
 def axis_name(axis: str) -> str:
-    words, tex = axis.replace("_", " "), AXES[axis].tex
+    words, tex = axis.replace("_", " "), axis_named(axis).tex
     if not tex:
         return words
-    return tex if AXES[axis].headline else f"{words}, {tex}"
+    return tex if axis_named(axis).headline else f"{words}, {tex}"
+
+
+def is_continuous(values: pd.Series) -> bool:
+    """Whether a line may join them: they are numbers, and not the few of a rank or of heads."""
+    is_number = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
+    return is_number and (axis_named(values.name).parser.type is not int or values.max() > 4)
 
 
 def shades(count: int) -> list[Any]:
@@ -128,13 +170,18 @@ def standing(point: Any) -> str:
     return "a saddle" if is_saddle(row) else PAST if is_past_replica_symmetry(row) else ""
 
 
-def star(ax: Axes, point: Any) -> None:
-    """A fixed point in the (m, θ) plane. A saddle is hollow, and one past symmetry half so."""
-    colour, name = COLOURS[point.branch], standing(point)
+def plane(table: pd.DataFrame) -> list[str]:
+    """The two overlaps that a plane of students is drawn in; with one direction, it and B²."""
+    return [*drawn(table)[2:], *overlaps(table, B2)][:2]
+
+
+def star(ax: Axes, point: Any, axes: list[str], colour: str) -> None:
+    """A fixed point in a `plane`. A saddle is hollow, and one past symmetry half so."""
+    name, (x, y) = standing(point), (getattr(point, axis) for axis in axes)
     filled = {"a saddle": "none", PAST: "left"}.get(name, "full")
     style: dict[str, Any] = {"marker": "*", "ls": "", "mew": 0.6, "fillstyle": filled}
-    ax.plot(point.m, point.theta, ms=12, mfc=colour, mec=colour if name else "black", **style)
-    record(ax, f"theory, {point.branch}", point.m, point.theta, status=point.status)
+    ax.plot(x, y, ms=12, mfc=colour, mec=colour if name else "black", **style)
+    record(ax, f"theory, {point.branch}", x, y, status=point.status)
     label = f"{name or 'a fixed point'} in theory"
     ax.plot([], [], ms=9, mfc="0.6", mec="black", label=label, **style)
 

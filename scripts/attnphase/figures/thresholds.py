@@ -6,7 +6,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from attnphase.catalog.axes import AXES
 from attnphase.figures.curves import Tables
 from attnphase.figures.numbers import record
 from attnphase.figures.sheet import legend, panels
@@ -15,13 +14,14 @@ from attnphase.figures.style import (
     LINES,
     axis_name,
     intervals,
+    is_continuous,
     literal,
     log_ticks,
     shades,
     wrapped,
 )
 from attnphase.figures.threshold_lines import MARKS, threshold_line
-from attnphase.tables.cells import settings
+from attnphase.tables.cells import axes as axes_of
 from attnphase.tables.text import member_names, short
 
 MOST_LABELS = 49  # tiles that still have room for their numbers
@@ -40,7 +40,7 @@ def thresholds(tables: Tables, axis: str, other: str | None = None) -> Figure:
 def _along(tables: Tables, axis: str) -> Figure:
     figure, (ax,) = panels(1, aspect=0.8)
     rows = tables["thresholds"].sort_values(axis)
-    is_number = AXES[axis].parser.type is float
+    is_number = is_continuous(rows[axis])
     places = {x: x if is_number else k for k, x in enumerate(rows[axis])}
     rows = rows.assign(place=rows[axis].map(places))
     for name in LINES:
@@ -64,7 +64,7 @@ def _along(tables: Tables, axis: str) -> Figure:
 
 
 def _measured(ax: Axes, measured: pd.DataFrame, axis: str) -> None:
-    names = member_names(measured, [n for n in settings(measured, but=[axis]) if n in AXES], "")
+    names = member_names(measured, axes_of(measured, but=[axis]), "")
     for (series, rows), colour in zip(
         measured.groupby(names), shades(names.nunique()), strict=True
     ):
@@ -131,7 +131,7 @@ def members(tables: Tables) -> Figure:
     ax.hlines(rows.place, rows.alpha_c, rows.alpha_l, color="0.8", zorder=0)
     for name in MARKS:
         threshold_line(ax, rows, name, along="place", joined=False)
-    names = member_names(rows, [name for name in settings(rows) if name in AXES])
+    names = member_names(rows, axes_of(rows))
     ax.set_yticks(rows.place, [wrapped(name) for name in names])
     ax.set(xlabel=ALPHA, xlim=(0, None), ylim=(-0.6, len(rows) - 0.4))
     legend(figure)

@@ -5,7 +5,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from attnphase.figures.curves import WITH_THETA, Curves, Tables
+from attnphase.family.branches import WITH_THETA
+from attnphase.figures.curves import Curves, Tables
 from attnphase.figures.sheet import legend, panels
 from attnphase.figures.style import ALPHA, COLOURS, MARKERS, points
 from attnphase.tables.measured import loss_gap

@@ -9,6 +9,7 @@ import importlib
 import site
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from hashlib import sha256
@@ -91,7 +92,8 @@ def _is_library(name: str) -> bool:
 
 @cache
 def _run(code: Code) -> ModuleType:
-    import torch  # noqa: F401  (now, so that whatever the file sets in it is undone)
+    with suppress(ModuleNotFoundError):
+        import torch  # noqa: F401  (now, so that whatever the file sets in it is undone)
 
     package = _Package(code)
     sys.meta_path.insert(0, package)

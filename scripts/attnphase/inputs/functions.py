@@ -1,46 +1,64 @@
-"""An attention given as `file.py:function`."""
+"""A user's attention, with its keyword arguments; and a user's mixing."""
 
-import re
-from functools import partial
-from hashlib import sha256
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from inspect import signature
+from typing import Any
 
 from attnphase.errors import InputError
-from attnphase.files import located
-from attnphase.inputs.code import Code, Definition
-from attnphase.inputs.reading import Identity, Reading
-from attnphase.model.forms import SOFTMAX, Form, UserFunction
+from attnphase.family import mixing
+from attnphase.family.forms import SOFTMAX, Form, UserFunction
+from attnphase.inputs import definitions
+from attnphase.inputs.reading import Reading
 
 BUILT_IN = "softmax"
+PREFIXES = {"attention": "", "teacher_attention": "teacher_"}  # of their `parameters`
 
 
 def read(text: str) -> Reading:
-    file, _, name = text.rpartition(":")
-    path = located(file, f"the attention function {text}")
-    try:
-        code = Code.read(path)
-    except (OSError, SyntaxError, ValueError, ImportError) as error:
-        raise InputError(f"the attention function {text} cannot be loaded: {error}") from None
-    digest = sha256(f"{name} {code.digest}".encode()).hexdigest()[:12]
-    spelling = f"{re.sub('[^a-z0-9_]', '', name.lower())[:30]}-{digest}"
-    files = {source.file: source.content for source in code.sources}
-    identity = Identity(f"{path}:{name}", spelling, files=files)
-    return Reading(identity, partial(_form, Definition(code, name), f"{path.name}:{name}"))
+    return definitions.read(text, "the attention function", UserFunction)
 
 
 def load(text: str) -> Form:
     return SOFTMAX if text == BUILT_IN else read(text).value()
 
 
-def _form(definition: Definition, shown: str) -> Form:
+def keywords(form: Form, axis: str) -> dict[str, Any]:
+    """The `parameters` that it takes, by their names in a config."""
+    if not isinstance(form, UserFunction):
+        return {}
+    function = definitions.target(form.function)
     try:
-        function = definition.get()
-    except (Exception, SystemExit) as error:
-        raise InputError(
-            f"the attention function {shown} cannot be loaded: its file raised "
-            f"{type(error).__name__}: {error}"
-        ) from error
-    if not callable(function):
-        raise InputError(
-            f"the attention function {shown} does not exist: its file defines no {definition.name}."
-        )
-    return UserFunction(definition, shown)
+        _, *arguments = signature(function).parameters.values()
+    except ValueError:  # written in C
+        return {}
+    named = [x for x in arguments if x.kind in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY)]
+    return {PREFIXES[axis] + argument.name: argument for argument in named}
+
+
+def bound(form: Form, axis: str, parameters: Mapping[str, Any]) -> Form:
+    if not (parameters and isinstance(form, UserFunction)):
+        return form
+    own = {
+        x.name: parameters[name] for name, x in keywords(form, axis).items() if name in parameters
+    }
+    return replace(form, options=tuple(own.items()))
+
+
+def read_mixing(text: str) -> Reading:
+    return definitions.read(text, "the mixing", _mixing)
+
+
+def _mixing(function: Callable[[int], Any], shown: str) -> Callable[[int], mixing.Matrix]:
+    def matrix(L: int) -> mixing.Matrix:
+        try:
+            given = function(L)
+            A = mixing.checked(given.tolist() if hasattr(given, "tolist") else given)
+        except Exception as error:
+            cause = error if type(error) is ValueError else f"{type(error).__name__}: {error}"
+            raise InputError(f"the mixing {shown}, at L = {L}: {cause}.") from error
+        if len(A) != L:
+            raise InputError(f"the mixing {shown} returned {len(A)} rows for L = {L}.")
+        return A
+
+    return matrix

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from attnphase.errors import InputError
+from attnphase.family.vocabulary import Vocabulary
 from attnphase.files import atomic, located
 from attnphase.inputs import hub
 from attnphase.inputs.reading import Identity, Reading
 from attnphase.model.arrays import Array
-from attnphase.model.vocabulary import Vocabulary
 
 BUILT_IN = "none"
 FETCHED = Path("results", "vocabularies")

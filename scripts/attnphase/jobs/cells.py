@@ -101,7 +101,8 @@ def _objects(cells: list[dict[str, str]], files: Mapping[str, str]) -> dict[tupl
     """What each spelling of a user's file stands for, from one reading that has that spelling."""
     found = {}
     for name, axis in FILE_AXES.items():
-        for spelt in {cell.get(name, axis.default) for cell in cells} - {axis.default}:
+        named = {cell[name] for cell in cells if name in cell}
+        for spelt in (text for text in named if axis.is_file(axis.read(text))):
             place = files.get(f"{name}:{spelt}")
             progress.doing(f"loading {place}")
             reading = axis.reader(place) if place else None

@@ -36,12 +36,12 @@ def figure(plan: Any, png: Path) -> None:
 
 def report(plan: Any, path: Path) -> None:
     from attnphase.report.page import page
+    from attnphase.report.summary import summary
     from attnphase.study.provenance import resolved
-    from attnphase.tables.text import summary
 
     folder = path.parent
-    tables, remarks = read_all(folder, plan["tables"]), plan["remarks"]
+    tables = read_all(folder, plan["tables"])
     write_text(folder / "config.yaml", resolved(plan["config"], plan["files"]))
     contents.keep(plan["copies"], folder)
-    write_text(path, page(folder, tables, plan["copies"], remarks))
-    write_text(folder / "summary.txt", summary(tables, str(folder), remarks))
+    write_text(path, page(folder, tables, plan))
+    write_text(folder / "summary.txt", summary(plan["text"], tables, str(folder), plan["remarks"]))

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from attnphase import progress
+from attnphase.family.training.picture import picture
 from attnphase.jobs.sample import sentences_of
 from attnphase.jobs.settings import Results, Settings, task_of
 from attnphase.training.backend import OutOfRoom
-from attnphase.training.picture import picture
 
 
 def compute(cells: Sequence[Settings]) -> Results:

@@ -1,9 +1,23 @@
 """From a cell's settings to its training set."""
 
-from attnphase.jobs.settings import Settings, task_of
-from attnphase.model.data import Sentences, draw
+from typing import Any
+
+from attnphase.family.model import Family
+from attnphase.family.training.data import Sentences, draw
+from attnphase.family.training.sample import FamilySample
+from attnphase.jobs.settings import Settings, family_of, model_of
+from attnphase.training.sample import Sample
+
+
+def sample_of(cell: Settings, grown_from: int | None = None) -> Sample[Any]:
+    """The model's own where it has one, and otherwise that of its definition."""
+    if isinstance(model := model_of(cell), Family):
+        return FamilySample(sentences_of(cell, grown_from))
+    from attnphase.training.drawn import Drawn  # it loads torch
+
+    return Drawn(model, cell["alpha"], cell["dim"], cell["seed"], cell["sampling"], grown_from)
 
 
 def sentences_of(cell: Settings, grown_from: int | None = None) -> Sentences:
     how = cell["sampling"], cell["token_law"], grown_from
-    return draw(cell["alpha"], cell["dim"], cell["seed"], task_of(cell), *how)
+    return draw(cell["alpha"], cell["dim"], cell["seed"], family_of(cell), *how)

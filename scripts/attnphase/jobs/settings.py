@@ -2,14 +2,24 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
-from attnphase.inputs import functions, vocabularies
-from attnphase.model.task import Task
+from attnphase.family import mixing
+from attnphase.family.model import RIDGE, Family
+from attnphase.inputs import functions, models, vocabularies
+from attnphase.model.base import Model
+from attnphase.training.sample import Task
 
 Settings = Mapping[str, Any]
 Results = Iterator[tuple[int, Mapping[str, Any]]]  # each with the index of its cell
 _LOADERS: dict[str, Callable[[str], Any]] = {
+    "model": lambda text: Family if text == models.BUILT_IN else models.read(text).value(),
+    "mixing": lambda text: (
+        partial(mixing.named, text)
+        if mixing.FORM.fullmatch(text)
+        else functions.read_mixing(text).value()
+    ),
     "attention": functions.load,
     "teacher_attention": functions.load,
     "vocabulary": vocabularies.load,
@@ -17,13 +27,29 @@ _LOADERS: dict[str, Callable[[str], Any]] = {
 
 
 def loaded(cell: Settings) -> dict[str, Any]:
-    """The cell with the object for each name of an attention or a vocabulary, read as it is now."""
+    """The cell with the object for each name of a model, function or table, read as it is now."""
     named = {axis: cell[axis] for axis in _LOADERS if isinstance(cell.get(axis), str)}
     return {**cell, **{axis: _LOADERS[axis](text) for axis, text in named.items()}}
 
 
+def model_of(cell: Settings) -> Model:
+    cell = loaded(cell)
+    if cell.get("model", Family) is Family:
+        return family_of(cell)
+    return models.build(cell["model"], dict(cell["parameters"]))
+
+
+def family_of(cell: Settings) -> Family:
+    own = loaded({f.name: cell[f.name] for f in fields(Family) if f.name in cell})
+    if callable(own["mixing"]):
+        own["mixing"] = own["mixing"](cell["tokens"] or 2)
+    for axis in own.keys() & functions.PREFIXES.keys():
+        own[axis] = functions.bound(own[axis], axis, dict(cell["parameters"]))
+    return Family(**own)
+
+
 def task_of(cell: Settings) -> Task:
-    return Task(**loaded({f.name: cell[f.name] for f in fields(Task) if f.name in cell}))
+    return Task(model_of(cell), cell.get("ridge", RIDGE))
 
 
 def groups(cells: Sequence[Settings], free: Sequence[str]) -> list[list[int]]:

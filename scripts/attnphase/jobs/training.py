@@ -1,20 +1,20 @@
 """Training cells. Those that share their sentences train together."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from attnphase import progress
-from attnphase.jobs.sample import sentences_of
+from attnphase.jobs.sample import sample_of
 from attnphase.jobs.settings import Results, Settings, groups, task_of
 from attnphase.model.arrays import Array
-from attnphase.model.data import Sentences
-from attnphase.model.task import Task
 from attnphase.training.backend import Backend
+from attnphase.training.sample import Sample, Task
 from attnphase.training.train import Trained, train
 
 
 def compute(cells: Sequence[Settings], backend: Backend) -> Results:
     for group in progress.over(groups(cells, free=("omega", "ridge", "init"))):
-        data, first = sentences_of(cells[group[0]]), cells[group[0]]
+        data, first = sample_of(cells[group[0]]), cells[group[0]]
         # Lazy tokens depend on the products asked of them, and a cell must not on its batch.
         lazy = first["sampling"] == "lazy"
         for together in progress.over([[k] for k in group] if lazy else [group]):
@@ -25,7 +25,7 @@ def compute(cells: Sequence[Settings], backend: Backend) -> Results:
 
 
 def run(
-    data: Sentences, starts: Sequence[tuple[Task, str | Array]], cell: Settings, backend: Backend
+    data: Sample[Any], starts: Sequence[tuple[Task, str | Array]], cell: Settings, backend: Backend
 ) -> list[Trained]:
     """Train as the cell's settings say."""
     method = cell["method"]

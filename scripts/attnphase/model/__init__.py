@@ -1,1 +1,1 @@
-"""Teacher, student and data: what theory, training and baseline have in common."""
+"""What a model is: a law of the labels and a loss. Theory and training know no more of it."""

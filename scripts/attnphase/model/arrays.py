@@ -1,8 +1,28 @@
-"""The array types."""
+"""The array types, and arrays that hold a small matrix for each sentence."""
 
+from types import ModuleType
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Tensor = Any  # an array of NumPy or of torch
+
+ENTRIES = 2**21  # of one temporary array
+SHORT = 8  # tokens, up to which loops along the sentences beat a product for each sentence
+
+
+def sentences_at_once(L: int) -> int:
+    """How many may each have an L × L matrix: a power of two."""
+    return min(2**16, 1 << max(4, (ENTRIES // L**2).bit_length() - 1))
+
+
+def times(first: Tensor, second: Tensor, xp: ModuleType = np) -> Tensor:
+    """The product of each sentence's two matrices, with the sentences last: (L, k, n) (k, J, n)."""
+    if len(first) <= SHORT:
+        return xp.einsum("lk...,kj...->lj...", first, second)
+    a, b = (xp.moveaxis(x, (0, 1), (-2, -1)) for x in (first, second))
+    if xp is np:  # BLAS needs each matrix in one piece
+        a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
+    return xp.moveaxis(a @ b, (-2, -1), (0, 1))

@@ -5,36 +5,51 @@ from functools import lru_cache
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.sobol import MAX_DIM, normal_quantile, sobol
+from attnphase.model.sobol import BITS, MAX_DIM, normal_quantile, sobol
+
+MOST_SOBOL = 256  # dimensions. Beyond, Sobol points are no better than random ones.
+
+
+def inside_cube(dim: int, count: int, scramble: int) -> Array:
+    """Points (dim, count) of one scrambled Sobol sequence, off the faces of the unit cube."""
+    rng = np.random.default_rng([dim, scramble])
+    points = sobol(min(dim, MOST_SOBOL), count, rng)
+    rest = rng.integers(2**BITS, size=(dim - len(points), count)) / 2**BITS
+    return np.concatenate([points, rest]) + 0.5 / 2**BITS
+
+
+def widened(points: Array, dim: int) -> tuple[Array, Array]:
+    """Normal nodes from a wider Gaussian, and the factors that weight them back.
+
+    The integrand then vanishes at the faces of the cube, where Sobol points converge worst.
+    """
+    x, width = normal_quantile(points), 1 + 1 / dim
+    return width * x, np.exp(-0.5 * (width**2 - 1) * (x * x).sum(0))
 
 
 def sobol_rule(
     dim: int, count: int, scramble: int, folded: tuple[int, ...] = ()
 ) -> tuple[Array, Array]:
-    """Nodes (dim, count) and weights from one scrambled Sobol sequence.
+    """Nodes (dim, count) and their weights.
 
-    The nodes are drawn from a wider Gaussian and weighted back. The integrand then vanishes at
-    the faces of the unit cube, which is where Sobol points converge worst. `folded` coordinates
-    are kept positive, for integrands that are even under a flip which includes them.
+    `folded` coordinates are kept positive, for integrands that are even under a flip of them.
     """
-    points = sobol(dim, count, np.random.default_rng([dim, scramble]))
-    points += 2.0**-31  # off the faces
+    points = inside_cube(dim, count, scramble)
     points[list(folded)] = 0.5 + 0.5 * points[list(folded)]
-    x, width = normal_quantile(points), 1 + 1 / dim
-    weights = np.exp(-0.5 * (width**2 - 1) * (x * x).sum(0))
-    return width * x, weights / weights.sum()
+    x, weights = widened(points, dim)
+    return x, weights / weights.sum()
 
 
-def smooth_rule(dim: int, scale: float) -> tuple[Array, Array]:
-    """Nodes (dim, n) and weights (n,) for attention matrices of fields of size `scale`.
+def smooth_rule(dim: int, scale: float, most: int = 2**17) -> tuple[Array, Array]:
+    """Nodes (dim, n) and weights (n,) for a smooth function of fields of size `scale`.
 
-    Larger fields make the softmax steeper, and Gauss–Hermite then needs too many nodes.
+    Larger fields make it steeper, and Gauss–Hermite then needs too many nodes.
     """
     if dim <= 2:
         return _hermite(dim, 96)
     if dim <= 4 and scale <= 0.6:
         return _hermite(dim, 12)
-    return _sobol(dim, 2**17 if 4 < dim <= MAX_DIM else 2**15)  # the largest would not fit
+    return _sobol(dim, min(most, 2**17 if 4 < dim <= MAX_DIM else 2**15))
 
 
 @lru_cache(maxsize=4)

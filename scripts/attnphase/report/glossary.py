@@ -6,7 +6,6 @@ from attnphase.catalog.axes import AXES
 from attnphase.files import WORKFLOW
 
 MODEL = {
-    "L": "the tokens in a sentence",
     "n": "the sentences to learn from",
     "x, y": "a sentence, L tokens of d numbers each, and its label",
     "p": "the positional encodings, one vector for each place in the sentence",

@@ -78,20 +78,40 @@ class CellRule:
         return sum(math.prod(len(part[axis]) for axis in self.wildcards) for part in self.parts)
 
     @property
+    def on_card(self) -> bool:
+        return KINDS[self.kind].on_device and self.config["device"] == "cuda"
+
+    @property
+    def name(self) -> str:
+        """Profiles send the rules that end in _gpu to the GPU partition."""
+        return f"{self.kind}_gpu" if self.on_card else self.kind
+
+    @property
+    def threads(self) -> int:
+        return self.config["threads"] if KINDS[self.kind].on_device else 1
+
+    @property
+    def priority(self) -> int:
+        """The long searches go first, so that no core waits for one at the end."""
+        return 0 if KINDS[self.kind].batches else 10
+
+    @property
     def environment(self) -> str:
         """For conda. Only the environment for CUDA has torch."""
-        return "../envs/cuda.yaml" if limits.torch_user(self.config) else "../envs/cpu.yaml"
+        needs_torch = self.on_card or limits.torch_user(self.config)
+        return "../envs/cuda.yaml" if needs_torch else "../envs/cpu.yaml"
 
     def cells(self, wildcards: Any, output: Any) -> list[str]:
-        """A job's outputs in brief: the first path, and the values of each axis that varies."""
+        """A job's arguments: its first output, and the values of each axis that varies."""
         varied = {axis: texts for axis, texts in self.batched.items() if len(texts) > 1}
         if self.config["memory_gb"] is not None:  # lazy tokens watch it as they grow
             varied["memory_gb"] = [str(self.config["memory_gb"])]
         spread = [f"{axis}={','.join(texts)}" for axis, texts in varied.items()]
-        return [str(output[0]), *spread, *contents.arguments(self.config)]
+        device = "cuda" if self.on_card else "cpu"
+        return [self.kind, device, str(output[0]), *spread, *contents.arguments(self.config)]
 
     def seconds(self, grid: paths.Grid) -> float:
-        return KINDS[self.kind].estimate(paths.values(grid))
+        return KINDS[self.kind].estimate(paths.values(grid) | self.config.sizes())
 
     def job_seconds(self, wildcards: Any) -> float:
         """With its start-up."""
@@ -100,8 +120,8 @@ class CellRule:
 
     def mem_mb(self, wildcards: Any, attempt: int) -> int:
         """Doubled on each retry."""
-        need = KINDS[self.kind].memory_mb(paths.values(self._job(wildcards)))
-        if KINDS[self.kind].on_device and self.config["device"] == "cuda":
+        need = KINDS[self.kind].memory_mb(paths.values(self._job(wildcards)) | self.config.sizes())
+        if self.on_card:
             need += costs.TORCH_MB
         return need * 2 ** (attempt - 1)
 

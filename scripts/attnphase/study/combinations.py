@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from attnphase.catalog.axes import AXES
+from attnphase.catalog.costs import lengths
 from attnphase.catalog.optimizers import OPTIMIZERS
 from attnphase.config.schema import Config
 from attnphase.errors import InputError
@@ -35,8 +36,6 @@ def check(config: Config) -> None:
                 f"{table} cannot go with {moved}: the table sets the law and the spectrum of the "
                 "tokens. To compare them, list each under `members`."
             )
-        if True in member["causal"]:
-            _check_causal(member)
         if "lazy" in member["sampling"]:
             _check_lazy(member)
 
@@ -47,24 +46,16 @@ def _moved(config: Mapping[str, Any], *axes: str) -> str:
     return found[0] if found else ""
 
 
-def _check_causal(config: Mapping[str, Any]) -> None:
-    for A in config["mixing"]:
-        for k, row in enumerate(A, 1):
-            if sum(row[:k]) == 0:
-                raise InputError(
-                    f"causal: true leaves nothing of row {k} of mixing, {list(row)}. Give it some "
-                    "weight on or before the diagonal."
-                )
-
-
-def _check_lazy(config: Mapping[str, Any]) -> None:
+def _check_lazy(config: Config) -> None:
     for name in config["optimizer"]:
         if not OPTIMIZERS[name].full_batch:
             raise InputError(
                 f"the optimizer {name} cannot use sampling: lazy, since each of its samples would "
                 "open new directions. Use sampling: dense, or a full-batch optimizer."
             )
-    d, L = min(config["dim"]), max(map(len, config["mixing"]))
+    if config.card:
+        return
+    d, L = min(config["dim"]), max(lengths(config))
     positions = (L - 1) * (2 if _moved(config, "condition") else 1)
     if d < (least := L + positions + max(config["teacher_rank"])):
         raise InputError(f"dim = {d} is too small for sampling: lazy. Raise it to {least}.")

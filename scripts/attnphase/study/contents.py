@@ -30,7 +30,7 @@ def key(axis: str, text: str) -> str:
 
 def named(config: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Each axis with each file that the config gives it."""
-    return [(a, text) for a in FILE_AXES for text in config[a] if text != FILE_AXES[a].default]
+    return [(a, text) for a in FILE_AXES for text in config[a] if FILE_AXES[a].is_file(text)]
 
 
 def current(config: Config) -> dict[str, str]:
@@ -46,10 +46,14 @@ def current(config: Config) -> dict[str, str]:
     return found
 
 
-def arguments(config: Config) -> list[str]:
-    """For a job: `axis:spelling=place`, for each file."""
+def places(config: Config) -> dict[str, str]:
+    """Where a job finds each file, by `axis:spelling`."""
     files = [(axis, config.file(axis, text)) for axis, text in named(config)]
-    return [f"{axis}:{file.spelling}={file.place}" for axis, file in files]
+    return {f"{axis}:{file.spelling}": file.place for axis, file in files}
+
+
+def arguments(config: Config) -> list[str]:
+    return [f"{name}={place}" for name, place in places(config).items()]
 
 
 def copies(config: Config) -> list[Copy]:

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations, product
 from typing import TypedDict
 
-from attnphase.catalog.axes import AXES
-from attnphase.catalog.figures import FIGURES, FINITE_D, FigureKind
+from attnphase.catalog.axes import axis_named
+from attnphase.catalog.experiments import experiment_of
+from attnphase.catalog.figures import FINITE_D, FigureKind, spelt_out
+from attnphase.catalog.figures import chosen as values_of
 from attnphase.catalog.kinds import TASK
-from attnphase.catalog.values import suggestion
+from attnphase.catalog.values import AUTO, suggestion
 from attnphase.cells.paths import Grid, parts
 from attnphase.config.schema import Config
 from attnphase.study import outputs
@@ -17,6 +20,7 @@ from attnphase.study import outputs
 class FigureEntry(TypedDict):
     name: str
     kind: str
+    draw: str
     title: str
     where: dict[str, str]  # the spelling of each axis that it holds fixed
     compared: list[str]
@@ -25,7 +29,7 @@ class FigureEntry(TypedDict):
 def chosen(config: Config) -> list[FigureEntry]:
     """Every figure of the kinds that the config names, and for `all` the few that say the most."""
     found: list[FigureEntry] = []
-    for kind in FIGURES.values():
+    for kind in experiment_of(config).figures:
         if kind.name in config["figures"]:
             found += possible(config, kind)
         elif "all" in config["figures"] and (most := kind.most(config)):
@@ -35,12 +39,14 @@ def chosen(config: Config) -> list[FigureEntry]:
 
 def named(config: Config, name: str) -> FigureEntry | None:
     config = outputs.as_targets(config)
-    kinds = [kind for kind in FIGURES.values() if name.startswith(kind.name)]
+    kinds = [kind for kind in experiment_of(config).figures if name.startswith(kind.name)]
     return next((x for kind in kinds for x in possible(config, kind) if x["name"] == name), None)
 
 
 def unknown(config: Config, name: str) -> str:
-    names = [entry["name"] for kind in FIGURES.values() for entry in possible(config, kind)]
+    names = [
+        entry["name"] for kind in experiment_of(config).figures for entry in possible(config, kind)
+    ]
     return f"the study has no figure {name}; {suggestion(name, names)}see docs/figures.md."
 
 
@@ -48,8 +54,15 @@ def possible(config: Config, kind: FigureKind) -> list[FigureEntry]:
     if kind.needs not in outputs.tables(config) or not kind.wanted(config):
         return []
     axes = [axis for axis in kind.axes if config["seeds"] or axis not in FINITE_D]
-    grid = {a: [AXES[a].spell(x) for x in AXES[a].chosen(config)] for a in axes}
-    members = [{a: [AXES[a].spell(x) for x in own[a]] for a in own} for own in config["members"]]
+    axes = spelt_out(config, [axis for axis in axes if axis in experiment_of(config).axes])
+    grid = {a: [axis_named(a).spell(x) for x in values_of(config, a)] for a in axes}
+    if grid.get("tokens") == [AUTO]:
+        del grid["tokens"]
+    spans, compares = (tuple(spelt_out(config, x)) for x in (kind.spans, kind.compares))
+    kind = replace(kind, spans=tuple(axis for axis in spans if axis in grid), compares=compares)
+    members = [
+        {a: [axis_named(a).spell(x) for x in own[a]] for a in own} for own in config["members"]
+    ]
     swept = [axis for axis in kind.compares if len(grid.get(axis, ())) > 1]
     ways: list[tuple[str, ...]] = [(axis,) for axis in swept] if kind.compares else [()]
     if kind.pairs:
@@ -80,12 +93,12 @@ def _entries(
         if 1 in sizes or math.prod(sizes) != len(values):  # the members do not fill it
             continue
         where = dict(zip(fixed, texts, strict=True))
-        if any(where[axis] == AXES[axis].usual() for axis in kind.off_default):
+        if any(where[axis] == axis_named(axis).usual() for axis in kind.off_default):
             continue
         name, title = [kind.name, *compared], []
         spanned = {a: grid[a][0] for a in kind.spans if a in TASK and len(grid[a]) == 1}
         for key, text in (spanned | where).items():
-            axis, varies = AXES[key], len(grid[key]) > 1
+            axis, varies = axis_named(key), len(grid[key]) > 1
             if members and key in members[0] and text == axis.usual():
                 varies = False  # a member goes by what sets it apart
             if varies or key in kind.named:
@@ -95,6 +108,7 @@ def _entries(
         yield FigureEntry(
             name="_".join(name),
             kind=kind.name,
+            draw=kind.draw,
             title=", ".join(title),
             where=where,
             compared=list(compared),

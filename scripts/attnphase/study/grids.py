@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from attnphase.catalog.axes import AXES, FILE_AXES
+from attnphase.catalog.experiments import axes_of, experiment_of
 from attnphase.catalog.kinds import KINDS
 from attnphase.cells import paths, revisions
 from attnphase.cells.paths import Grid
@@ -15,15 +16,14 @@ from attnphase.study import contents
 
 def kinds(config: Config, code: revisions.Code | None = None) -> list[str]:
     """Those that the config asks for, and that exist in `code` if it is an earlier one."""
-    asked = [name for name, kind in KINDS.items() if kind.wanted(config)]
-    asked = [name for name in asked if KINDS[name].experiment == config["experiment"]]
+    asked = [name for name in experiment_of(config).kinds if KINDS[name].wanted(config)]
     asked = [name for name in asked if config["seeds"] or "seed" not in KINDS[name].axes]
     return [name for name in asked if code is None or name in code]
 
 
 def values(config: Config, kind: str) -> dict[str, Sequence[Any]]:
     """The values of each of the kind's axes."""
-    found: dict[str, Sequence[Any]] = {a: AXES[a].chosen(config) for a in KINDS[kind].axes}
+    found: dict[str, Sequence[Any]] = {a: AXES[a].chosen(config) for a in axes_of(config, kind)}
     return found | {axis: narrow(found[axis]) for axis, narrow in KINDS[kind].narrow.items()}
 
 
@@ -60,7 +60,7 @@ def count(config: Config, kind: str) -> int:
 def _spelt(found: Mapping[str, Sequence[Any]], code: revisions.Code) -> Grid:
     spelt = {axis: [AXES[axis].spell(x) for x in chosen] for axis, chosen in found.items()}
     for axis in FILE_AXES.values():
-        for k, text in enumerate(spelt.get(axis.name, [])):
-            if text != axis.default:
+        for k, text in enumerate(found.get(axis.name, [])):
+            if axis.is_file(text):
                 spelt[axis.name][k] = code.get(contents.key(axis.name, text), contents.UNFETCHED)
     return spelt

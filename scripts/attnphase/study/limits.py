@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sized
 from importlib.util import find_spec
 
 from attnphase.catalog.axes import AXES
-from attnphase.catalog.costs import cell_bytes
-from attnphase.catalog.keys import HISTOGRAM
+from attnphase.catalog.costs import Values, cell_bytes, lengths
+from attnphase.catalog.experiments import experiment_of
 from attnphase.catalog.optimizers import keys_of
 from attnphase.catalog.values import MAX_CELLS
 from attnphase.cells import paths
@@ -27,13 +27,18 @@ def memory_bytes(config: Config) -> float:
     return 1e9 * (config["memory_gb"] or math.inf)
 
 
-def check_size(config: Config, kinds: Iterable[str] | None = None) -> None:
-    """Of these kinds of cell, or else of all that the study has."""
-    # First what it would take too long to count, since counting lists their combinations.
+def check_combinations(config: Config) -> None:
+    """What it would take too long to count, since counting lists them."""
+    _check_count("combinations of parameters", config["parameters"])
     for keys in [[key.name for key in keys_of(name)] for name in config["optimizer"]]:
         _check_count("combinations of an optimizer's settings", {k: config[k] for k in keys})
     for member in config["members"]:
         _check_count("models in one member", member)
+
+
+def check_size(config: Config, kinds: Iterable[str] | None = None) -> None:
+    """Of these kinds of cell, or else of all that the study has."""
+    check_combinations(config)
     counts = {kind: grids.count(config, kind) for kind in kinds or grids.kinds(config)}
     if sum(counts.values()) > MAX_CELLS:
         largest = max(counts, key=counts.__getitem__)
@@ -64,7 +69,7 @@ def _refuse(size: str) -> None:
 
 def remarks(config: Config) -> list[str]:
     """What the study can do, but should not be read without."""
-    d, trains = min(config["dim"]), config["seeds"] and config["experiment"] != HISTOGRAM
+    d, trains = min(config["dim"]), "training" in grids.kinds(config)
     if not trains or config["cutoff"] >= (least := 3 / d**0.5):
         return []
     return [
@@ -76,19 +81,21 @@ def remarks(config: Config) -> list[str]:
 def check_data(config: Config, cluster: bool = False) -> None:
     """Each cell has a sentence, room for its positions, and fits in memory."""
     combinations.check(config)
-    if not config["seeds"] or config["experiment"] == HISTOGRAM:
+    if "training" not in grids.kinds(config):
         return
-    alpha, d, L = min(config["alpha"]), min(config["dim"]), max(map(len, config["mixing"]))
+    alpha, d, L = min(config["alpha"]), min(config["dim"]), max(lengths(config))
     if round(alpha * d) < 1:
         raise InputError(
             f"alpha = {alpha:g} gives no sentence at dim = {d}: n = round(alpha × dim) is 0. "
             f"Raise alpha to {1 / d:g} or more, or raise dim."
         )
-    if d < L:
+    if config.card and d <= (K := len(config.card["directions"])):
+        raise InputError(f"dim = {d} is too small for {K} directions. Raise it to {K + 1}.")
+    if not config.card and d < L:
         raise InputError(
             f"dim = {d} is too small for the positions of {L} tokens. Raise it to {L}."
         )
-    need = max(map(cell_bytes, config.each_member())) / 1e9
+    need = max(cell_bytes(_sized(member)) for member in config.each_member()) / 1e9
     limit = config["memory_gb"] or (CLUSTER_GB if cluster else machine_gb())
     if need > limit:
         raise InputError(
@@ -96,6 +103,10 @@ def check_data(config: Config, cluster: bool = False) -> None:
             f"GB of memory for one cell, over the limit of {limit:,.1f} GB. Lower dim or alpha, or "
             "set memory_gb to what your nodes have. `sampling: lazy` needs far less at large dim."
         )
+
+
+def _sized(config: Config) -> Values:
+    return {**grids.values(config, "training"), **config.sizes()}
 
 
 def with_tables(config: Config) -> Config:
@@ -117,8 +128,10 @@ def with_width(config: Config, widths: Mapping[str, int]) -> Config:
 
 def torch_user(config: Config) -> str | None:
     """What in the study needs torch on any device."""
-    if config["experiment"] == HISTOGRAM:
-        return "experiment: histogram"
+    if (experiment := experiment_of(config)).needs_torch:
+        return (
+            f"the model {config['model'][0]}" if "model" in experiment.axes else experiment.called
+        )
     own = {*config["attention"], *config["teacher_attention"]} - {functions.BUILT_IN}
     return f"the attention function {min(own)}" if own else None
 

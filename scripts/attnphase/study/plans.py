@@ -14,7 +14,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypedDict
 
-from attnphase.catalog.figures import FIGURES, STYLES
+from attnphase.catalog.experiments import experiment_of
+from attnphase.catalog.figures import EVERY_FIGURE, STYLES
 from attnphase.catalog.tables import TABLES
 from attnphase.cells.fingerprint import checksum
 from attnphase.cells.paths import Grid
@@ -100,9 +101,11 @@ def plans(config: Config) -> dict[str, Plan]:
     made_from = {name: tables[name].path.stem for name in outputs.tables(config)}
     figures = figures_plan(config, chosen(config), tables)
     saved = {"config": config.saved(), "files": contents.current(config)}
-    code = checksum(["attnphase.jobs.gather"]) + (PACKAGE / "report/page.html").read_text("utf-8")
+    templates = (path.read_text("utf-8") for path in sorted(PACKAGE.glob("report/*.html")))
+    text = experiment_of(config).text
+    code = checksum(["attnphase.jobs.gather", text]) + "".join(templates)
     shown = {"copies": contents.copies(config), "remarks": limits.remarks(config)}
-    report = _plan({**saved, **shown, "tables": made_from}, code)
+    report = _plan({**saved, **shown, "text": text, "card": config.card, "tables": made_from}, code)
     return tables | {CAPTIONS: figures, REPORT: report}
 
 
@@ -112,7 +115,7 @@ def figures_plan(config: Config, figures: list[FigureEntry], others: Mapping[str
     content = b"" if style in STYLES else located(style, "figure_style").read_bytes()
     made_from = {name: others[name].path.stem for name in outputs.tables(config)}
     look = {"style": style, "style_sha256": sha256(content).hexdigest()}
-    code = _code("attnphase.figures.draw:", *(kind.draw for kind in FIGURES.values()))
+    code = _code("attnphase.figures.draw:", *(kind.draw for kind in EVERY_FIGURE))
     return _plan({"figures": figures, "tables": made_from, **look}, code)
 
 

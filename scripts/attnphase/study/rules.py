@@ -23,6 +23,7 @@ from attnphase.study import (
     grids,
     invocation,
     limits,
+    models,
     outputs,
     safeguards,
 )
@@ -69,7 +70,7 @@ class Study:
     def other_figures(self) -> str:
         """The names that begin with a kind of figure, less those of the study's own figures."""
         own = "".join(f"(?!{re.escape(x['name'])}\\.[a-z]+$)" for x in figures.chosen(self.config))
-        axes = "|".join(AXES)
+        axes = "|".join([*AXES, *self.config["parameters"]])
         return f"{own}(?:{'|'.join(FIGURES)})(?:_(?:{axes})[^/]*)?"
 
     def rule(self, kind: str) -> CellRule:
@@ -172,7 +173,7 @@ def load(merged: dict[str, Any], workflow: Any) -> Study:
                 f"the workflow lies in {WORKFLOW}, and Snakemake reads braces in that path as "
                 "wildcards. Rename the folder, or move attnphase out of it."
             )
-        study = Study(invocation.read_config(merged, workflow), workflow, launch)
+        study = Study(models.loaded(invocation.read_config(merged, workflow)), workflow, launch)
         limits.check_size(study.config)
         if workflow.is_main_process:
             _announce(study.config)

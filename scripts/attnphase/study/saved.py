@@ -89,7 +89,7 @@ class Saved:
         table = read_table(self.folder / name)
         differing = set()
         for grid in plan["grids"].values():
-            for axis in grid.keys() & set(table):
+            for axis in grid.keys() & set(table) - {"tokens"}:
                 if set(table[axis]) != {AXES[axis].columns(text)[axis] for text in grid[axis]}:
                     differing.add(axis)
         return f"made with other {', '.join(sorted(differing))}" if differing else None

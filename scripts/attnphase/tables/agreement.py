@@ -2,21 +2,19 @@
 
 import pandas as pd
 
-from attnphase.tables.cells import settings
+from attnphase.tables.cells import drawn, settings
 from attnphase.tables.heads import branch_of
-from attnphase.tables.text import THRESHOLDS, readable
-
-_VALUES = {"train_loss": "training loss", "test_error": "test error", "m": "m", "theta": "θ"}
+from attnphase.tables.text import THRESHOLDS, in_words, readable
 
 
 def agreement(training: pd.DataFrame, theory: pd.DataFrame) -> pd.DataFrame:
-    """For each mechanism, how far training's means over seeds lie from that branch of the theory.
+    """For each ending, how far training's means over seeds lie from that branch of the theory.
 
-    Runs that ended in a mechanism whose branch is absent are counted apart. An overlap that the
+    Runs that ended on a branch that is absent are counted apart. An overlap that the
     branch holds at zero has no relative gap, so its own size is given.
     """
     point = [*settings(theory, but=["branch"]), "branch"]
-    series, values = settings(training, but=["seed", "init"]), list(_VALUES)
+    series, values = settings(training, but=["seed", "init"]), drawn(theory)
     ended = training.assign(branch=branch_of(training)).dropna(subset="branch")
     branches = theory[theory.status == "converged"][point + values]
     runs = ended.astype({"branch": str}).merge(branches, "left", point, suffixes=("", "_theory"))
@@ -27,8 +25,8 @@ def agreement(training: pd.DataFrame, theory: pd.DataFrame) -> pd.DataFrame:
         row["not converged"] = int((group.status != "converged").sum())
         row["no such branch"] = int(group.train_loss_theory.isna().sum())
         points = group.dropna(subset="train_loss_theory").groupby(series, dropna=False)
-        for name, heading in _VALUES.items():
-            row[heading] = _gap(points[name].mean(), points[f"{name}_theory"].mean())
+        for name in values:
+            row[in_words(name)] = _gap(points[name].mean(), points[f"{name}_theory"].mean())
         rows.append(row)
     return pd.DataFrame(rows)
 
@@ -38,7 +36,7 @@ def _gap(measured: pd.Series, theory: pd.Series) -> str:
         return ""
     if (theory == 0).all():
         return f"{measured.median():.2g} for 0"
-    gap = (measured / theory - 1)[theory > 0].abs()
+    gap = (measured / theory - 1)[theory != 0].abs()
     return f"{gap.median():.1%} ({gap.max():.1%})"
 
 

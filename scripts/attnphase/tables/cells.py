@@ -1,5 +1,6 @@
 """Cells read into a DataFrame, with columns for each axis."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -7,9 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from attnphase.catalog.axes import AXES
+from attnphase.catalog.axes import AXES, axis_named
+from attnphase.catalog.columns import FAMILY_VALUES, LOSSES
 from attnphase.catalog.kinds import TASK
 from attnphase.cells import paths, store
+from attnphase.model.summary import OVERLAP, PREFIXES
 from attnphase.study.plans import TablePlan
 
 # The columns of format 1 keep their order, and later ones follow.
@@ -19,8 +22,8 @@ _FORMAT_1 = [
 ]
 
 
-def columns_of(axes: Iterable[str]) -> list[str]:
-    names = [name for axis in axes for name in AXES[axis].column_names()]
+def columns_of(named: Iterable[str]) -> list[str]:
+    names = list(dict.fromkeys(name for axis in named for name in axis_named(axis).column_names()))
     return [n for n in _FORMAT_1 if n in names] + [n for n in names if n not in _FORMAT_1]
 
 
@@ -29,8 +32,51 @@ SETTINGS = columns_of(AXES)
 
 def settings(frame: pd.DataFrame, but: Iterable[str] = ()) -> list[str]:
     """The table's columns that are settings, less those of the axes in `but`."""
-    left_out = columns_of(but)
-    return [name for name in SETTINGS if name in frame and name not in left_out]
+    own, but = fields(frame), [*but, *(["branch"] if "init" in frame else [])]  # a run's is its end
+    left_out = columns_of([*but, *own] if "parameters" in but else but)
+    names = (x for name in SETTINGS for x in ([*own, name] if name == "parameters" else [name]))
+    return [name for name in dict.fromkeys(names) if name in frame and name not in left_out]
+
+
+def fields(frame: pd.DataFrame) -> list[str]:
+    """The columns of the model's parameters."""
+    return list(json.loads(frame.parameters.iloc[0])) if len(frame.get("parameters", ())) else []
+
+
+def axes(frame: pd.DataFrame, but: Iterable[str] = ()) -> list[str]:
+    """One column for each axis, and for each parameter."""
+    names = {*AXES, *fields(frame)} - {"parameters"}
+    return [name for name in settings(frame, but) if name in names]
+
+
+def is_family(frame: pd.DataFrame) -> bool:
+    return "model" not in frame
+
+
+def overlaps(frame: pd.DataFrame, *prefixes: str) -> list[str]:
+    """A model's own columns of results, or those that begin in one of these ways."""
+    names = [name for name in frame if name not in fields(frame) and not name.endswith("_err")]
+    return [name for prefix in prefixes or PREFIXES for name in names if name.startswith(prefix)]
+
+
+def values(frame: pd.DataFrame) -> list[str]:
+    """The numbers that sum a student up."""
+    return FAMILY_VALUES if is_family(frame) else [*LOSSES, *overlaps(frame)]
+
+
+def drawn(frame: pd.DataFrame) -> list[str]:
+    """Those of the values that figures show: the losses, and overlaps that no sign changes."""
+    return [*LOSSES, *(["m", "theta"] if is_family(frame) else overlaps(frame, OVERLAP))]
+
+
+def unpacked(cells: pd.DataFrame, listed: str, kept: Sequence[str]) -> pd.DataFrame:
+    """A row for each entry of the cells' lists. A cell without one keeps its own status."""
+    rows = []
+    for cell in cells.to_dict("records"):
+        entries = cell.get(listed) if isinstance(cell.get(listed), list) else None
+        common = {name: cell.get(name) for name in kept}
+        rows += [common | entry for entry in entries or [{"status": cell["status"]}]]
+    return pd.DataFrame(rows)
 
 
 def group_rows(
@@ -40,7 +86,7 @@ def group_rows(
 
     No axis is pooled unless it is named. An empty setting, such as Adam's `time`, is a value too.
     """
-    first = columns_of(["alpha", *TASK])
+    first = columns_of(["alpha", *TASK, *fields(frame)])
     keys = sorted(settings(frame, but=pooled), key=lambda name: name not in first)
     groups = frame.groupby(keys, dropna=False)
     return [(dict(zip(keys, values, strict=True)), rows) for values, rows in groups]
@@ -83,9 +129,11 @@ def frame_of(
     return frame.rename(columns=renamed or {}).join(results).reset_index(drop=True)
 
 
-def with_columns(frame: pd.DataFrame, row: type, but: Iterable[str] = ()) -> pd.DataFrame:
-    """The settings, then the fields of a typed row: a column is there even if no cell fills it."""
-    names = [name for name in row.__annotations__ if name not in but]
+def with_columns(
+    frame: pd.DataFrame, columns: Iterable[str], but: Iterable[str] = ()
+) -> pd.DataFrame:
+    """The settings, then these: a column is there even if no cell fills it."""
+    names = [name for name in columns if name not in but]
     return frame.reindex(columns=settings(frame) + names)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from attnphase.tables.cells import group_rows, settings
+from attnphase.tables.cells import group_rows, is_family, settings
 from attnphase.tables.crossings import counts, crossing
 from attnphase.tables.heads import branch_of
 
@@ -20,16 +20,16 @@ def theory_gaps(training: pd.DataFrame, theory: pd.DataFrame) -> pd.DataFrame:
     """
     point = settings(theory, but=["branch"])
     branches = theory.set_index([*point, "branch"]).to_dict("index")
-    rows = []
+    rows, ending = [], "mechanism" if is_family(training) else "branch"
     for keys, runs in group_rows(training, pooled=["seed"]):
-        row = {**keys, "mechanism": None, "status": "no_numbers", **dict.fromkeys(_GAPS, np.nan)}
-        if runs.mechanism.notna().any():
+        row = {**keys, ending: None, "status": "no_numbers", **dict.fromkeys(_GAPS, np.nan)}
+        if branch_of(runs).notna().any():
             ended = branch_of(runs).mode()[0]
             alike = runs[branch_of(runs) == ended]
             errors = alike.test_error
             branch = branches.get((*(keys[name] for name in point), ended), {"status": "absent"})
             row |= {
-                "mechanism": ended,
+                ending: ended,
                 "status": "no_branch" if branch["status"] == "absent" else branch["status"],
             }
             if branch["status"] == "converged":
@@ -51,7 +51,7 @@ def _verdict(gap: float, err: float, converged: bool) -> str:
 
 def _gap(values: pd.Series, theory: float, theory_err: float) -> tuple[float, float]:
     noise = stdtrit(len(values) - 1, 0.975) * values.sem()
-    return values.mean() / theory - 1, np.hypot(noise, 2 * theory_err) / theory
+    return values.mean() / theory - 1, np.hypot(noise, 2 * theory_err) / abs(theory)
 
 
 def saddles(training: pd.DataFrame, cutoff: float) -> pd.DataFrame:

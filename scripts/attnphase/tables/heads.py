@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from attnphase.model.heads import APART
+from attnphase.family.heads import APART
 from attnphase.tables.cells import group_rows
 from attnphase.tables.crossings import counts, wilson
 
@@ -12,7 +12,7 @@ ARRANGEMENTS = {"apart": "mixed", "shared": "shared"}  # with the theory's branc
 def branch_of(runs: pd.DataFrame) -> pd.Series:
     """The theory's name for where each run ended: `shared` if all heads carry both overlaps."""
     if "split" not in runs:
-        return runs.mechanism
+        return runs.mechanism if "mechanism" in runs else runs.branch
     return runs.mechanism.mask((runs.mechanism == "mixed") & (runs.split < APART), "shared")
 
 

@@ -14,7 +14,9 @@ SUMMARISED = [
 
 
 def runs(histogram: pd.DataFrame) -> pd.DataFrame:
-    return with_columns(histogram, HistogramRow, but=["curve", "sequences", "matrices"])
+    return with_columns(
+        histogram, HistogramRow.__annotations__, but=["curve", "sequences", "matrices"]
+    )
 
 
 def curves(histogram: pd.DataFrame) -> pd.DataFrame:

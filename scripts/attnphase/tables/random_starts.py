@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from attnphase.tables.cells import group_rows
+from attnphase.tables.cells import group_rows, is_family
 from attnphase.tables.crossings import counts, crossing, wilson
 
 MECHANISMS = ("positional", "semantic", "mixed", "neither")
@@ -10,12 +10,13 @@ MECHANISMS = ("positional", "semantic", "mixed", "neither")
 
 def outcomes(training: pd.DataFrame) -> pd.DataFrame:
     """The probability of each ending at each point. A failure is an ending of its own."""
-    rows = []
+    rows, column = [], "mechanism" if is_family(training) else "branch"
+    usual = MECHANISMS if is_family(training) else training.branch.dropna().unique()
     for keys, runs in group_rows(_random(training), pooled=["seed", "init"]):
-        tally, endings = counts(runs), runs.mechanism.astype(object).fillna(runs.status)
-        for ending in dict.fromkeys([*MECHANISMS, "diverged", *endings]):
+        tally, endings = counts(runs), runs[column].astype(object).fillna(runs.status)
+        for ending in dict.fromkeys([*usual, "diverged", *endings]):
             chance = wilson(int((endings == ending).sum()), len(runs))
-            rows.append({**keys, "mechanism": ending, **chance, **tally})
+            rows.append({**keys, column: ending, **chance, **tally})
     return pd.DataFrame(rows)
 
 

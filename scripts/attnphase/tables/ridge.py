@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import CubicSpline, PchipInterpolator
 
+from attnphase.family.branches import OVERLAPS
 from attnphase.model.arrays import Array
-from attnphase.tables.cells import group_rows, settings
-from attnphase.tables.theory import VALUES
-from attnphase.theory.branches import OVERLAPS
+from attnphase.tables.cells import group_rows, settings, values
+from attnphase.tables.theory import UNKNOWN
 
 STEPS = 100  # between two λ of the grid
 
@@ -23,18 +23,18 @@ def best_ridge(theory: pd.DataFrame) -> pd.DataFrame:
     """
     rows = []
     for keys, points in group_rows(theory, pooled=["ridge", "branch"]):
-        failed = points.status[points.status.isin(["pending", "unsupported"])]
+        failed = points.status[points.status.isin(UNKNOWN)]
         best = {"status": failed.iloc[0]} if len(failed) else _best(points)
         count = int((points.status == "not_converged").sum())
         rows.append({**keys, **best, "not_converged": count})
-    columns = ["status", "best_ridge", "branch", *VALUES, "not_converged"]
+    columns = ["status", "best_ridge", "branch", *values(theory), "not_converged"]
     return pd.DataFrame(rows).reindex(columns=settings(theory, ["ridge", "branch"]) + columns)
 
 
 def _best(points: pd.DataFrame) -> dict[str, Any]:
     lowest = points[points.is_global.astype(bool)].sort_values("ridge", ignore_index=True)
     k = lowest.test_error.idxmin()
-    row = {"best_ridge": lowest.ridge[k], **lowest.loc[k, ["branch", *VALUES]]}
+    row = {"best_ridge": lowest.ridge[k], **lowest.loc[k, ["branch", *values(points)]]}
     if k in (0, len(lowest) - 1):
         return row | {"status": "edge"}
     stretch = (lowest.branch != lowest.branch.shift()).cumsum()
@@ -42,8 +42,9 @@ def _best(points: pd.DataFrame) -> dict[str, Any]:
     if k in (same.index[0], same.index[-1]):
         return row | {"status": "branch_end"}
     x = np.log(same.ridge)
+    known = same[values(points)].dropna(axis=1)
     at, error = _least(CubicSpline(x, same.test_error), x[k - 1], x[k + 1])
-    row |= {name: float(PchipInterpolator(x, same[name])(at)) for name in VALUES}
+    row |= {name: float(PchipInterpolator(x, same[name])(at)) for name in known}
     return row | {"status": "interior", "best_ridge": np.exp(at), "test_error": error}
 
 

@@ -1,17 +1,19 @@
-"""Tables for people: the thresholds as text or LaTeX, and the summary of a run."""
+"""Tables for people: their values as labels, and the thresholds as text or LaTeX."""
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from attnphase.catalog.axes import AXES
+from attnphase.catalog.axes import axis_named
 from attnphase.errors import UNSETTLED
-from attnphase.tables.cells import settings
-from attnphase.theory.stable import is_past_replica_symmetry, is_saddle
-from attnphase.thresholds.rows import with_error
+from attnphase.model.summary import B2, OVERLAP
+from attnphase.tables.cells import axes
+from attnphase.theory.verdicts import is_past_replica_symmetry, is_saddle
+from attnphase.thresholds.threshold import with_error
 
 # As text, and as TeX.
 THRESHOLDS = {
@@ -24,20 +26,13 @@ THRESHOLDS = {
     "alpha_positional_end": ("positional end", "positional end"),
     "omega_limit": ("ω limit", r"$\omega$ limit"),
 }
-_FAILED = ["not_converged", "diverged", "out_of_memory", "failed"]
+_FAILED = ["not_converged", "diverged", "out_of_memory", "failed", "kinked"]
 _OWN = "curvature_status"  # it says nothing of the run
 # What pandas leaves, and TeX's usual fonts would print as another sign.
 _TEX = str.maketrans(
     {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     | {'"': r"\texttt{\char34}", "`": r"\texttt{\char18}", "'": r"\texttt{\char13}"}
 )
-_HISTOGRAM = {
-    "accuracy": 4,
-    "accuracy_unfrozen": 4,
-    "distance_trained": 1,
-    "distance_unfrozen": 2,
-    "semantic_score": 3,
-}
 
 
 def short(value: Any, axis: str) -> str:
@@ -46,12 +41,19 @@ def short(value: Any, axis: str) -> str:
         return re.sub(r"(\.\d{3})\d+", r"\1", value)
     if isinstance(value, str):
         return value.replace("_", " ") if axis == "method" else value
-    return str(value).lower() if AXES[axis].parser.type is bool else f"{value:g}"
+    return str(value).lower() if isinstance(value, bool | np.bool_) else f"{value:g}"
 
 
-def member_names(frame: pd.DataFrame, axes: list[str], plain: str = "the plain model") -> pd.Series:
+def in_words(column: str) -> str:
+    known = {"train_loss": "training loss", "test_error": "test error", "theta": "θ"}
+    return known.get(column) or column.replace(OVERLAP, "overlap with ", 1).replace(B2, "B² of ", 1)
+
+
+def member_names(
+    frame: pd.DataFrame, named: list[str], plain: str = "the plain model"
+) -> pd.Series:
     """Each row by those of the axes that vary, and that it has off their defaults."""
-    varied = [AXES[name] for name in axes if frame[name].nunique() > 1]
+    varied = [axis_named(name) for name in named if frame[name].nunique() > 1]
     names = []
     for row in frame.to_dict("records"):
         own = {}
@@ -69,16 +71,16 @@ def member_names(frame: pd.DataFrame, axes: list[str], plain: str = "the plain m
 def readable(frame: pd.DataFrame, latex: bool = False) -> pd.DataFrame:
     """A table of thresholds with one column for each, and ω with the axes that vary."""
     shown = {}
-    for name in settings(frame):
-        if name in AXES and (name == "omega" or frame[name].nunique() > 1):
-            axis = AXES[name]
+    for name in axes(frame):
+        if name == "omega" or frame[name].nunique() > 1:
+            axis = axis_named(name)
             heading = (axis.tex or name.replace("_", " ")) if latex else (axis.symbol or name)
             shown[heading] = [short(x, name) for x in frame[name]]
     for name, (text, tex) in THRESHOLDS.items():
         if f"{name}_status" in frame and (frame[f"{name}_status"] != "not_requested").any():
             shown[tex if latex else text] = [_threshold(row, name) for _, row in frame.iterrows()]
     if "runs" in frame:
-        shown |= _tally(frame)
+        shown |= tally(frame)
     return pd.DataFrame(shown)
 
 
@@ -103,25 +105,14 @@ def latex(thresholds: pd.DataFrame) -> str:
 def failures(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """The rows that did not converge, by table."""
     found = {}
-    for name in ("theory", "training", "histogram", "thresholds"):
+    for name in ("theory", "training", "histogram", "thresholds", "transitions"):
         if name in tables:
             statuses = tables[name].filter(regex="status$").drop(columns=_OWN, errors="ignore")
             found[name] = tables[name][statuses.isin(_FAILED).any(axis=1)]
     return found
 
 
-def histogram(summary: pd.DataFrame) -> pd.DataFrame:
-    """Means and standard deviations over the seeds."""
-    varied = [x for x in settings(summary) if x == "solution" or summary[x].nunique() > 1]
-    shown = {name: summary[name] for name in varied}
-    for name, digits in _HISTOGRAM.items():
-        pairs = zip(summary[name], summary[f"{name}_std"], strict=True)
-        texts = [f"{mean:.{digits}f} ± {std:.{digits}f}" for mean, std in pairs]
-        shown[name.replace("_", " ")] = [text.removesuffix(" ± nan") for text in texts]
-    return pd.DataFrame(shown | _tally(summary))
-
-
-def _tally(frame: pd.DataFrame) -> dict[str, list[str]]:
+def tally(frame: pd.DataFrame) -> dict[str, list[str]]:
     pairs = zip(frame.not_converged, frame.runs, strict=True)
     return {"not converged": [f"{a} of {b}" for a, b in pairs]}
 
@@ -143,26 +134,14 @@ def advice(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     lines = [UNSETTLED] if unsettled(tables) else []
     if "training" in tables and (starved := (tables["training"].status == "out_of_memory").sum()):
         lines.append(f"{starved:,} of those ran out of memory: see docs/large_d.md to rerun them.")
+    if "theory" in tables and (kinked := (tables["theory"].status == "kinked").sum()):
+        lines.append(
+            f"Kinked: {kinked:,} of the theory's fixed points. The loss has a kink, on which the "
+            "inner problem is solved only roughly. Round the kink off, or check them by training."
+        )
     if "theory" in tables and (past := len(past_symmetry(tables["theory"]))):
         lines.append(
             f"Past replica symmetry: {past:,} of the theory's minima. Their replicon exceeds 1, so "
             "their numbers, and thresholds near them, are approximations. Check those by training."
         )
     return lines
-
-
-def summary(tables: Mapping[str, pd.DataFrame], folder: str, remarks: Sequence[str] = ()) -> str:
-    failed = [
-        f"{len(rows):,} of {len(tables[name]):,} in {name}.csv"
-        for name, rows in failures(tables).items()
-    ]
-    doubts = "".join(f"{line}\n" for line in [*advice(tables), *remarks])
-    if "histogram" in tables:
-        heading, table = "Means and standard deviations", histogram(tables["histogram_summary"])
-    else:
-        heading, table = "Thresholds in theory, with 95% error bars", readable(tables["thresholds"])
-    return (
-        f"\n{heading}:\n{table.to_string(index=False)}\n\n"
-        f"Not converged: {', '.join(failed)}.\n{doubts}"
-        f"Tables and figures are in {folder}/. Start with {folder}/report.html.\n"
-    )

@@ -1,26 +1,25 @@
-"""The tables of the theory: fixed points and thresholds."""
+"""The tables of the theory: fixed points, transitions and thresholds."""
 
 import numpy as np
 import pandas as pd
 
-from attnphase.catalog.kinds import KINDS
-from attnphase.tables.cells import columns_of, settings, with_columns
-from attnphase.theory.row import STUDENT_T, TheoryRow
-from attnphase.theory.stable import is_past_replica_symmetry, is_stable
-from attnphase.thresholds.rows import BoundaryRow, LimitRow, StabilityRow, ThresholdRow
+from attnphase.catalog.columns import DIAGNOSTICS, GROWTHS, HEADS
+from attnphase.tables.cells import is_family, settings, unpacked, values, with_columns
+from attnphase.theory.row import STUDENT_T
+from attnphase.theory.verdicts import is_past_replica_symmetry, is_saddle, is_stable, lowest
 
-VALUES = ["q", "m", "theta", "train_loss", "test_error"]
 PAST = "past_replica_symmetry"
-# For each branch, the branches that grow out of it, and by which overlap.
-_CHILDREN = {
-    "neither": {"semantic": "theta_growth", "positional": "m_growth"},
-    "positional": {"mixed": "theta_growth", "shared": "theta_growth"},
-    "semantic": {"mixed": "m_growth", "shared": "m_growth"},
-}
+UNKNOWN = ["pending", "unsupported", "failed"]
+CHANGE = ["alpha", "alpha_err", "branch_below", "branch_above", "status", "transition"]
 
 
 def fixed_points(theory: pd.DataFrame) -> pd.DataFrame:
-    frame = with_columns(theory, TheoryRow)
+    """The family has a row for each named branch, and another model for each that was found."""
+    own = [*GROWTHS, *HEADS] if is_family(theory) else ["growth"]
+    if not is_family(theory) and "points" in theory:
+        theory = unpacked(theory, "points", settings(theory))
+    errors = [f"{name}_err" for name in values(theory)]
+    frame = with_columns(theory, ["status", *values(theory), *errors, *DIAGNOSTICS, *own])
     frame.insert(frame.columns.get_loc("status") + 1, "is_global", _is_global(frame))
     rows = frame.to_dict("records")
     frame["stable"] = pd.array([is_stable(row) for row in rows], "boolean")
@@ -29,24 +28,32 @@ def fixed_points(theory: pd.DataFrame) -> pd.DataFrame:
     return frame.astype({"active_rank": "Int64", "nodes": "Int64"})
 
 
+def transitions(transition: pd.DataFrame) -> pd.DataFrame:
+    task = settings(transition)
+    return unpacked(transition, "changes", task).reindex(columns=[*task, *CHANGE])
+
+
 def scan(threshold: pd.DataFrame) -> pd.DataFrame:
     """The fixed points that the search for thresholds met, on its first, coarser nodes."""
-    return _points(threshold, "alpha_max", [])
+    points, first = _points(threshold, "alpha_max")
+    return points.reindex(columns=first)
 
 
 def curves(curve: pd.DataFrame) -> pd.DataFrame:
     """The points of the figures' lines. Neighbouring octaves share an end, which is kept once."""
-    errors = [f"{name}_err" for name in VALUES]
-    points = _points(curve, "alpha", ["growth", "baseline_error", "replicon", *errors])
+    points, first = _points(curve, "alpha")
+    more = ["growth", "baseline_error", "replicon"] if is_family(curve) else ["growth", "replicon"]
+    points = points.reindex(columns=[*first, *more, *(f"{x}_err" for x in values(points))])
     return points.drop_duplicates(settings(points), ignore_index=True)
 
 
-def _points(cells: pd.DataFrame, own_axis: str, more: list[str]) -> pd.DataFrame:
-    task, rows = settings(cells, but=[own_axis]), []
-    for cell in cells[cells.status != "pending"].to_dict("records"):
-        common = {key: cell.get(key) for key in [*task, *more]}
-        rows += [common | point for point in cell["scan"]]
-    return pd.DataFrame(rows).reindex(columns=["alpha", *task, "branch", "status", *VALUES, *more])
+def _points(cells: pd.DataFrame, own_axis: str) -> tuple[pd.DataFrame, list[str]]:
+    task = settings(cells, but=[own_axis])
+    done = cells[
+        cells.reindex(columns=["scan"]).scan.map(lambda x: isinstance(x, list) and bool(x))
+    ]
+    points = unpacked(done, "scan", [*task, "baseline_error"]) if len(done) else cells[task][:0]
+    return points, ["alpha", *task, "branch", "status", *values(points)]
 
 
 def thresholds(
@@ -57,38 +64,32 @@ def thresholds(
 ) -> pd.DataFrame:
     frame = threshold[settings(threshold)]
     parts = [
-        ("threshold", threshold, ThresholdRow),
-        ("boundary", boundary, BoundaryRow),
-        ("limit", limit, LimitRow),
-        ("stability", stability, StabilityRow),
+        (threshold, ["alpha_c", "alpha_l"], []),
+        (boundary, ["alpha_semantic_onset", "alpha_positional_end"], ["alpha_positional_end_by"]),
+        (limit, ["omega_limit"], []),
+        (stability, ["alpha_semantic_stable"], []),
     ]
-    for kind, cells, row in parts:
-        keys = columns_of(KINDS[kind].axes)
+    for cells, names, more in parts:
+        columns = [f"{name}{end}" for name in names for end in ("", "_err", "_status")]
+        found = with_columns(threshold if cells is None else cells, [*columns, *more])
         missing = "not_requested" if cells is None else "pending"
-        found = frame[keys].drop_duplicates() if cells is None else cells
-        found = with_columns(found, row, but=["status", "scan"])
-        statuses = found.filter(like="_status").astype(object).fillna(missing)
-        frame = frame.merge(found.assign(**statuses), on=keys)
+        statuses = found.filter(regex="_status$").astype(object).fillna(missing)
+        frame = frame.merge(found.assign(**statuses), on=settings(found))
     kinds = {"found": "jump", "continuous": "continuous"}
     return frame.assign(transition=frame.alpha_c_status.map(kinds))
 
 
 def _is_global(frame: pd.DataFrame) -> pd.Series:
-    """The lowest loss at each point; empty while a branch is pending, and without a theory.
-
-    A branch that is unstable toward another one that exists lies above it. That decides just past
-    an onset, where the two losses agree within their errors.
-    """
+    """Empty while a branch is pending, and without a theory."""
     point = frame.groupby(settings(frame, but=["branch"])).ngroup()
-    loss = frame.train_loss.astype(float)
-    for parent, children in _CHILDREN.items():
-        for child, growth in children.items():
-            exists = point.isin(point[(frame.branch == child) & (frame.status == "converged")])
-            loss = loss.mask((frame.branch == parent) & exists & (frame[growth].astype(float) > 1))
-    lowest = loss.groupby(point).rank(method="first") == 1
-    return lowest.astype("boolean").mask(
-        point.isin(point[frame.status.isin(["pending", "unsupported"])])
-    )
+    # Heads that would turn stay beside the minimum that they turn into, and tie with it.
+    rows = frame.filter(regex="^(theta_|m_|)growth$").astype(float).to_dict("records")
+    saddles, losses = np.array([is_saddle(row) for row in rows]), frame.train_loss.to_numpy(float)
+    chosen = np.zeros(len(frame), bool)
+    for own in point.groupby(point).indices.values():
+        chosen[own[lowest(losses[own], saddles[own])]] = True
+    found = pd.Series(chosen & np.isfinite(losses), frame.index, "boolean")
+    return found.mask(point.isin(point[frame.status.isin(UNKNOWN)]))
 
 
 def _is_tie(frame: pd.DataFrame) -> pd.Series:

@@ -13,8 +13,8 @@ from attnphase import progress
 _OPTIONS = {"fastmath": True, "error_model": "numpy"}
 inlined = njit(inline="always", **_OPTIONS)
 # numba tells stale machine code by the date of a function's own file alone. It misses the options,
-# and whatever is inlined from a file beside it.
-_FILES = sorted(Path(__file__).parent.glob("*.py"))
+# and whatever is inlined from another file.
+_FILES = sorted(Path(__file__).parents[1].glob("**/theory/*.py"))
 _VERSION = sha256(b"".join(file.read_bytes() for file in _FILES)).hexdigest()[:12]
 
 

@@ -1,48 +1,44 @@
 """A fixed point as its row of theory.csv."""
 
+from collections import Counter
 from dataclasses import replace
-from typing import cast
+from typing import Any
 
 import numpy as np
 
-from attnphase.model.heads import by_head
-from attnphase.model.task import Task
-from attnphase.theory.branches import OVERLAPS, is_supported
-from attnphase.theory.find import FixedPoint, node_counts
+from attnphase.theory.find import FixedPoint
 from attnphase.theory.nodes import SCRAMBLES
-from attnphase.theory.row import TheoryRow
-from attnphase.theory.solve import solve
+from attnphase.theory.row import ALL, Diagnostics
+from attnphase.theory.solve import solve, solve_all
 from attnphase.theory.stability import growth, replicon
-from attnphase.theory.turning import split_growth
+from attnphase.theory.system import System
+
+Row = dict[str, Any]
 
 
-def row_at(alpha: float, task: Task, branch: str) -> TheoryRow:
-    if not is_supported(task):
-        return TheoryRow(status="unsupported")
-    return describe(solve(alpha, task, branch))
+def row_at(alpha: float, system: System, branch: str) -> Row:
+    """For `ALL`, the row of each fixed point is in `points`."""
+    if not system.is_supported:
+        return {"status": "unsupported"}
+    if branch != ALL:
+        return describe(solve(alpha, system, branch))
+    rows, seen = [], Counter[str]()
+    for point in solve_all(alpha, system):
+        seen[point.branch] += 1
+        name = point.branch + (f" #{seen[point.branch]}" if seen[point.branch] > 1 else "")
+        rows.append({"branch": name, **describe(point)})
+    return {"status": "solved" if rows else "failed", "points": rows}
 
 
-def describe(point: FixedPoint, turned: bool = True) -> TheoryRow:
-    """Unless heads are `turned`, which costs as much as the solve, there is no `split_growth`."""
+def describe(point: FixedPoint, brief: bool = False) -> Row:
+    """A `brief` row leaves out whatever costs as much as the solve."""
     if point.status == "absent":
-        return TheoryRow(status=point.status, nodes=point.count)
-    alpha, task, state = point.alpha, point.task, point.saddle.state
-    values, errors = point.values, point.errors
-    few = replace(point, count=min(point.count, node_counts(task)[1])).nodes
-    each = [replicon(alpha, task, state, few.scramble(k)) for k in range(SCRAMBLES)]
+        return {"status": point.status, "nodes": point.count}
+    alpha, system, state = point.alpha, point.system, point.saddle.state
+    few = replace(point, count=min(point.count, system.counts.first)).nodes
+    each = [replicon(alpha, system, state, few.scramble(k)) for k in range(SCRAMBLES)]
     smooth, two_minima = np.transpose(each)
-    row = TheoryRow(
-        status=point.status,
-        q=values["q"],
-        m=values["m"],
-        theta=values["theta"],
-        train_loss=values["train_loss"],
-        test_error=values["test_error"],
-        q_err=errors["q"],
-        m_err=errors["m"],
-        theta_err=errors["theta"],
-        train_loss_err=errors["train_loss"],
-        test_error_err=errors["test_error"],
+    diagnostics = Diagnostics(
         V=float(np.diag(np.linalg.inv(state.W)).mean()) if state.rank > 0 else None,
         active_rank=state.rank,
         residual=point.saddle.residual,
@@ -52,11 +48,8 @@ def describe(point: FixedPoint, turned: bool = True) -> TheoryRow:
         two_minima_share=float(two_minima.mean()),
         inner_jumps=bool(two_minima.any()),
     )
-    factors = growth(alpha, task, state, point.nodes)
-    if "theta" not in OVERLAPS[point.branch]:
-        row["theta_growth"] = factors["theta"]
-    if "m" not in OVERLAPS[point.branch]:
-        row["m_growth"] = factors["m"]
-    if turned and task.heads > 1 and len(OVERLAPS[point.branch]) == 2:
-        row["split_growth"] = split_growth(alpha, task, state, few)
-    return cast(TheoryRow, row | by_head(*state.in_columns(task), task.heads))
+    values = {name: point.values[name] for name in system.reported}
+    errors = {f"{name}_err": point.errors[name] for name in system.reported}
+    factors = growth(alpha, system, state, point.own_nodes)
+    remarks = system.remarks(alpha, point.branch, state, factors, None if brief else few)
+    return {"status": point.status, **values, **errors, **diagnostics, **remarks}

@@ -1,25 +1,23 @@
 """The inner minimisation, shared by state evolution and message passing.
 
-    M = min over z of  ½ (z − μ)ᵀ (C⁻¹ ⊗ W) (z − μ) + (σ²/2) tr (S(z) − T) C (S(z) − T)ᵀ,    W = V⁻¹
+    M = min over z of  ½ (z − μ)ᵀ (C⁻¹ ⊗ W) (z − μ) + loss(y, z),        W = V⁻¹
 
-Nodes come first: μ and z are (n, L, k), and T is (n, L, L). The k columns are those of a `basis`
-(R, k), which leaves out what has collapsed.
+Nodes come first: μ and z are (n, L, k). The k columns are those of a basis that leaves out what
+has collapsed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.task import Task
-from attnphase.theory.inner_lanes import NONE, Loss, Minima, descend
-from attnphase.theory.inner_losses import any_loss, softmax_loss
-from attnphase.theory.inner_pair import hessian_pair, minimise_pair
-from attnphase.theory.kicks import kicked
+from attnphase.model.geometry import Geometry
+from attnphase.theory.lanes import NONE, Loss, Minima, descend
 
 NUDGE = 1e-5  # of z, in the finite difference that gives the loss's Hessian
+SCOUTS = 1024  # nodes. If none of them has a second minimum, a descent seeks none at the others.
 
 
 class Inner(NamedTuple):
@@ -33,25 +31,18 @@ class Inner(NamedTuple):
 
 @dataclass(frozen=True)
 class Kernel:
-    """The number of columns that it `supports` is that of the basis."""
+    """A loss in so many `lanes`. `kicked` takes z and the nodes' kicks to starts (n, some, L, k).
 
-    supports: Callable[[Task, int], bool]
-    loss: Callable[[Task, Array], Loss]
-    lanes: int = 0  # without any, `minimise_pair` does the whole search
+    A model may have the whole search in closed form, (μ, y, W, first, kicks) → z, M and `split`,
+    and with it the Hessian, (z, y) → (n, L k, L k).
+    """
 
-
-def _supports_pair(task: Task, k: int) -> bool:
-    """It needs rows of T that sum to one."""
-    plain = task.student.is_papers and task.teacher.is_softmax
-    return plain and (task.L, k) == (2, 1) and task.token_correlation == 0
-
-
-# The fastest first. Lanes are no power of two, or all rows would compete for the same cache lines.
-KERNELS = {
-    "pair": Kernel(_supports_pair, softmax_loss),
-    "softmax": Kernel(lambda task, k: task.student.is_softmax, softmax_loss, lanes=264),
-    "any": Kernel(lambda task, k: True, any_loss, lanes=8200),
-}
+    loss: Loss
+    kicked: Callable[[Array, Array], Array]
+    lanes: int
+    stragglers: float = 0.0  # as in `lanes.descend`, for a loss whose every call is dear
+    minimise: Callable[..., tuple[Array, Array, Array]] | None = None
+    hessian: Callable[[Array, Array], Array] | None = None
 
 
 class InnerProblem:
@@ -61,63 +52,96 @@ class InnerProblem:
     minimum is born above the others, so the search is repeated only after a move of `drift`.
     """
 
-    def __init__(self, task: Task, basis: Array, T: Array, kicks: Array, drift: float = 0) -> None:
-        self.task, self.basis, self.T, self.kicks, self.drift = task, basis, T, kicks, drift
-        self.kernel = next(x for x in KERNELS.values() if x.supports(task, basis.shape[1]))
+    def __init__(
+        self, kernel: Kernel, geometry: Geometry, y: Array, kicks: Array, drift: float = 0
+    ) -> None:
+        self.kernel, self.geometry, self.y, self.kicks, self.drift = (
+            kernel,
+            geometry,
+            y,
+            kicks,
+            drift,
+        )
         self.known: Minima | None = None
         self.searched: tuple[Array, Array] | None = None
+        self.last: Inner | None = None
 
     def solve(self, mu: Array, W: Array, first: Array | None = None) -> Inner:
         """The lowest minimum. The search starts from `first`, or else μ, and from each kick."""
         mu = np.ascontiguousarray(mu)
         first = mu if first is None else first
-        if self.kernel.lanes:
-            z, M, split = self._in_lanes(mu, W, first)
+        if self.kernel.minimise:
+            z, M, split = self.kernel.minimise(mu, self.y, W, first, self.kicks)
         else:
-            z, M, split = minimise_pair(mu, self.T, W, self.task.sigma**2, first, self.kicks)
+            z, M, split = self._in_lanes(mu, W, first)
         f = (z - mu).reshape(-1, len(W)).dot(W).reshape(z.shape)
-        return Inner(z, M, self.task.correlate(f, -1, axis=1), split)
+        self.last = Inner(z, M, self.geometry.correlate(f, -1, axis=1), split)
+        return self.last
 
-    def response(self, z: Array, W: Array) -> Array:
+    def response(self, z: Array, W: Array, part: slice = slice(None)) -> Array:
         """The smooth part of ∂f/∂μ = G (G + ∇²ℓ)⁻¹ G − G, with G = C⁻¹ ⊗ W: (n, L, k, L, k)."""
-        (n, L, k), G = z.shape, self._metric(W)
-        return (G @ np.linalg.inv(G + self._hessian(z)) @ G - G).reshape(n, L, k, L, k)
+        (n, L, k), G = z[part].shape, self._metric(W)
+        return (G @ np.linalg.inv(G + self._hessian(z, part)) @ G - G).reshape(n, L, k, L, k)
 
-    def loss(self, z: Array) -> tuple[Array, Array]:
-        """ℓ at each node, and its gradient."""
-        z, T = (np.ascontiguousarray(x.transpose(1, 2, 0)) for x in (z, self.T))
-        value, grad = np.empty(len(self.T)), np.empty_like(z)
-        self.kernel.loss(self.task, self.basis)(z, T, len(value), value, grad)
+    def loss(self, z: Array, part: slice = slice(None)) -> tuple[Array, Array]:
+        """ℓ at each of these nodes, and its gradient."""
+        z, y = (np.ascontiguousarray(np.moveaxis(x[part], 0, -1)) for x in (z, self.y))
+        value, grad = np.empty(z.shape[-1]), np.empty_like(z)
+        self.kernel.loss(z, y, len(value), value, grad)
         return value, grad.transpose(2, 0, 1)
 
-    def _hessian(self, z: Array) -> Array:
-        """Exact where that is short: message passing amplifies the noise of a difference."""
-        if not self.kernel.lanes:
-            return hessian_pair(z, self.T, self.task.sigma**2)
-        n, L, k = z.shape
+    @property
+    def jumps(self) -> bool:
+        return self.last is not None and bool(self.last.split.any())
+
+    def kinked_share(self) -> float:
+        """Of the last minima, those at which f ≠ −∇ℓ: they sit on a kink of the loss."""
+        if self.kernel.minimise or self.last is None:
+            return 0.0
+        part = slice(min(SCOUTS, self.kernel.lanes))
+        f = self.last.f[part]
+        misses = ((f + self.loss(self.last.z, part)[1]) ** 2).sum((1, 2))
+        return float((misses > 0.01 * (f * f).sum((1, 2)).mean()).mean())
+
+    def _hessian(self, z: Array, part: slice) -> Array:
+        """Exact where a model has it: message passing amplifies the noise of a difference."""
+        if self.kernel.hessian:
+            return self.kernel.hessian(z[part], self.y[part])
+        (_, L, k), own = z.shape, InnerProblem(self.kernel, self.geometry, self.y[part], self.kicks)
         columns = [
-            self.loss(z + nudge)[1] - self.loss(z - nudge)[1]
+            own.loss(z[part] + nudge)[1] - own.loss(z[part] - nudge)[1]
             for nudge in NUDGE * np.eye(L * k).reshape(-1, L, k)
         ]
-        return np.stack(columns, 1).reshape(n, L * k, L * k) / (2 * NUDGE)
+        return np.stack(columns, 1).reshape(-1, L * k, L * k) / (2 * NUDGE)
 
     def _metric(self, W: Array) -> Array:
-        return np.kron(np.linalg.inv(self.task.C), W)
+        return np.kron(np.linalg.inv(self.geometry.C), W)
 
     def _in_lanes(self, mu: Array, W: Array, first: Array) -> tuple[Array, Array, Array]:
         metric, count = self._metric(W), len(mu)
-        problem = self.kernel.loss(self.task, self.basis), self.kernel.lanes, mu, self.T, metric
-        found = Minima.empty(count, len(metric))
+        problem = self.kernel.loss, self.kernel.lanes, self.kernel.stragglers, mu, self.y, metric
+        found, H = Minima.empty(count, len(metric)), np.linalg.inv(metric).reshape(1, 1, -1)
         if self.known is not None:
-            descend(*problem, self.known, found)
+            descend(*problem, self.known if self.known.H.size else self.known._replace(H=H), found)
         if self._has_drifted(mu, W):
-            starts = kicked(self.task, self.basis, first, self.kicks)
+            starts = self.kernel.kicked(first, self.kicks) if self.kicks.size else first[:, None]
             starts = starts.reshape(count, -1, len(metric))
-            H = np.linalg.inv(metric).reshape(1, 1, -1)
-            descend(*problem, Minima(starts, H, np.zeros(starts.shape[:2])), found)
+            for waiting in self._rounds(found, starts.shape[1]):
+                descend(*problem, Minima(starts, H, np.where(waiting, 0.0, NONE), True), found)
             self.searched = mu, W
         self.known, lowest = found, (np.arange(count), found.M.argmin(1))
         return found.z[lowest].reshape(mu.shape), found.M[lowest], found.M[:, 1] < NONE
+
+    def _rounds(self, found: Minima, starts: int) -> Iterator[Array]:
+        """Which starts of which nodes to try: the scouts' first, then the others' if need be."""
+        waiting = np.ones((len(found.M), starts), bool)
+        if self.drift and not self.jumps:
+            scouts = np.arange(len(waiting)) % -(-len(waiting) // SCOUTS) == 0
+            first = scouts[:, None] | ((np.arange(starts) == 0) & (self.known is None))
+            yield first
+            waiting = ~first & (found.M[:, 1] < NONE).any()
+        if waiting.any():
+            yield waiting
 
     def _has_drifted(self, mu: Array, W: Array) -> bool:
         if self.searched is None:

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.task import Task
 from attnphase.theory.state import State
+from attnphase.theory.system import System
 
 
 @dataclass(frozen=True)
@@ -28,28 +28,28 @@ class Prior:
     slope: Array
 
 
-def prior(task: Task, state: State) -> Prior:
-    if len(task.spectrum.values) == 1:
-        return _isotropic(task, state)
-    v, weights = task.sigma**2 * task.spectrum.values, task.spectrum.weights
+def prior(system: System, state: State) -> Prior:
+    if len(system.geometry.spectrum.values) == 1:
+        return _isotropic(system, state)
+    v, weights = system.sigma**2 * system.geometry.spectrum.values, system.geometry.spectrum.weights
     w, turn = np.linalg.eigh(state.W)
-    x = _V_hat(w, v, weights, task.ridge)
-    inverse = 1 / (task.ridge + np.outer(x, v))
+    x = _V_hat(w, v, weights, system.ridge)
+    inverse = 1 / (system.ridge + np.outer(x, v))
     F = [1 / (inverse @ (weights * v**j)) for j in range(3)]
     # The divided differences of each F_j between two eigenvalues of V̂.
     dF = [np.outer(F[j], F[j]) * ((inverse * weights * v ** (j + 1)) @ inverse.T) for j in range(3)]
     V_hat, F0, F2 = ((turn * values) @ turn.T for values in (x, F[0], F[2]))
-    q, theta2, c2 = state.q(task), task.sigma**2 * state.a @ state.a.T, state.c.T @ state.c
+    q, theta2, c2 = state.q, system.sigma**2 * state.a @ state.a.T, state.c.T @ state.c
     G = 0.5 * float((F2 * theta2 + F0 * c2 - V_hat * q).sum())
     q, theta2, c2 = (turn.T @ matrix @ turn for matrix in (q, theta2, c2))
     slope = 0.5 * turn @ ((dF[2] * theta2 + dF[0] * c2 - q) / dF[1]) @ turn.T
     return Prior(V_hat, F0, F2, G, slope)
 
 
-def _isotropic(task: Task, state: State) -> Prior:
-    v, W = task.sigma**2, state.W
-    G = 0.5 * float(task.ridge * np.trace(state.q(task)) / v - (W * state.s2).sum())
-    return Prior(W - task.ridge / v * np.eye(state.rank), v * W, W / v, G, -0.5 * state.s2)
+def _isotropic(system: System, state: State) -> Prior:
+    v, W = system.sigma**2, state.W
+    G = 0.5 * float(system.ridge * np.trace(state.q) / v - (W * state.s2).sum())
+    return Prior(W - system.ridge / v * np.eye(state.rank), v * W, W / v, G, -0.5 * state.s2)
 
 
 def _V_hat(w: Array, v: Array, weights: Array, ridge: float) -> Array:

@@ -1,24 +1,12 @@
-"""What is reported of a fixed point."""
+"""What is reported of a fixed point, beside its overlaps and its losses."""
 
 from typing import TypedDict
 
-from attnphase.model.heads import HeadColumns
-
+ALL = "all"  # in place of a branch: every fixed point that can be found
 STUDENT_T = 2.365  # from a standard error on eight scrambles to half a 95% interval
 
 
-class _Columns(TypedDict, total=False):
-    status: str
-    q: float
-    m: float
-    theta: float
-    train_loss: float
-    test_error: float
-    q_err: float
-    m_err: float
-    theta_err: float
-    train_loss_err: float
-    test_error_err: float
+class Diagnostics(TypedDict, total=False):
     V: float | None
     active_rank: int
     residual: float
@@ -27,10 +15,3 @@ class _Columns(TypedDict, total=False):
     replicon: float
     two_minima_share: float
     inner_jumps: bool
-    theta_growth: float
-    m_growth: float
-    split_growth: float
-
-
-class TheoryRow(_Columns, HeadColumns):
-    """In the order of theory.csv's columns. An absent branch has `status` and `nodes` alone."""

@@ -6,16 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.task import Task
 from attnphase.theory import equations as eq
 from attnphase.theory.bfgs import bfgs, integrated
-from attnphase.theory.branches import position_gain
 from attnphase.theory.inner import InnerProblem
 from attnphase.theory.nodes import Nodes
 from attnphase.theory.state import State
+from attnphase.theory.system import System
 from attnphase.theory.weak import reweighted
 
-COLLAPSED = 1e-4  # a column whose q is below this share of the teacher's is zero
+COLLAPSED = 1e-4  # a column whose q is below this share of a typical one is zero
 DRIFT = 100  # a move of so many times the tolerance calls for a new search of the inner problem
 FLAT = 10  # along a weak overlap Ψ is flat, and the first steps are so many times too short
 
@@ -31,25 +30,31 @@ class Saddle:
     H_W: Array | None = None
     weak: tuple[str, ...] = ()  # the overlaps that the nodes' weights carry
     learnt: bool = False  # whether H knows how flat Ψ is along those
+    kinked: float = 0.0  # the share of the nodes whose minimum sits on a kink of the loss
+    jumps: bool = True  # whether some node had two minima
 
 
 def descend(
     alpha: float,
-    task: Task,
+    system: System,
     start: Saddle,
     nodes: Nodes,
     tolerance: float,
     give_up: Callable[[State], bool] = lambda state: False,
 ) -> Saddle:
-    """Go downhill from `start`. Columns that collapse are dropped, down to Q = 0."""
+    """Go downhill from `start`. Columns that collapse are dropped, down to none."""
     if start.state.rank == 0:
-        loss = alpha * task.L / 2 * eq.test_error(task, start.state, nodes)
-        return Saddle(start.state, loss, 0.0)
+        return Saddle(start.state, eq.loss_at_zero(alpha, system, nodes), 0.0, jumps=False)
 
     def alive(state: State) -> Array:
-        return state.principal(task)[1] > COLLAPSED * task.sigma**2 * task.teacher_sharpness
+        turn, q = state.principal()
+        large, columns = q > COLLAPSED * system.field_size**2, state.layout.basis @ turn
+        kept = columns[:, large]
+        return np.array(
+            [x or not system.can_vanish(kept, columns[:, k]) for k, x in enumerate(large)]
+        )
 
-    problem = eq.inner_problem(task, start.state, nodes, DRIFT * tolerance)
+    problem = eq.inner_problem(system, start.state, nodes, DRIFT * tolerance)
     state, H_W, weak = start.state, start.H_W, start.weak
     seen: dict[bytes, Saddle] = {}
     patience = max(12, 2**19 // len(nodes.weights))  # many nodes are for polishing only
@@ -57,45 +62,42 @@ def descend(
     def objective(x: Array) -> tuple[float, Array, bool]:
         nonlocal state, H_W
         state = state.unpack(x)
-        own = reweighted(task, state, nodes, weak)
-        state, hats, H_W = _best_W(alpha, task, state, own, problem, H_W, tolerance)
+        own = reweighted(system, state, nodes, weak)
+        state, hats, H_W = _best_W(alpha, system, state, own, problem, H_W, tolerance)
         loss = hats.potential
-        seen[x.tobytes()] = Saddle(state, loss, eq.residual(task, state, hats), None, H_W, weak)
+        seen[x.tobytes()] = Saddle(state, loss, eq.residual(system, state, hats), None, H_W, weak)
         stop = give_up(state) or not alive(state).all() or len(seen) > patience
-        return loss, eq.gradient(task, state, hats), stop
+        return loss, eq.gradient(system, state, hats), stop
 
-    H = _first_H(task, state) if start.H is None else start.H
-    size = 0.4 * np.sqrt(np.trace(state.q(task)))
+    H = _first_H(system, state) if start.H is None else start.H
+    size = 0.4 * np.sqrt(np.trace(state.q))
     c, a, U, s = (np.ones_like(x) for x in (state.c, state.a, state.U, state.s))
-    cap = state.gather(size * _c_unit(task) * c, size * a, 0.5 * U, 0.5 * s)
+    cap = state.gather(size * system.c_unit * c, size * a, 0.5 * U, 0.5 * s)
     # On reweighted nodes Ψ is noisier than its gradient, and would turn good steps down.
     descended = integrated(objective) if weak else objective
     finest = tolerance / FLAT if weak and not start.learnt else tolerance
     x, H = bfgs(descended, state.pack(), H, cap, finest, iterations=40 + 4 * len(cap))
     end = replace(seen[x.tobytes()], H=H, learnt=bool(weak))
+    end = replace(end, kinked=problem.kinked_share(), jumps=problem.jumps)
     if not alive(end.state).all():
-        smaller = end.state.along(end.state.principal(task)[0], alive(end.state))
+        smaller = end.state.along(end.state.principal()[0], alive(end.state))
         rest = Saddle(smaller, weak=weak if smaller.rank else ())
-        return descend(alpha, task, rest, nodes, tolerance, give_up)
+        return descend(alpha, system, rest, nodes, tolerance, give_up)
     if weak:
-        return replace(end, loss=eq.conjugates(alpha, task, end.state, nodes).potential)
+        return replace(end, loss=eq.conjugates(alpha, system, end.state, nodes).potential)
     return end
 
 
-def _c_unit(task: Task) -> float:
-    return task.teacher_scale / position_gain(task)
-
-
-def _first_H(task: Task, state: State) -> Array:
+def _first_H(system: System, state: State) -> Array:
     """The inverse Hessian of the ridge's side alone."""
     V = 1 / np.diag(state.W)
-    c, a = V * _c_unit(task) ** 2 * np.ones_like(state.c), V[:, None] * np.ones_like(state.a)
+    c, a = V * system.c_unit**2 * np.ones_like(state.c), V[:, None] * np.ones_like(state.a)
     return np.diag(state.gather(c, a, V[:, None] / state.s**2, V / state.s**2))
 
 
 def _best_W(
     alpha: float,
-    task: Task,
+    system: System,
     state: State,
     nodes: Nodes,
     problem: InnerProblem,
@@ -108,7 +110,7 @@ def _best_W(
     """
     r, below = state.rank, state.layout.lower
     # If s is too large for any W the maximum is at W = 0; s then shrinks from any small W too.
-    floor = np.log(0.02 * task.ridge / task.sigma**2)
+    floor = np.log(0.02 * system.ridge / system.sigma**2)
     seen: dict[bytes, tuple[State, eq.Conjugates]] = {}
 
     def objective(w: Array) -> tuple[float, Array, bool]:
@@ -116,7 +118,7 @@ def _best_W(
         U[below] = w[r:]
         C = scale * U
         here = replace(state, W=C @ C.T)
-        hats = eq.conjugates(alpha, task, here, nodes, problem)
+        hats = eq.conjugates(alpha, system, here, nodes, problem)
         seen[w.tobytes()] = here, hats
         dC = 2 * eq.gradient_W(here, hats) @ C
         grad = np.concatenate([0.5 * (dC * C).sum(1), (scale * dC)[below]])

@@ -4,21 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from attnphase.model.task import Task
-from attnphase.theory.branches import OVERLAPS
+from attnphase import progress
 from attnphase.theory.find import (
     FixedPoint,
     descended,
+    distinct,
     find,
+    find_all,
     follow,
-    node_counts,
     odds_of,
     revived,
     with_errors,
 )
+from attnphase.theory.system import System
 
-# Nodes are added until the relative standard errors are below these.
-TARGETS = {"q": 2.5e-3, "m": 2.5e-3, "theta": 2.5e-3, "train_loss": 8e-4, "test_error": 8e-4}
 CONVERGENCE = 0.7  # the quadrature error falls as nodes^−0.7
 CERTAIN = 4  # standard errors between a growth factor and 1
 MARGIN = 0.03  # more nodes move the end of a branch by less than this share of α
@@ -30,9 +29,18 @@ def more_nodes(count: int, excess: float, at_most: int) -> int:
     return count * int(np.clip(2**doublings, 2, at_most))
 
 
-def solve(alpha: float, task: Task, branch: str) -> FixedPoint:
+def solve(alpha: float, system: System, branch: str) -> FixedPoint:
     """The branch, on as many nodes as its error estimate asks for."""
-    return _refined(_sought(find(alpha, task, branch, node_counts(task)[1])))
+    return _refined(_sought(find(alpha, system, branch, system.counts.first)))
+
+
+def solve_all(alpha: float, system: System) -> list[FixedPoint]:
+    """Every distinct fixed point that can be found, the most symmetric first."""
+    found = []
+    for branch in progress.over(system.branches):
+        firsts = find_all(alpha, system, branch, system.counts.first)
+        found += distinct([_refined(_sought(first)) for first in firsts])
+    return [point for point in found if point.status != "absent"]
 
 
 def sketch(first: FixedPoint) -> FixedPoint:
@@ -54,11 +62,14 @@ def sketch(first: FixedPoint) -> FixedPoint:
 
 def _refined(point: FixedPoint) -> FixedPoint:
     """Add nodes until it has converged, and its errors meet the targets."""
-    first, most = node_counts(point.task)[1], _most(point)
+    first, most = point.system.counts.first, _most(point)
+    if point.status != "absent" and point.count < most <= 2 * point.count:
+        point = _sought(follow(point, most))  # two error estimates would cost more
     while point.status != "absent":
         point = with_errors(point)
-        excess = max(error / TARGETS[k] for k, error in point.relative_errors.items())
-        hopeless = point.saddle.residual > 0.1 and point.count > first  # more nodes did not help
+        excess = max(error / point.system.targets[k] for k, error in point.relative_errors.items())
+        no_better = point.saddle.residual > 0.1 and point.count > first
+        hopeless = no_better or point.status == "kinked"
         if point.count >= most or hopeless or (excess <= 1 and point.status == "converged"):
             break
         point = _sought(follow(point, min(most, more_nodes(point.count, excess, at_most=8))))
@@ -74,10 +85,11 @@ def _sought(point: FixedPoint) -> FixedPoint:
 
 
 def _is_far_from_its_ends(point: FixedPoint) -> bool:
-    """`neither` has none."""
-    alphas = point.alpha * np.array([1 - MARGIN, 1 + MARGIN]) if OVERLAPS[point.branch] else ()
+    """A branch with no overlap to lose has none."""
+    has_ends = point.system.overlaps(point.saddle.state)
+    alphas = point.alpha * np.array([1 - MARGIN, 1 + MARGIN]) if has_ends else ()
     moved = (
-        descended(alpha, point.task, point.branch, point.saddle, point.count) for alpha in alphas
+        descended(alpha, point.system, point.branch, point.saddle, point.count) for alpha in alphas
     )
     return all(each.status != "absent" for each in moved)
 
@@ -92,6 +104,4 @@ def _surest_odds(point: FixedPoint, odds: float) -> tuple[int, float]:
 
 
 def _most(point: FixedPoint) -> int:
-    _, first, most = node_counts(point.task)
-    is_step = np.trace(point.saddle.state.q(point.task)) > 2  # each node is then slow
-    return 2 * first if is_step else most
+    return point.system.most_nodes(point.saddle.state)

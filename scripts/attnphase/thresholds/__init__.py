@@ -1,1 +1,1 @@
-"""The lines of the phase diagram, located on the theory."""
+"""The theory along α: its branches as curves, and the search for where one gives way."""

@@ -5,17 +5,16 @@ from itertools import pairwise
 import numpy as np
 
 from attnphase import progress
-from attnphase.theory.describe import describe
+from attnphase.theory.describe import Row, describe
 from attnphase.theory.find import with_errors
 from attnphase.thresholds.landscape import Landscape
-from attnphase.thresholds.rows import CurvePoint
 
 STEPS = 4  # in an octave, before any is halved
 BENT = 0.01  # a step is halved if a value at its end is this far off the chord of its neighbours
 FINEST_BENT, FINEST_END = 0.04, 0.008  # the shortest step there, and where a branch begins or ends
 
 
-def octave(land: Landscape, first: float) -> list[CurvePoint]:
+def octave(land: Landscape, first: float) -> list[Row]:
     """Every branch from α = `first` to twice that."""
     points = []
     for branch in progress.over(land.all):
@@ -26,25 +25,19 @@ def octave(land: Landscape, first: float) -> list[CurvePoint]:
     return points
 
 
-def _row(land: Landscape, branch: str, alpha: float) -> CurvePoint:
-    row = describe(with_errors(land.decided(branch, alpha)), turned=False)
-    factors = [x for x in (row.get("m_growth"), row.get("theta_growth")) if x is not None]
-    return CurvePoint(
-        **land.row(branch, alpha),
-        growth=max(factors, default=None),
-        replicon=row.get("replicon"),
-        q_err=row.get("q_err"),
-        m_err=row.get("m_err"),
-        theta_err=row.get("theta_err"),
-        train_loss_err=row.get("train_loss_err"),
-        test_error_err=row.get("test_error_err"),
-    )
+def _row(land: Landscape, branch: str, alpha: float) -> Row:
+    """`growth` is the largest factor of an overlap that the branch holds at zero."""
+    row = describe(with_errors(land.decided(branch, alpha)), brief=True)
+    factors = [x for name, x in row.items() if name.endswith("growth")]
+    errors = {f"{name}_err": row.get(f"{name}_err") for name in land.system.reported}
+    stability = {"growth": max(factors, default=None), "replicon": row.get("replicon")}
+    return land.row(branch, alpha) | stability | errors
 
 
 def _middles(land: Landscape, branch: str, alphas: list[float]) -> list[float]:
     found = [land.decided(branch, alpha) for alpha in alphas]
     there = np.array([point.status != "absent" for point in found])
-    names = ("m", "theta", "train_loss", "test_error")
+    names = land.system.drawn
     # In the square, since an overlap grows from its onset as a square root.
     y = np.array([[point.values.get(name, np.nan) ** 2 for name in names] for point in found])
     x, scale = np.array(alphas)[:, None], np.nan_to_num(y).max(0)

@@ -1,17 +1,16 @@
-"""The branches of one task as functions of α, solved on demand and remembered."""
+"""The branches of one model as functions of α, solved on demand and remembered."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.task import Task
-from attnphase.theory.branches import OVERLAPS, default_branches
-from attnphase.theory.find import FixedPoint, by_scramble, find, follow, node_counts, with_errors
+from attnphase.theory.find import FixedPoint, by_scramble, find, follow, with_errors
 from attnphase.theory.solve import sketch
 from attnphase.theory.stability import growth
-from attnphase.thresholds.rows import ScanPoint
+from attnphase.theory.system import System
+from attnphase.theory.verdicts import lowest
 
 RUNGS = (0.01, 0.03, 0.1, 0.2, 0.3, 0.45, 0.7, 1.0, 1.4, 2.0, 3.0, 4.5, 7.0, 10.0, 14.0, 20.0)
 
@@ -25,16 +24,13 @@ class Reading(NamedTuple):
 
 
 class Landscape:
-    """All branches of `task`, up to `alpha_max`."""
+    """All branches of a system, up to `alpha_max`."""
 
-    def __init__(self, task: Task, alpha_max: float = 20.0) -> None:
-        self.task = task
-        _, self.count, self.most = node_counts(task)
+    def __init__(self, system: System, alpha_max: float = 20.0) -> None:
+        self.system, self.all = system, system.branches if system.is_supported else ()
+        _, self.count, self.most = system.counts
         ladder = [*RUNGS, *(RUNGS[-1] * 1.5 ** np.arange(1, 30))]
         self.rungs = [float(alpha) for alpha in ladder if alpha < alpha_max] + [alpha_max]
-        self.all = default_branches(task.student_rank, task.heads)
-        self.with_theta = [b for b in self.all if "theta" in OVERLAPS[b]]
-        self.without_theta = [b for b in self.all if b not in self.with_theta]
         self.points: dict[tuple[str, float, int], FixedPoint] = {}
         self._decided: dict[tuple[str, float], FixedPoint] = {}
 
@@ -45,7 +41,7 @@ class Landscape:
             self.points[branch, alpha, count] = (
                 follow(first, count)
                 if first and first.status != "absent"
-                else find(alpha, self.task, branch, count)
+                else find(alpha, self.system, branch, count)
             )
         return self.points[branch, alpha, count]
 
@@ -58,30 +54,21 @@ class Landscape:
     def best(self, branches: Sequence[str], alpha: float, count: int) -> FixedPoint | None:
         """The lowest of those branches that exist."""
         points = [p for b in branches if (p := self.point(b, alpha, count)).status != "absent"]
-        return min(points, key=lambda p: p.values["train_loss"], default=None)
+        return (
+            points[lowest(np.array([p.values["train_loss"] for p in points]))] if points else None
+        )
 
-    def onset(self, alpha: float, count: int, errors: bool) -> Reading | None:
-        """How fast θ grows out of `neither`."""
-        return read_growth(self.point("neither", alpha, count), "theta", errors)
-
-    def scan(self, marks: Sequence[float | None]) -> list[ScanPoint]:
+    def scan(self, marks: Sequence[float | None]) -> list[dict[str, Any]]:
         """Every branch at the rungs that were visited, and at the `marks` that exist."""
         visited = {alpha for _, alpha, _ in self.points if alpha in self.rungs}
         alphas = sorted(visited | {mark for mark in marks if mark is not None})
         return [self.row(branch, alpha) for alpha in alphas for branch in self.all]
 
-    def row(self, branch: str, alpha: float) -> ScanPoint:
+    def row(self, branch: str, alpha: float) -> dict[str, Any]:
+        """An absent branch has no numbers."""
         point = self.decided(branch, alpha)
-        return ScanPoint(
-            alpha=alpha,
-            branch=branch,
-            status=point.status,
-            q=point.values.get("q"),
-            m=point.values.get("m"),
-            theta=point.values.get("theta"),
-            train_loss=point.values.get("train_loss"),
-            test_error=point.values.get("test_error"),
-        )
+        values = {name: point.values.get(name) for name in self.system.reported}
+        return {"alpha": alpha, "branch": branch, "status": point.status, **values}
 
 
 def read(point: FixedPoint, name: str, errors: bool) -> Reading:
@@ -90,19 +77,19 @@ def read(point: FixedPoint, name: str, errors: bool) -> Reading:
     return Reading(point.values[name], replicas, (point,))
 
 
-def read_growth(point: FixedPoint | None, name: str, errors: bool) -> Reading | None:
-    """The growth factor of `name` minus 1, where it is defined."""
-    if point is None or point.saddle.state.rank == 0:
+def read_growth(point: FixedPoint | None, names: Sequence[str], errors: bool) -> Reading | None:
+    """The largest growth factor of these overlaps, minus 1, where it is defined."""
+    if point is None or not names:
         return None
-    solved = [(point.saddle, point.nodes), *(by_scramble(point) if errors else [])]
-    values = [growth(point.alpha, point.task, s.state, nodes)[name] - 1 for s, nodes in solved]
-    return Reading(values[0], np.nan_to_num(values[1:], nan=-1.0), (point,))
+    values = []
+    for saddle, nodes in [(point.saddle, point.own_nodes), *(by_scramble(point) if errors else [])]:
+        factors = growth(point.alpha, point.system, saddle.state, nodes)
+        values.append(max(factors.get(name, -np.inf) for name in names) - 1)
+    return Reading(values[0], np.nan_to_num(values[1:], nan=-1.0, neginf=-1.0), (point,))
 
 
-def read_decay(point: FixedPoint | None, name: str, errors: bool) -> Reading | None:
-    """1 minus the growth factor."""
-    grows = read_growth(point, name, errors)
-    return None if grows is None else Reading(-grows.value, -grows.replicas, grows.points)
+def negated(reading: Reading | None) -> Reading | None:
+    return reading and Reading(-reading.value, -reading.replicas, reading.points)
 
 
 def positive(reading: Reading | None) -> bool:

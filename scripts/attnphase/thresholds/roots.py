@@ -9,15 +9,13 @@ from attnphase.theory.find import standard_error
 from attnphase.theory.row import STUDENT_T
 from attnphase.theory.solve import more_nodes
 from attnphase.thresholds.landscape import Reading
-from attnphase.thresholds.rows import Threshold
+from attnphase.thresholds.threshold import Threshold
 
 # (x, number of nodes) → does the property hold?
 Property = Callable[[float, int], bool]
 # (x, number of nodes, by scramble too?) → a value that rises through zero, or None if undefined
 Quantity = Callable[[float, int, bool], Reading | None]
 
-
-UNSUPPORTED = Threshold("unsupported")
 TARGET = 2e-3
 
 

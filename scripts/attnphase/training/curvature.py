@@ -1,14 +1,12 @@
 """The Hessian of the risk at a student, by Lanczos's method on Hessian–vector products."""
 
 from collections.abc import Iterator
-from itertools import combinations, product
 
 import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
-from attnphase.model.task import Task
 from attnphase.training.risk import Risk
-from attnphase.training.row import TrainingRow
+from attnphase.training.sample import Row
 
 MOST_STEPS = 200
 TOLERANCE = 0.02  # on the residual ‖H v − κ v‖, in units of λ
@@ -45,41 +43,27 @@ def lanczos(
         yield T[:, : k + 1, : k + 1], T[:, k, k + 1], basis[:, skip : skip + k + 1]
 
 
-def lowest_curvature(risk: Risk, Q: Tensor) -> TrainingRow:
-    """For one cell: the Hessian's lowest eigenvalue κ, and its eigenvector's cosines with Q* and p.
+def lowest_curvature(risk: Risk, Q: Tensor) -> Row:
+    """For one cell: the Hessian's lowest eigenvalue, and its eigenvector's cosines with each span.
 
-    Rotations of a head's columns leave the risk alone, and are left out.
+    Turns of the columns that leave the risk alone are left out.
     """
     data, backend, task = risk.data, risk.backend, risk.tasks[0]
-    weights = backend.get(Q)[0].astype(float)
-    teacher, positions = (np.linalg.qr(M)[0].T for M in (data.Q_star, data.p[:-1].T))
-    # A random vector has a cosine of 1/√d with an outlier along Q* or p, and finds it late.
-    rng = np.random.default_rng([*data.entropy, 6])
+    weights, spans, rng = backend.get(Q)[0].astype(float), data.spans(), data.rng(6)
+    # A random vector has a cosine of 1/√d with an outlier along a span, and finds it late.
     start = rng.standard_normal(weights.shape) / np.sqrt(data.d)
-    for span in (teacher, positions):
+    for span in spans.values():
         start += rng.choice([-1, 1], (len(weights), len(span))) @ span
-    steps = lanczos(risk, Q, backend.put(start[None]), MOST_STEPS, _rotations(weights, task))
+    steps = lanczos(risk, Q, backend.put(start[None]), MOST_STEPS, data.turns(task.model, weights))
     for T, beyond, basis in steps:
         values, vectors = np.linalg.eigh(T[0])
         residual, known = abs(beyond[0] * vectors[-1, 0]), basis[0]
         if residual < TOLERANCE * task.ridge and len(values) >= 30:  # an early Ritz value can stall
             break
     v = backend.get(backend.put(vectors[:, 0]) @ known).reshape(weights.shape)
-    return TrainingRow(
-        curvature=float(values[0]),
-        curvature_err=float(residual),
-        curvature_status="converged" if residual < TOLERANCE * task.ridge else "not_converged",
-        curvature_cos_semantic=float(np.linalg.norm(v @ teacher.T)),
-        curvature_cos_positional=float(np.linalg.norm(v @ positions.T)),
-    )
-
-
-def _rotations(Q: Array, task: Task) -> Array:
-    """An orthonormal basis of the directions in which Q, of shape (R, d), turns."""
-    heads, turns = Q.reshape(task.heads, -1, task.student_rank, Q.shape[1]), []
-    for h, (a, b) in product(range(task.heads), combinations(range(task.student_rank), 2)):
-        turn = np.zeros_like(heads)
-        turn[h, :, a], turn[h, :, b] = heads[h, :, b], -heads[h, :, a]
-        turns.append(turn.ravel())
-    _, sizes, basis = np.linalg.svd(np.reshape(turns, (-1, Q.size)), full_matrices=False)
-    return basis[sizes > 1e-2 * np.sqrt(Q.shape[1])]  # collapsed columns do not turn
+    return {
+        "curvature": float(values[0]),
+        "curvature_err": float(residual),
+        "curvature_status": "converged" if residual < TOLERANCE * task.ridge else "not_converged",
+        **{f"curvature_cos_{name}": float(np.linalg.norm(v @ x.T)) for name, x in spans.items()},
+    }

@@ -1,4 +1,4 @@
-"""What an optimizer is: its settings, its steps, its starts and its cost."""
+"""What an optimizer is: its settings, its steps and its cost."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,10 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
-from attnphase.model.data import Sentences
-from attnphase.model.task import Task
 from attnphase.training.risk import Risk
-from attnphase.training.starts import starts
 
 # Called as training goes, with the indices of the cells, their times and their weights.
 Watch = Callable[[Array, Tensor, Tensor], None]
@@ -30,6 +27,7 @@ class Optimizer(ABC):
     """Its fields are its settings."""
 
     full_batch: ClassVar[bool] = True  # lazy tokens need that
+    starts_near: ClassVar[bool] = False  # whether it needs a start of about a minimum's size
 
     @abstractmethod
     def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
@@ -42,9 +40,6 @@ class Optimizer(ABC):
     def directions(self) -> float:
         """About the most directions that a run opens in lazy tokens, for each column of Q."""
         return 500
-
-    def starts(self, init: str, data: Sentences, task: Task) -> list[Array]:
-        return starts(init, data, task)
 
     def objective(self, risk: Risk) -> Risk:
         """The risk at whose stationary points it comes to rest."""

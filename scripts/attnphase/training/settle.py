@@ -26,7 +26,7 @@ Pair = tuple[Tensor, Tensor, Tensor]  # s, y and 1/(s·y), which is 0 where noth
 
 
 def settled(risk: Risk, Q: Tensor, losses: Array, watch: Watch | None = None) -> Tensor:
-    """The weights at rest, or as far as the steps take them. `losses` are R(Q)."""
+    """The weights at rest, or as far as the steps take them. `losses` are `Risk.size`."""
     progress.doing("descending by L-BFGS until the run rests")
     put, final, cells, steps = risk.backend.put, 1 * Q, np.arange(len(Q)), np.zeros(len(Q))
 

@@ -1,18 +1,26 @@
-"""The token matrix X = x + p, as the two products through which training meets it.
+"""The token matrix X, as the two products through which training meets it.
 
 `fields` takes weights (cells, R, d) to X Q, of shape (cells, R, L, n). `pull` is its transpose.
 """
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
-from attnphase.model.data import Probes, Sentences
-from attnphase.model.source import rooted
+from attnphase.model.geometry import Geometry, rooted
 from attnphase.training.backend import Backend
 from attnphase.training.lazy import LazyGaussian
+
+SAMPLINGS = ("dense", "lazy")
+
+
+class Probes(NamedTuple):
+    """All that is drawn of lazy tokens in advance: their parts along the special directions."""
+
+    V: Array  # (k, d), orthonormal
+    XV: Array  # (k, L n)
 
 
 class Tokens(Protocol):
@@ -45,14 +53,21 @@ class DenseTokens:
 
 
 class LazyTokens:
-    """x + p = C^½ X Σ^½, with X drawn as its products are asked for. The probes hold its shift."""
+    """C^½ X Σ^½, with X drawn as its products are asked for. `root` is that of Σ."""
 
-    def __init__(self, data: Sentences, probes: Probes, backend: Backend) -> None:
-        task, root = data.source.task, data.source.root
-        self.L, self.n, self.xp = data.L, data.n, backend.xp
-        self.X = LazyGaussian(probes.V, probes.XV, task.sigma, [*data.entropy, 5], backend)
+    def __init__(
+        self,
+        probes: Probes,
+        geometry: Geometry,
+        root: Array | None,
+        seed: list[int],
+        backend: Backend,
+    ) -> None:
+        self.L, self.xp = len(geometry.P), backend.xp
+        self.n = probes.XV.shape[1] // self.L
+        self.X = LazyGaussian(probes.V, probes.XV, geometry.sigma, seed, backend)
         self.root = None if root is None else backend.put(root)
-        self.mix = backend.put(task.correlate(np.eye(task.L))) if task.token_correlation else None
+        self.mix = backend.put(geometry.correlate(np.eye(self.L))) if geometry.correlation else None
 
     def fields(self, Q: Tensor) -> Tensor:
         z = self._each(self.X.times, rooted(Q, self.root))
@@ -68,10 +83,3 @@ class LazyTokens:
     def _each(self, product: Callable[[Tensor], Tensor], columns: Tensor) -> Tensor:
         rows = columns.reshape(columns.shape[0] * columns.shape[1], -1)
         return product(rows[0]) if len(rows) == 1 else self.xp.stack([product(x) for x in rows])
-
-
-def tokens_of(data: Sentences, backend: Backend) -> Tokens:
-    """Lazy tokens remember their products, so each call gives another matrix of the same law."""
-    if isinstance(data.tokens, Probes):
-        return LazyTokens(data, data.tokens, backend)
-    return DenseTokens(backend.put(data.tokens), backend)

@@ -2,23 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from attnphase import progress
 from attnphase.model.arrays import Array
-from attnphase.model.data import Sentences
-from attnphase.model.generalisation import student_errors
-from attnphase.model.task import Task
 from attnphase.training.backend import Backend, OutOfRoom
 from attnphase.training.curvature import lowest_curvature
-from attnphase.training.observe import Observer
+from attnphase.training.observe import Recorder
 from attnphase.training.optimizer import Optimizer
 from attnphase.training.rest import at_rest
 from attnphase.training.risk import Risk
-from attnphase.training.row import TrainingRow
+from attnphase.training.sample import Row, Sample, Task
 from attnphase.training.settle import settled
-from attnphase.training.tokens import Tokens, tokens_of
+from attnphase.training.tokens import Tokens
 
 WORKSPACE = 2**27  # bytes for one piece of a batch, beside the tokens
 
@@ -28,11 +26,11 @@ class Trained:
     """The final weights, (d, R), and the columns of training.csv."""
 
     Q: Array
-    row: TrainingRow
+    row: Row
 
 
 def train(
-    data: Sentences,
+    data: Sample[Any],
     cells: Sequence[tuple[Task, str | Array]],
     optimizer: Optimizer,
     backend: Backend,
@@ -43,14 +41,14 @@ def train(
 ) -> list[Trained]:
     """One result for each (task, start), all on one token matrix.
 
-    A start is a name, or weights (d, R). The tasks may differ in ω, λ and A only. With `settle`,
-    each run goes on by L-BFGS from where its optimizer and its trajectory end.
+    A start is a name, or weights (d, R). The tasks may differ in λ, and in whatever else the
+    sample allows. With `settle`, each run goes on by L-BFGS from where its trajectory ends.
     """
     try:
-        tokens = tokens or tokens_of(data, backend)
+        tokens = tokens or data.tokens_on(backend)
         results = _best_starts(data, cells, optimizer, backend, tokens, trajectory, settle)
     except OutOfRoom:
-        unknown = np.full((data.d, cells[0][0].R), np.nan)
+        unknown = np.full((data.d, len(cells[0][0].model.columns)), np.nan)
         return [Trained(unknown, {"status": "out_of_memory"}) for _ in cells]
     for (task, _), trained in zip(cells, results, strict=True):
         if curvature and "train_loss" in trained.row:
@@ -64,7 +62,7 @@ def train(
 
 
 def _best_starts(
-    data: Sentences,
+    data: Sample[Any],
     cells: Sequence[tuple[Task, str | Array]],
     optimizer: Optimizer,
     backend: Backend,
@@ -75,9 +73,9 @@ def _best_starts(
     runs = [
         (k, task, Q)
         for k, (task, init) in enumerate(cells)
-        for Q in (optimizer.starts(init, data, task) if isinstance(init, str) else [init.T])
+        for Q in _starts(data, task, init, optimizer)
     ]
-    r = cells[0][0].R
+    r = len(cells[0][0].model.columns)
     size = max(1, WORKSPACE // (8 * r * (4 * data.L**2 * data.n + 6 * data.d)))
     ends: list[list[Trained]] = [[] for _ in cells]
     for first in progress.over(range(0, len(runs), size)):
@@ -90,34 +88,43 @@ def _best_starts(
     return [min(found, key=lambda end: end.row.get("train_loss", np.inf)) for found in ends]
 
 
+def _starts(data: Sample[Any], task: Task, init: str | Array, optimizer: Optimizer) -> list[Array]:
+    return (
+        data.starts(init, task.model, optimizer.starts_near) if isinstance(init, str) else [init.T]
+    )
+
+
 def _piece(
     risk: Risk, start: Array, optimizer: Optimizer, trajectory: bool, settle: bool
 ) -> list[Trained]:
     data, backend = risk.data, risk.backend
-    observer = Observer(data, risk.tasks[0], backend)
-    watch = observer.watch if trajectory else lambda cells, t, Q: None
+    observer = data.observer(risk.tasks[0].model, backend)
+    recorder = Recorder(observer, backend)
+    watch = recorder.watch if trajectory else lambda cells, t, Q: None
     Q = backend.put(start)
     watch(np.arange(len(Q)), 0 * risk.ridge, Q)
-    # A loss this far above the start's and Q = 0's has run away, even if it is still finite.
-    ceiling = 10 * np.maximum(risk.value(Q), risk.n * risk.L * risk.tasks[0].sigma ** 2 / 100)
+    # A risk this far above the start's has run away, even if it is still finite.
+    ceiling = 10 * np.maximum(
+        risk.size(Q, risk.value(Q)), risk.n * risk.L * data.model.sigma**2 / 100
+    )
     progress.doing(f"training on {data.n:,} sentences at d = {data.d:,}")
     Q = optimizer.run(risk, Q, watch)
     losses = risk.value(Q)
-    sound = np.flatnonzero(losses < ceiling)
+    sound = np.flatnonzero(np.isfinite(losses) & (losses < ceiling))
     if settle and len(sound):
         index = backend.put(sound)
-        Q[index] = settled(risk.select(sound), Q[index], losses[sound])
+        Q[index] = settled(risk.select(sound), Q[index], risk.size(Q, losses)[sound])
         losses = risk.value(Q)
     rows, weights = observer.describe(Q), backend.get(Q).astype(float)
     gradient, objective = risk.gradient(Q), risk if settle else optimizer.objective(risk)
     own = gradient if objective is risk else objective.gradient(Q)
-    resting = at_rest(objective, Q, own, losses)
+    resting = at_rest(objective, Q, own, risk.size(Q, losses))
     squares = (backend.get(gradient).astype(float) ** 2).sum((1, 2))
-    paths = observer.trajectories(len(Q))
-    errors = student_errors(data, [risk.tasks[k] for k in sound], [weights[k].T for k in sound])
+    paths = recorder.trajectories(len(Q))
+    errors = data.test_errors([risk.tasks[k].model for k in sound], [weights[k].T for k in sound])
     results = [Trained(Q.T, {"status": "diverged"}) for Q in weights]
     for k, error in zip(sound, errors, strict=True):
-        row = TrainingRow(status="converged" if resting[k] else "not_converged") | rows[k]
+        row = {"status": "converged" if resting[k] else "not_converged", **rows[k]}
         row["train_loss"] = float(losses[k] / data.d)
         row["test_error"] = error
         row["gradient"] = float(np.sqrt(squares[k] / data.d))

@@ -1,1 +1,0 @@
-"""The linear positional baseline."""

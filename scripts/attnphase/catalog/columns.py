@@ -1,0 +1,30 @@
+"""The results in theory.csv and training.csv, in their order. A model adds its own overlaps."""
+
+from attnphase.family.heads import HeadColumns
+from attnphase.theory.row import Diagnostics
+
+LOSSES = ["train_loss", "test_error"]
+FAMILY_VALUES = ["q", "m", "theta", *LOSSES]
+DIAGNOSTICS = list(Diagnostics.__annotations__)
+HEADS = list(HeadColumns.__annotations__)
+GROWTHS = ["theta_growth", "m_growth", "split_growth"]
+CURVATURE = ["curvature", "curvature_err", "curvature_status"]
+FAMILY_RUN = [
+    *(
+        "status",
+        "mechanism",
+        *FAMILY_VALUES,
+        "cos_semantic",
+        "cos_positional",
+        "gradient",
+        "device",
+    ),
+    *(*CURVATURE, "curvature_cos_semantic", "curvature_cos_positional", *HEADS),
+]
+# No parameter may have the name of a column.
+RESERVED = (
+    *(*FAMILY_RUN, *DIAGNOSTICS, *GROWTHS, "growth", "is_global", "is_tie", "stable", "t"),
+    *("past_replica_symmetry", "branch_below", "branch_above", "transition", "partial", "gap"),
+    *("loss_gap", "runs", "not_converged", "probability", "low", "high", "best_ridge"),
+    *("points", "strays", "scan", "changes"),
+)

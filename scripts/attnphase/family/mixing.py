@@ -1,0 +1,42 @@
+"""The teacher's positional attention A: a matrix, or a named form at any length."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+Matrix = tuple[tuple[float, ...], ...]
+PAPERS = "diagonal(0.6)"  # what the paper's 2 × 2 matrix is at other lengths
+
+# The weight of token k in row l of L, before the row is scaled to sum to 1.
+FORMS: dict[str, Callable[[int, int, int, float], float]] = {
+    "diagonal": lambda l, k, L, share: share if k == l else (1 - share) / (L - 1),
+    "previous": lambda l, k, L, _: k == max(0, l - 1),
+    "band": lambda l, k, L, width: abs(l - k) <= width,
+}
+FORM = re.compile(rf"({'|'.join(FORMS)})(?:\((.*)\))?")
+
+
+def named(text: str, L: int) -> Matrix:
+    """Such as `diagonal(0.6)`, `previous` or `band(2)`."""
+    match = FORM.fullmatch(text)
+    assert match is not None
+    rows = [[FORMS[match[1]](l, k, L, float(match[2] or 0)) for k in range(L)] for l in range(L)]
+    return tuple(tuple(x / math.fsum(row) for x in row) for row in rows)
+
+
+def checked(rows: Any, number: Callable[[Any], float] = float) -> Matrix:
+    """It is square, and its rows are shares."""
+    if not (isinstance(rows, list | tuple) and all(isinstance(x, list | tuple) for x in rows)):
+        raise ValueError("write a matrix by rows, such as [[0.6, 0.4], [0.4, 0.6]]")
+    for k, row in enumerate(rows, 1):
+        if len(row) != len(rows):
+            raise ValueError(f"row {k} has {len(row)} entries; make it square, with {len(rows)}")
+    A = tuple(tuple(number(x) for x in row) for row in rows)
+    for k, row in enumerate(A, 1):
+        if not (min(row) >= 0 and abs(sum(row) - 1) <= 1e-6):
+            raise ValueError(
+                f"row {k} sums to {sum(row):.8g} and its least entry is {min(row):g}; make each "
+                "row sum to 1, with no negative entry (fractions such as 7/15 are understood)"
+            )
+    return A

@@ -1,0 +1,1 @@
+"""What the family offers the solver: its branches, its starts and its compiled losses."""

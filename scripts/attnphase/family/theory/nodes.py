@@ -1,0 +1,41 @@
+"""The family's nodes, which use what is known of its symmetries."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from attnphase.family.model import Family
+from attnphase.family.theory.kicks import kicks_for
+from attnphase.model.arrays import Array
+from attnphase.model.gaussian import sobol_rule
+from attnphase.theory.nodes import SCRAMBLES, Nodes
+
+
+@lru_cache(maxsize=8)
+def make_nodes(model: Family, count: int, mixed: bool = False) -> Nodes:
+    """`count` nodes, closed under ξ → −ξ, and under η → −η as well if `mixed`.
+
+    T is even in η and f is odd in μ. So the pairing makes m = 0 and θ = 0 exactly stationary on
+    finite nodes, and where one of the two is imposed, half of the η are enough.
+    """
+    L, r_star, columns = model.L, model.teacher_rank, model.teacher_rank + model.R
+    signs = [(1, 1), (-1, 1), (1, -1), (-1, -1)][: 4 if mixed else 2]
+    size, parts = count // (SCRAMBLES * len(signs)), []
+    for k in range(SCRAMBLES):
+        x, weights = sobol_rule(L * columns + model.noise_dim, size, k, folded=(0, L * r_star))
+        # Attention follows differences between tokens: give those the best Sobol coordinates.
+        noise = x[L * columns :].reshape(L, model.noise_dim // L, size).transpose(
+            1, 2, 0
+        ) @ _contrasts(L)
+        x = (x[: L * columns].T.reshape(size, columns, L) @ _contrasts(L)).transpose(0, 2, 1)
+        eta, xi = x[..., :r_star], x[..., r_star:]
+        u = np.ascontiguousarray(model.sigma * model.geometry.correlate(eta.transpose(1, 2, 0)))
+        T = np.ascontiguousarray(model.T(u, noise.transpose(0, 2, 1)).transpose(2, 0, 1))
+        kicks = kicks_for(model, T)
+        parts += [Nodes(a * xi, b * eta, weights, T, kicks) for a, b in signs]
+    return Nodes.pooled(parts)
+
+
+def _contrasts(L: int) -> Array:
+    """An orthogonal L × L matrix whose last row is constant."""
+    return np.linalg.qr(np.column_stack([np.ones(L), np.eye(L)[:, :-1]]))[0].T[::-1]

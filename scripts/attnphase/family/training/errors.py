@@ -1,0 +1,97 @@
+"""E‖y − f(x)‖²/(d L) at finite d. With Δ = T − S, the error of a sentence is ‖Δ x − S p‖².
+
+Gaussian tokens need no test set. Split G into its part in the k-dimensional span of the weights,
+and the rest. Attention depends on the first alone, and the rest enters by its second moments. That
+leaves a Gaussian integral in L k dimensions. Other tokens are sampled.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from attnphase.family.model import Family
+from attnphase.family.source import gram
+from attnphase.family.training.data import Sentences
+from attnphase.model.arrays import Array, sentences_at_once, times
+from attnphase.model.geometry import rooted
+
+TEST_SENTENCES = 2**14  # their mean has a standard error of about 1%
+
+
+@dataclass(frozen=True)
+class TestSet:
+    """All that the error needs of some sentences, each with its weight."""
+
+    fields: Array  # x [Q*, Q]/√d, (L, columns, n)
+    xx: Array  # x xᵀ/d, (L, L, n)
+    xp: Array  # x pᵀ/d, (L, L, n)
+    noise: Array  # ζ, (L², n), or empty
+    weights: Array
+
+
+def student_errors(data: Sentences, models: Sequence[Family], Qs: Sequence[Array]) -> list[float]:
+    """The test error of f(x) = S((x + p) Q/√d)(x + p), for each model with its Q, (d, R)."""
+    r_star, errors = data.Q_star.shape[1], [0.0] * len(Qs)
+    for k, test in _test_sets(data, Qs):
+        S = models[k].S(test.fields[:, r_star:] + (data.p @ Qs[k] / np.sqrt(data.d))[..., None])
+        gap = models[k].T(test.fields[:, :r_star], test.noise) - S
+        positional = (data.p @ data.p.T / data.d) @ S - 2 * times(gap, test.xp)
+        errors[k] += _mean(gap * times(gap, test.xx) + S * positional, test)
+    return errors
+
+
+def linear_errors(data: Sentences, models: Sequence[Family], Ws: Sequence[Array]) -> list[float]:
+    """The test error of f(x) = W x, for each model with its W."""
+    errors = [0.0] * len(Ws)
+    for _, test in _test_sets(data, [np.empty((data.d, 0))]):
+        for k, (model, W) in enumerate(zip(models, Ws, strict=True)):
+            gap = model.T(test.fields, test.noise) - W[..., None]
+            errors[k] += _mean(gap * times(gap, test.xx), test)
+    return errors
+
+
+def span(data: Sentences, Q: Array) -> tuple[Array, Array]:
+    """The QR decomposition of Σ^½ [Q*, Q]/√d. Gaussian fields are Rᵀ times standard normals."""
+    columns = np.column_stack([data.Q_star, Q]) / np.sqrt(data.d)
+    return np.linalg.qr(rooted(columns.T, data.source.root).T)
+
+
+def _test_sets(data: Sentences, Qs: Sequence[Array]) -> Iterator[tuple[int, TestSet]]:
+    """Each with the index of its student, who may have several."""
+    if data.source.is_gaussian:
+        return ((k, test) for k, Q in enumerate(Qs) for test in _integrated(data, Q))
+    return _sampled(data, Qs)
+
+
+def _integrated(data: Sentences, Q: Array) -> Iterator[TestSet]:
+    model, d = data.source.model, data.d
+    basis, R = span(data, Q)
+    sizes, r_star = np.linalg.norm(R, axis=0), data.Q_star.shape[1]
+    sizes[:r_star] *= model.teacher_scale
+    inside = rooted(basis.T, data.source.root)
+    along = inside @ inside.T
+    rest = model.sigma**2 * (d - np.trace(along)) * model.geometry.C[..., None]
+    for x, noise, weights in model.rules(len(R), model.sigma * sizes.max()):
+        xx = times(x, (along @ x).swapaxes(0, 1)) + rest
+        yield TestSet(R.T @ x, xx / d, data.p @ inside.T @ x / d, noise, weights)
+
+
+def _sampled(data: Sentences, Qs: Sequence[Array]) -> Iterator[tuple[int, TestSet]]:
+    """One set of fresh sentences serves all the students."""
+    d, L, rng = data.d, data.L, np.random.default_rng([*data.entropy, 8])
+    n = min(TEST_SENTENCES, 2 * sentences_at_once(L))
+    probes = data.source.unturned(np.column_stack([data.p.T / np.sqrt(d), data.Q_star, *Qs]))
+    fields, xx = np.empty((L, n, probes.shape[1]), np.float32), np.empty((L, L, n))
+    for block, x in data.source.blocks(rng, n):
+        fields[:, block] = x @ probes
+        xx[..., block] = gram(x)
+    noise = rng.standard_normal((data.source.model.noise_dim, n))
+    ends = np.cumsum([L, data.Q_star.shape[1], *(Q.shape[1] for Q in Qs)])
+    xp, u, *students = np.split(fields.transpose(0, 2, 1) / np.sqrt(d), ends[:-1], axis=1)
+    for k, z in enumerate(students):
+        yield k, TestSet(np.concatenate([u, z], axis=1), xx, xp, noise, np.full(n, 1 / n))
+
+
+def _mean(terms: Array, test: TestSet) -> float:
+    return float(terms.sum((0, 1)) @ test.weights) / len(terms)

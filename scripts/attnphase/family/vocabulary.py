@@ -1,0 +1,35 @@
+"""Real tokens: the rows of an embedding table."""
+
+from functools import cached_property
+
+import numpy as np
+
+from attnphase.model.arrays import Array
+from attnphase.model.geometry import Spectrum
+
+
+class Vocabulary:
+    """A table (words, d), centred, with every row scaled to the norm √d."""
+
+    def __init__(self, table: Array) -> None:
+        rows = (table - table.mean(0, dtype=float)).astype(float)
+        norms = np.linalg.norm(rows, axis=1)
+        # A row that is the mean itself has no direction to scale.
+        rows = rows[norms > 0] * (np.sqrt(rows.shape[1]) / norms[norms > 0, None])
+        self.rows = rows.astype(np.float32)
+
+    @cached_property
+    def _eigen(self) -> tuple[Array, Array]:
+        values, vectors = np.linalg.eigh((self.rows.T @ self.rows).astype(float) / len(self.rows))
+        return np.maximum(values, 1e-9), vectors  # a layer norm leaves one that is zero
+
+    @property
+    def spectrum(self) -> Spectrum:
+        values = self._eigen[0]
+        return Spectrum(values / values.mean(), np.full(len(values), 1 / len(values)))
+
+    @property
+    def root(self) -> Array:
+        """A matrix with root rootᵀ = Σ."""
+        values, vectors = self._eigen
+        return vectors * np.sqrt(values)

@@ -1,0 +1,120 @@
+"""Any model's branches: along α, and as phases over α and one more axis."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from attnphase.catalog.kinds import shown
+from attnphase.figures.curves import UNSURE, Curves, Tables
+from attnphase.figures.numbers import record
+from attnphase.figures.sheet import legend, panels
+from attnphase.figures.style import (
+    ALPHA,
+    CHANGES,
+    axis_name,
+    colours,
+    flag,
+    is_continuous,
+    literal,
+    log_ticks,
+    marker,
+    points,
+    value_name,
+)
+from attnphase.tables.cells import drawn
+from attnphase.tables.measured import lowest
+from attnphase.tables.text import short
+
+
+def branches(tables: Tables) -> Figure:
+    """Lines are theory: thick where a branch is the global minimum, thin where it is not, dotted
+    where it is a saddle, and dashed past replica symmetry. Points are training at finite d, as
+    means over seeds with standard errors. Their shape is the start, and their colour the branch
+    that the runs ended on.
+    """
+    names, curves = drawn(tables["theory"]), Curves(tables)
+    figure, axes = panels(len(names), aspect=0.85 if len(names) < 4 else 0.7, sharex=True)
+    for ax, name in zip(axes, names, strict=True):
+        curves.draw(ax, name)
+        if "training" in tables:
+            _runs(ax, tables["training"], name, curves.colours)
+        curves.mark_thresholds(ax)
+        ax.set(xlabel=ALPHA, ylabel=value_name(name))
+        _scale(ax, *curves.alpha[[0, -1]])
+    legend(figure)
+    return figure
+
+
+def _runs(ax: Axes, training: pd.DataFrame, name: str, palette: dict[str, str]) -> None:
+    for (init, branch), runs in training.fillna({"branch": "no branch"}).groupby(
+        ["init", "branch"]
+    ):
+        shape, ok = marker(init, training.init), runs.status == "converged"
+        y, series = runs.reindex(columns=[name])[name], f"{init} start, ends {branch}"
+        points(ax, runs.alpha, y, ok, palette[branch], shape, series=series)
+        ax.plot([], [], shape, ms=4, color="0.3", label=f"training, {init} start")
+
+
+def phases(tables: Tables, axis: str) -> Figure:
+    """Each band is one setting, coloured by the branch that is the global minimum in theory. Black
+    marks are the transitions, with 95% error bars. Dots are training: each has the colour of the
+    branch that most seeds' lowest runs ended on, and is hollow if one of those did not converge.
+    """
+    figure, (ax,) = panels(1, aspect=0.7)
+    changes, theory, palette = tables["transitions"], tables["theory"], colours(tables)
+    values = sorted(changes[axis].unique())
+    places = {value: k for k, value in enumerate(values)}
+    low, high = shown(theory.alpha.unique())
+    low = 0.8 * np.nanmin([low, *changes.alpha])
+    high = min(1.25 * np.nanmax([high, *changes.alpha]), changes.alpha_max.max())
+    for value, rows in changes.groupby(axis):
+        _band(ax, rows, places[value], (low, high), palette)
+    for kind, rows in changes.dropna(subset="alpha").groupby("transition"):
+        at, style = rows[axis].map(places), CHANGES[kind]
+        ax.vlines(rows.alpha, at - 0.5, at + 0.5, lw=1.1, **style)
+        ax.errorbar(rows.alpha, at, xerr=rows.alpha_err, ls="", color="black", elinewidth=0.8)
+        record(ax, kind, rows.alpha, rows[axis], err=rows.alpha_err, status=rows.branch_above)
+    if "training" in tables:
+        _ends(ax, tables["training"], axis, places, palette)
+    failed = theory[theory.status.isin(UNSURE)]
+    flag(ax, failed.alpha, failed[axis].map(places), "theory did not converge")
+    step = 1 + len(values) // 12 if is_continuous(changes[axis]) else 1
+    ax.set_yticks(range(0, len(values), step), [literal(short(x, axis)) for x in values[::step]])
+    ax.set(xlabel=ALPHA, ylabel=axis_name(axis), xlim=(low, high), ylim=(-0.5, len(values) - 0.5))
+    _scale(ax, low, high)
+    legend(figure)
+    return figure
+
+
+def _band(
+    ax: Axes, rows: pd.DataFrame, place: int, ends: tuple[float, float], palette: dict[str, str]
+) -> None:
+    """Across a transition that was not located, the band is left blank."""
+    edges = [ends[0], *rows.alpha, ends[1]] if (rows.status != "none").all() else list(ends)
+    names = [rows.branch_below.iloc[0], *rows.branch_above]
+    for start, end, branch in zip(edges, edges[1:], names, strict=False):
+        if start < end:
+            style = {"color": palette[branch], "alpha": 0.35, "lw": 0, "label": branch}
+            ax.fill_betweenx([place - 0.5, place + 0.5], start, end, **style)
+    for status in set(rows.status) - {"found", "none"}:
+        flag(ax, [0.5], [place], f"the search: {status}", transform=ax.get_yaxis_transform())
+
+
+def _ends(
+    ax: Axes, training: pd.DataFrame, axis: str, places: dict[object, int], palette: dict[str, str]
+) -> None:
+    best = lowest(training, [axis, "alpha", "seed"]).dropna(subset="branch").reset_index()
+    for (value, alpha), runs in best.groupby([axis, "alpha"]):
+        branch, ok = runs.branch.mode()[0], (runs.status == "converged").all()
+        face = palette[branch] if ok else "white"
+        ax.plot(alpha, places[value], "o", ms=4, color=palette[branch], mfc=face)
+        record(ax, f"training, ends {branch}", alpha, value, converged=ok)
+        label = "training" if ok else "a run did not converge"
+        ax.plot([], [], "o", ms=4, color="0.3", mfc="0.3" if ok else "white", label=label)
+
+
+def _scale(ax: Axes, low: float, high: float) -> None:
+    if high > 12 * low:
+        ax.set_xscale("log")
+        log_ticks(ax.xaxis)

@@ -1,0 +1,96 @@
+"""The class that every model is written as.
+
+There are K orthonormal directions v_k in d dimensions. A sentence has L tokens,
+
+    x_l = Σ_k u_lk v_k + σ · (standard normal in the other d − K dimensions)
+
+and a label y. The student W has R columns, and meets a sentence only in its fields z = x W/√d.
+
+    risk = Σ over sentences of loss(y, z) + λ ‖W‖²/2        test error = E error(y, z)
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from inspect import get_annotations
+from typing import Any, NamedTuple
+
+from attnphase.model.arrays import Tensor
+from attnphase.model.random import Random
+
+NOT_FIELDS = ("directions", "columns", "starts")
+MAX_TOKENS = 64
+REQUIRED = object()  # in place of a default
+
+
+class Model:
+    """A subclass names its directions and columns, and writes `draw` and `loss` in torch.
+
+    Each annotated field is an axis. `starts` may name values of a = Wᵀ v/√d, each of shape R × K.
+    `directions`, `columns` and `starts` may be properties, and so depend on a field.
+    """
+
+    sigma: float = 1.0
+
+    def __init__(self, **values: Any) -> None:
+        if unknown := values.keys() - fields_of(type(self)).keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
+        vars(self).update(values)
+
+    @property
+    def directions(self) -> Sequence[str]:
+        """The K names."""
+        return ()
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """The R names."""
+        return ()
+
+    @property
+    def starts(self) -> Mapping[str, Any]:
+        return {}
+
+    def draw(self, random: Random) -> tuple[Tensor, Tensor]:
+        """u, of shape (n, L, K), and y, of shape (n, ...). All chance comes from `random`."""
+        raise NotImplementedError("write draw(self, random), which returns u and y")
+
+    def loss(self, y: Tensor, z: Tensor) -> Tensor:
+        """One number for each sentence, from fields z of shape (n, L, R)."""
+        raise NotImplementedError("write loss(self, y, z), with one number for each sentence")
+
+    def error(self, y: Tensor, z: Tensor) -> Tensor:
+        """What the test error is the mean of. It need not be smooth."""
+        return self.loss(y, z)
+
+    @cached_property
+    def _identity(self) -> tuple[Any, ...]:
+        return type(self), *values_of(self).values()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={value!r}" for name, value in values_of(self).items())
+        return f"{type(self).__name__}({shown})"
+
+
+class Field(NamedTuple):
+    type: str  # its name, as a postponed annotation has it
+    default: Any
+
+
+def fields_of(kind: type[Model]) -> dict[str, Field]:
+    """A subclass may change a default without repeating the annotation."""
+    types = {}
+    for ancestor in reversed(kind.__mro__):
+        for name, annotation in get_annotations(ancestor).items():
+            if name not in NOT_FIELDS and "ClassVar" not in str(annotation):
+                types[name] = getattr(annotation, "__name__", str(annotation))
+    return {name: Field(text, getattr(kind, name, REQUIRED)) for name, text in types.items()}
+
+
+def values_of(model: Model) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in fields_of(type(model))}

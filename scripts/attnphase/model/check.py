@@ -1,0 +1,130 @@
+"""Refusing a wrong model, with the cause, before anything is computed from it."""
+
+import pickle
+import random as pythons
+import re
+from typing import Any
+
+import numpy as np
+import torch
+
+from attnphase.model import calls, summary
+from attnphase.model.arrays import Tensor
+from attnphase.model.base import MAX_TOKENS, Model
+from attnphase.model.calls import fault
+from attnphase.model.random import Seeded
+
+MAX_NAMES = 64
+SENTENCES = 251  # a prime, so that no other axis is mistaken for theirs
+WORD = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
+
+
+def check(model: Model) -> None:
+    if type(model).__hash__ is None:
+        raise fault(model, "leave out @dataclass, since a Model handles its own fields")
+    _check_names(model)
+    u, y = _check_draw(model)
+    shape = u.shape[1], len(model.columns), SENTENCES
+    z = torch.tensor(np.random.default_rng(0).standard_normal(shape))
+    z *= torch.logspace(-1, 0.3, SENTENCES)
+    for method in ("loss", "error"):
+        _check_values(model, method, y, z)
+    _check_gradient(model, y, z)
+
+
+def _check_names(model: Model) -> None:
+    for kind in ("directions", "columns"):
+        names = _attribute(model, kind)
+        if not isinstance(names, tuple | list) or not 0 < len(names) <= MAX_NAMES:
+            wanted = f'a tuple of 1 to {MAX_NAMES} names, such as ("first",) with its comma'
+            raise fault(model, f"{kind} must be {wanted}, and is {names!r}")
+        _check_words(model, kind, names)
+    if len(set(names := summary.names(model))) < len(names) or "none" in model.directions:
+        raise fault(model, "two overlaps would share a name, or a direction is called none")
+    if not isinstance(starts := _attribute(model, "starts"), dict):
+        raise fault(model, 'starts must be a dict, such as {"planted": [[1]]}')
+    _check_words(model, "starts", [*starts, "random"])
+    R, K = len(model.columns), len(model.directions)
+    for name, start in starts.items():
+        try:
+            a = np.array(start, float)
+        except (TypeError, ValueError):
+            a = np.empty(0)
+        if a.shape != (R, K) or not np.isfinite(a).all():
+            wanted = f"{R} × {K} finite numbers: a row for each column, an entry for each direction"
+            raise fault(model, f"the start {name} must hold {wanted}")
+
+
+def _attribute(model: Model, name: str) -> Any:
+    try:
+        return getattr(model, name)
+    except Exception as error:
+        raise fault(model, f"{name} raised {type(error).__name__}: {error}") from error
+
+
+def _check_words(model: Model, kind: str, names: Any) -> None:
+    for name in names:
+        if not (isinstance(name, str) and WORD.fullmatch(name)):
+            wanted = "a letter, and then up to 39 letters, digits or _"
+            raise fault(model, f"{name!r} in {kind} must be {wanted}")
+        if [str(other).lower() for other in names].count(name.lower()) > 1:
+            raise fault(model, f"the name {name} in {kind} is taken; choose another")
+
+
+def _check_draw(model: Model) -> tuple[Tensor, Tensor]:
+    before = _generators()
+    first, second = (calls.draw(model, Seeded(SENTENCES, 0)) for _ in range(2))
+    if before != _generators() or not all(map(torch.equal, first, second)):
+        raise fault(
+            model,
+            "draw takes random numbers from elsewhere. Use random.normal, random.uniform and "
+            "random.integers alone, so that the theory can put its nodes in their place",
+        )
+    few = calls.draw(model, Seeded(5, 0))
+    if not all(_same(part, whole[:5]) for part, whole in zip(few, first, strict=True)):
+        raise fault(model, "draw mixes sentences. Reduce over the other axes only, not the first")
+    if (L := first[0].shape[1]) > MAX_TOKENS:
+        raise fault(model, f"draw returned {L} tokens, over the limit of {MAX_TOKENS}")
+    return first
+
+
+def _check_values(model: Model, method: str, y: Tensor, z: Tensor) -> None:
+    before = _generators()
+    values, again = (calls.each(model, method, y, z) for _ in range(2))
+    if not values.isfinite().all():
+        raise fault(model, f"{method} returned NaN or infinity, for fields z of size 0.1 to 2")
+    if before != _generators() or not torch.equal(values, again):
+        raise fault(model, f"{method} is random. Draw any noise in `draw`, and put it into y")
+    if not _same(calls.each(model, method, y[-5:], z[..., -5:]), values[-5:]):
+        raise fault(
+            model, f"{method} mixes sentences. Reduce over the other axes only, not the first"
+        )
+
+
+def _check_gradient(model: Model, y: Tensor, z: Tensor) -> None:
+    values, gradient = calls.with_gradient(model, y, z)
+    if not gradient.isfinite().all():
+        raise fault(model, "loss has a gradient that is NaN or infinite")
+    if not gradient.any():
+        raise fault(
+            model,
+            "loss has no gradient: its derivative in z is zero everywhere. Make a step such as "
+            "sign, round or argmax smooth, and keep the step for `error`",
+        )
+    step = 1e-6 * torch.tensor(np.random.default_rng(1).standard_normal(z.shape))
+    rise = (calls.each(model, "loss", y, z + step) - calls.each(model, "loss", y, z - step)) / 2
+    wrong = (rise - (gradient * step).sum((0, 1))).abs() > 0.01 * rise.abs() + 1e-13 * values.abs()
+    if wrong.double().mean() > 0.2:
+        raise fault(model, "loss has a gradient that is not its slope. Leave out any detach")
+    for value in calls.with_gradient(model, y, 0 * z):
+        if not value.isfinite().all():
+            raise fault(model, "loss or its gradient is NaN or infinite at z = 0")
+
+
+def _same(first: Tensor, second: Tensor) -> bool:
+    return first.shape == second.shape and torch.allclose(first.double(), second.double())
+
+
+def _generators() -> tuple[object, ...]:
+    """The state of the generators that a program shares."""
+    return torch.get_rng_state().tolist(), pickle.dumps(np.random.get_state()), pythons.getstate()

@@ -1,0 +1,82 @@
+"""Fresh sentences as quadrature nodes: the averages that a model's definition alone gives.
+
+A student is summed up by a = Wᵀ v/√d and B² = σ² W⊥ᵀ W⊥/d. Its fields are z_l = a u_l + B ξ_l.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from attnphase.model.arrays import Array, sentences_at_once
+from attnphase.model.base import Model
+from attnphase.model.random import Quadrature, Seeded
+
+TEST_NODES = 2**15  # a test error that counts mistakes is then good to about 0.3%
+
+
+class Fresh(NamedTuple):
+    u: Array  # (n, L, K)
+    y: Array
+    xi: Array  # (n, L, R)
+    weights: Array
+
+
+@lru_cache(maxsize=64)
+def sizes(model: Model) -> tuple[int, int]:
+    """L, and how many random numbers a sentence takes."""
+    from attnphase.model import calls
+
+    random = Seeded(7, 0)
+    return calls.draw(model, random)[0].shape[1], random.used
+
+
+def fresh(model: Model, count: int, scramble: int) -> Fresh:
+    from attnphase.model import calls
+
+    (L, used), R = sizes(model), len(model.columns)
+    random = Quadrature(count, used + L * R, scramble)
+    u, y = calls.draw(model, random)
+    xi = random.normal(R, L).mT
+    return Fresh(u.numpy(), y.numpy(), xi.numpy(), random.weights)
+
+
+def measured(model: Model, method: str, y: Array, z: Array) -> Array:
+    """`loss` or `error` of each sentence, from fields (n, L, R)."""
+    import torch
+
+    from attnphase.model import calls
+
+    step, parts = sentences_at_once(z.shape[1]), []
+    for first in range(0, len(z), step):
+        fields = torch.from_numpy(z[first : first + step].transpose(1, 2, 0).copy())
+        with torch.no_grad():
+            parts.append(calls.each(model, method, torch.tensor(y[first : first + step]), fields))
+    return torch.cat(parts).numpy()
+
+
+def test_error(model: Model, a: Array, B2: Array) -> float:
+    """E error(y, a u + B ξ)."""
+    nodes = _test_nodes(model)
+    z = fields(nodes.u, a) + fields(nodes.xi, power(B2, 0.5))
+    return float(nodes.weights @ measured(model, "error", nodes.y, z))
+
+
+def fields(x: Array, matrix: Array) -> Array:
+    """The matrix times each token's row of x (n, L, k)."""
+    return (
+        x.reshape(x.shape[0] * x.shape[1], x.shape[2])
+        .dot(matrix.T)
+        .reshape(*x.shape[:2], len(matrix))
+    )
+
+
+def power(matrix: Array, exponent: float) -> Array:
+    """Of a symmetric matrix with no negative eigenvalue."""
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * values.clip(0) ** exponent) @ vectors.T
+
+
+@lru_cache(maxsize=2)
+def _test_nodes(model: Model) -> Fresh:
+    return fresh(model, min(TEST_NODES, 4 * sentences_at_once(sizes(model)[0])), 0)

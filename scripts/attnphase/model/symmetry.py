@@ -1,0 +1,125 @@
+"""The symmetries of a model, found by trying them.
+
+A symmetry takes a student's a to T a D and its B² to T B² T. T flips or swaps columns, D flips
+directions, and each is its own inverse. It may flip labels or reorder tokens too, unseen here: the
+test is only that students on both sides have the same law of the loss.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import permutations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from attnphase.model.arrays import Array, sentences_at_once
+from attnphase.model.base import Model
+from attnphase.model.fresh import fields, fresh, measured, sizes
+
+MAX_COLUMNS = 4  # for the theory. A node costs their cube, and Sobol points lose their edge.
+ALL_FLIPS = 4  # directions, up to which every set of them is flipped
+SCRAMBLES, STUDENTS = 16, 3
+NODES = (2**5, 2**11)  # in each scramble: to turn most candidates down, and then to be sure
+CERTAIN = 6.5  # standard errors. A true symmetry fails one test in 10⁵.
+
+
+class Symmetry(NamedTuple):
+    T: Array  # (R, R)
+    D: Array  # (K,) of ±1
+
+    def of(self, a: Array) -> Array:
+        return self.T @ a * self.D
+
+    def odd(self, a: Array) -> Array:
+        """The part of a that breaks it."""
+        return (a - self.of(a)) / 2
+
+    def commutes(self, other: "Symmetry") -> bool:
+        return np.array_equal(self.T @ other.T, other.T @ self.T)
+
+    @property
+    def even(self) -> Array:
+        """The projector on the flattened a that keep it."""
+        return (np.eye(len(self.T) * len(self.D)) + np.kron(self.T, np.diag(self.D))) / 2
+
+
+@lru_cache(maxsize=16)
+def symmetries(model: Model) -> list[Symmetry]:
+    """All but the identity, the simplest first."""
+    R, K = len(model.columns), len(model.directions)
+    turns, flips, trial = list(_turns(R)), _flips(K), _Trial(model)
+    alone = [trial.passes(Symmetry(T, flips[0])) for T in turns]
+    flipped = [trial.passes(Symmetry(turns[0], D)) for D in flips]
+    found = []
+    for (T, of_T), (D, of_D) in product(
+        zip(turns, alone, strict=True), zip(flips, flipped, strict=True)
+    ):
+        # They form a group, so a pair needs a trial only if neither half is one.
+        if of_T == of_D and (of_T or trial.passes(Symmetry(T, D))):
+            found.append(Symmetry(T, D))
+    return found[1:]
+
+
+def _turns(R: int) -> Iterator[Array]:
+    """The identity first. Beyond `MAX_COLUMNS` there is only its negative besides."""
+    if R > MAX_COLUMNS:
+        yield from (np.eye(R), -np.eye(R))
+        return
+    for order, signs in product(permutations(range(R)), product((1, -1), repeat=R)):
+        if np.array_equal(T := np.eye(R)[list(order)] * signs, T.T):
+            yield T
+
+
+def _flips(K: int) -> list[Array]:
+    """The identity first."""
+    if K <= ALL_FLIPS:
+        return [np.array(signs) for signs in product((1.0, -1.0), repeat=K)]
+    single = 1 - 2 * np.eye(K)
+    return [np.ones(K), *single, *-single, -np.ones(K)]
+
+
+class _Trial:
+    """Some random students, on nodes that every candidate shares."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, R, K = model, len(model.columns), len(model.directions)
+        count = min(NODES[-1], sentences_at_once(sizes(model)[0]) // 4)
+        rules = [fresh(model, count, scramble) for scramble in range(SCRAMBLES)]
+        self.u, self.y, self.xi, self.weights = map(np.stack, zip(*rules, strict=True))
+        rng, size = np.random.default_rng(0), np.sqrt((self.u**2).mean((0, 1, 2)) * K) + 1e-9
+        self.students = [
+            (scale * rng.standard_normal((R, K)) / size, 0.2 * rng.standard_normal((R, R)))
+            for scale in np.geomspace(0.4, 1.2, STUDENTS)
+        ]
+        self.same, self.known = Symmetry(np.eye(R), np.ones(K)), dict[tuple[int, int], Array]()
+
+    def passes(self, g: Symmetry) -> bool:
+        for count in NODES:
+            pairs = []
+            for k in range(STUDENTS):
+                if (k, count) not in self.known:
+                    self.known[k, count] = self._losses(self.same, k, count)
+                pairs.append((self.known[k, count], self._losses(g, k, count)))
+                if not self._alike(*pairs[-1]):
+                    return False
+            if all(np.allclose(*pair, rtol=1e-12, atol=0) for pair in pairs):
+                break  # sentence by sentence, which no further nodes could add to
+        return True
+
+    def _losses(self, g: Symmetry, student: int, count: int) -> Array:
+        """(scrambles, nodes)."""
+        a, B = self.students[student]
+        u, y, xi = (np.concatenate(x[:, :count]) for x in (self.u, self.y, self.xi))
+        z = fields(u, g.of(a)) + fields(xi, g.T @ B)
+        return measured(self.model, "loss", y, z).reshape(SCRAMBLES, -1)
+
+    def _alike(self, first: Array, second: Array) -> bool:
+        """In their means, and in a bounded function of them, which heavy tails cannot blur."""
+        centre, spread = first.mean(), first.std() + 1e-300
+        weights = self.weights[:, : first.shape[1]]
+        for f in (np.positive, np.tanh, np.cos):
+            gap = f((first - centre) / spread) - f((second - centre) / spread)
+            means = (gap * weights).sum(1) / weights.sum(1)
+            if not abs(means.mean()) <= CERTAIN * means.std(ddof=1) / SCRAMBLES**0.5 + 1e-12:
+                return False
+        return True

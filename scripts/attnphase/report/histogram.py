@@ -1,0 +1,36 @@
+"""The words of a study of the histogram task."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from attnphase.tables.cells import settings
+from attnphase.tables.text import tally
+
+DIGITS = {
+    "accuracy": 4,
+    "accuracy_unfrozen": 4,
+    "distance_trained": 1,
+    "distance_unfrozen": 2,
+    "semantic_score": 3,
+}
+
+
+def summary(tables: Mapping[str, pd.DataFrame]) -> tuple[str, pd.DataFrame]:
+    return "Means and standard deviations", _means(tables["histogram_summary"])
+
+
+def parts(tables: Mapping[str, pd.DataFrame], plan: Mapping[str, Any]) -> dict[str, object]:
+    return {"histogram": _means(tables["histogram_summary"])}
+
+
+def _means(table: pd.DataFrame) -> pd.DataFrame:
+    """Means and standard deviations over the seeds."""
+    varied = [x for x in settings(table) if x == "solution" or table[x].nunique() > 1]
+    shown = {name: table[name] for name in varied}
+    for name, digits in DIGITS.items():
+        pairs = zip(table[name], table[f"{name}_std"], strict=True)
+        texts = [f"{mean:.{digits}f} ± {std:.{digits}f}" for mean, std in pairs]
+        shown[name.replace("_", " ")] = [text.removesuffix(" ± nan") for text in texts]
+    return pd.DataFrame(shown | tally(table))

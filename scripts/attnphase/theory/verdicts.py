@@ -1,0 +1,39 @@
+"""Verdicts on fixed points, from their rows: which are minima, and which is the global one."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from attnphase.model.arrays import Array
+
+TIE = 1e-3  # losses this close are within the noise of the nodes
+
+
+def lowest(losses: Array, saddles: Array | bool = False) -> Array:
+    """Along the first axis, the index of the global minimum. NaN is a branch that is absent.
+
+    A saddle has something below it, so it loses a tie. That decides just past an onset, where the
+    losses of a branch and of the one that grows out of it agree within their errors.
+    """
+    return np.nan_to_num(losses + TIE * np.abs(losses) * saddles, nan=np.inf).argmin(0)
+
+
+def is_saddle(row: Mapping[str, Any]) -> bool:
+    """An overlap that the branch holds at zero would grow. Only those have a growth factor."""
+    return any((row[name] or 0) > 1 for name in row if name.endswith("growth"))
+
+
+def is_past_replica_symmetry(row: Mapping[str, Any]) -> bool | None:
+    """Its replicon exceeds 1. With no column left there is none."""
+    replicon = row.get("replicon")
+    return None if replicon is None or math.isnan(replicon) else bool(replicon > 1)
+
+
+def is_stable(row: Mapping[str, Any]) -> bool | None:
+    """Neither of the two. It is not known without convergence, or at Q = 0 in an older cell."""
+    is_untested = row.get("q") == 0 and math.isnan(row.get("theta_growth") or math.nan)
+    if row["status"] != "converged" or is_untested:
+        return None
+    return not (is_saddle(row) or is_past_replica_symmetry(row))

@@ -1,0 +1,156 @@
+"""A training set from a model's own draw, with its loss differentiated by autograd."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from attnphase import progress
+from attnphase.model import calls, summary
+from attnphase.model.arrays import Array, Tensor, sentences_at_once
+from attnphase.model.base import Model
+from attnphase.model.fresh import test_error
+from attnphase.model.geometry import Geometry
+from attnphase.model.patterns import strays
+from attnphase.model.random import Seeded
+from attnphase.training.backend import Backend
+from attnphase.training.sample import COLLAPSED, NOISE, RANDOM, Row, Sample
+from attnphase.training.tokens import DenseTokens, LazyTokens, Probes, Tokens
+
+
+class Drawn(Sample[Model]):
+    """n = round(α d) sentences. With `grown_from`, they begin as that many would, or stop short."""
+
+    def __init__(
+        self,
+        model: Model,
+        alpha: float,
+        d: int,
+        seed: int,
+        sampling: str = "dense",
+        grown_from: int | None = None,
+    ) -> None:
+        self.model, self.n, self.d = model, round(alpha * d), d
+        self.entropy = seed, grown_from or self.n, d
+        u, self.y = calls.draw(model, Seeded(self.n, *self.entropy, 9))
+        self.u, self.L = u.numpy(), u.shape[1]
+        basis, R = np.linalg.qr(self.rng(7).standard_normal((d, u.shape[2])))
+        self.V = (basis * np.sign(np.diag(R))).T  # the directions, (K, d)
+        self.X = None if sampling == "lazy" else self._dense()
+
+    def _dense(self) -> Array:
+        """(L, n, d), in blocks that stay in the cache."""
+        progress.doing(f"drawing {self.n:,} sentences at d = {self.d:,}")
+        X, rng = np.empty((self.L, self.n, self.d), np.float32), self.rng(0)
+        V, size = self.V.astype(np.float32), max(1, 2**16 // self.d)
+        for first in range(0, self.n, size):
+            u = self.u[first : first + size].astype(np.float32)
+            x = rng.standard_normal((len(u) * self.L, self.d), np.float32)
+            x *= np.float32(self.model.sigma)
+            x += (u.reshape(len(x), -1) - x @ V.T).dot(V)
+            X[:, first : first + size] = x.reshape(len(u), self.L, -1).swapaxes(0, 1)
+        return X
+
+    @property
+    def teacher(self) -> Array:
+        return np.sqrt(self.d) * self.V.T
+
+    def tokens_on(self, backend: Backend) -> Tokens:
+        if self.X is not None:
+            return DenseTokens(backend.put(self.X), backend)
+        probes = Probes(self.V, self.u.T.reshape(len(self.V), -1))
+        geometry = Geometry.plain(self.model.sigma, self.L)
+        return LazyTokens(probes, geometry, None, [*self.entropy, 5], backend)
+
+    def losses(self, models: Sequence[Model], backend: Backend) -> "AutogradLosses":
+        y = self.y.float() if self.y.is_floating_point() else self.y
+        return AutogradLosses(self.model, y.to(backend.device or "cpu"), self.d, backend)
+
+    def labels(self, model: Model) -> Array:
+        return self.y.numpy()
+
+    def test_errors(self, models: Sequence[Model], Qs: Sequence[Array]) -> list[float]:
+        """No test set is drawn: a and B² decide the law of the fields."""
+        return [test_error(self.model, *self.summed_up(Q.T)) for Q in Qs]
+
+    def summed_up(self, Q: Array) -> tuple[Array, Array]:
+        """a and B², of weights (R, d)."""
+        a = Q @ self.V.T / np.sqrt(self.d)
+        return a, self.model.sigma**2 * (Q @ Q.T / self.d - a @ a.T)
+
+    def observer(self, model: Model, backend: Backend) -> "Overlaps":
+        return Overlaps(self, backend)
+
+    def starts(self, init: str, model: Model, near: bool = False) -> list[Array]:
+        Q = NOISE * self.rng(1).standard_normal((len(model.columns), self.d))
+        if init == RANDOM:
+            return [Q]
+        a = next(a for name, a in model.starts.items() if name.lower() == init)
+        return [Q + np.sqrt(self.d) * np.array(a, float) @ self.V]
+
+    def spans(self) -> dict[str, Array]:
+        return dict(zip(self.model.directions, self.V[:, None], strict=True))
+
+
+@dataclass(frozen=True)
+class AutogradLosses:
+    """The cells of a batch go through the loss as one long list of sentences."""
+
+    model: Model
+    y: Tensor
+    d: int
+    backend: Backend
+    weight: float = 1.0
+
+    def sums(self, XQ: Tensor) -> Array:
+        with torch.no_grad():
+            values = self._each(XQ, torch.float64, gradient=False)
+        return values.sum(-1).cpu().numpy()
+
+    def pull(self, XQ: Tensor) -> Tensor:
+        slope = self._each(XQ, torch.float32, gradient=True).permute(2, 1, 0, 3)
+        slope = (slope * (self.weight / self.d**0.5)).contiguous()
+        return slope if self.backend.device else slope.numpy()
+
+    def select(self, cells: Array) -> "AutogradLosses":
+        return self
+
+    def of(self, sentences: Array) -> "AutogradLosses":
+        own = self.y[torch.as_tensor(sentences, device=self.y.device)]
+        return replace(self, y=own, weight=len(self.y) / len(sentences))
+
+    def _each(self, XQ: Tensor, dtype: Any, gradient: bool) -> Tensor:
+        """The losses, (cells, n), or their gradients, (L, R, cells, n)."""
+        (cells, R, L, n), parts = XQ.shape, []
+        step = max(1, sentences_at_once(L) * (16 if self.backend.device else 1) // cells)
+        for part in (slice(first, first + step) for first in range(0, n, step)):
+            z = torch.as_tensor(XQ[..., part]).permute(2, 1, 0, 3).to(dtype) / self.d**0.5
+            y, z = torch.cat([self.y[part]] * cells), z.reshape(L, R, -1)
+            if gradient:
+                parts.append(calls.with_gradient(self.model, y, z)[1].reshape(L, R, cells, -1))
+            else:
+                parts.append(calls.each(self.model, "loss", y, z).reshape(cells, -1))
+        return torch.cat(parts, -1)
+
+
+class Overlaps:
+    def __init__(self, sample: Drawn, backend: Backend) -> None:
+        self.sample, self.backend, self.names = sample, backend, summary.names(sample.model)
+        self.V = backend.put(sample.V.T / np.sqrt(sample.d))
+
+    def overlaps(self, Q: Tensor) -> Tensor:
+        a = Q @ self.V
+        b2 = self.sample.model.sigma**2 * ((Q * Q).sum(2) / self.sample.d - (a * a).sum(2))
+        return self.backend.xp.concat([a.reshape(len(Q), -1), b2, (a * a).sum(1) ** 0.5], axis=1)
+
+    def describe(self, Q: Tensor) -> list[Row]:
+        """`strays` has, for each branch, the cosine of the weights with what that one forbids."""
+        model, rows = self.sample.model, []
+        for weights in self.backend.get(Q).astype(float):
+            (a, B2), square = self.sample.summed_up(weights), (weights**2).sum() / self.sample.d
+            norm = np.sqrt(square) if square > COLLAPSED**2 else np.inf
+            cosines = {name: x / norm for name, x in strays(model, np.nan_to_num(a)).items()}
+            rows.append(summary.summary(model, a, B2) | {"strays": cosines})
+        return rows

@@ -1,0 +1,12 @@
+# The thresholds against the length of a sentence. At ω = 0.3, A has the share 0.6 on its diagonal.
+study: long
+members:
+  - {omega: 0, tokens: [2, 4, 8, 16, 32]}
+  - {omega: 0.3, tokens: [2, 4, 8]}
+alpha: geomspace(0.125, 2, 5)
+seeds: 4
+init: semantic
+settle: true
+batch: [seed, branch]
+boundaries: false
+figures: [thresholds]
