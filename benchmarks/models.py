@@ -10,10 +10,10 @@ from timing import cell, timed  # isort: skip  (first: it sets the threads)
 
 from attnphase.family.mixing import PAPERS, named
 from attnphase.family.model import RIDGE, Family
-from attnphase.family.theory.nodes import make_nodes
 from attnphase.family.theory.system import system_of
 from attnphase.inputs import models
 from attnphase.model.base import Model
+from attnphase.model.memory import forget
 from attnphase.optimizers.flow import Flow
 from attnphase.theory.describe import row_at
 from attnphase.training.backend import Backend
@@ -30,12 +30,10 @@ BRANCHES = {"semantic": "teacher", "positional": "position", "neither": "none"}
 
 
 def point(model: Model, alpha: float, ridge: float, branch: str, repeats: int = 3) -> float:
-    """Seconds for a whole row of theory.csv, with its error bars, its stability and its nodes."""
-    from attnphase.theory.derived import mirrored_nodes
+    """Seconds for a row of theory.csv from nothing: symmetries, nodes, errors and stability."""
 
     def solve() -> None:
-        make_nodes.cache_clear()
-        mirrored_nodes.cache_clear()
+        forget()
         assert row_at(alpha, system_of(model, ridge), branch)["status"] == "converged"
 
     return timed(solve, repeats)

@@ -67,11 +67,11 @@ def lazy_against_dense() -> None:
 
 
 def fixed_point(branch: str) -> None:
-    from attnphase.family.theory.nodes import make_nodes
     from attnphase.family.theory.system import FamilySystem
+    from attnphase.model.memory import forget
     from attnphase.theory.find import find, with_errors
 
-    make_nodes.cache_clear()
+    forget()
     with_errors(find(1, FamilySystem(Family(), RIDGE), branch, 2**14))
 
 

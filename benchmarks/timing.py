@@ -29,9 +29,15 @@ def timed(action: Callable[[], object], repeats: int = 5) -> float:
     return median(times)
 
 
-def cell(model: Family, init: str = "semantic", d: int = 1000, *how: str) -> float:
+def cell(
+    model: Family,
+    init: str = "semantic",
+    d: int = 1000,
+    sampling: str = "dense",
+    law: str = "gaussian",
+) -> float:
     """The loss of one training cell at α = 1, with the drawing of its data."""
-    data = FamilySample(draw(1, d, 0, model, *how))
+    data = FamilySample(draw(1, d, 0, model, sampling, law))
     return train(data, [(Task(model, RIDGE), init)], Flow(), Backend())[0].row["train_loss"]
 
 

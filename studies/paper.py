@@ -6,7 +6,7 @@ from attnphase import Model, Random
 
 
 class Paper(Model):
-    """A teacher mixes two tokens partly by their meaning, and for the rest, `share`, by position."""
+    """A teacher mixes two tokens by their meaning, and for a `share` by their position."""
 
     share: float = 0.3
     sigma = 0.5

@@ -1,4 +1,4 @@
-"""State evolution as docs/model.md has it, by damped iteration. It shares no code with the solver."""
+"""State evolution as docs/model.md has it, by damped iteration, and with none of our solver."""
 
 import numpy as np
 import torch

@@ -1,6 +1,9 @@
 """A model of one's own: its theory, its training and its study."""
 
 import json
+import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -183,7 +186,7 @@ def test_ridge_regression_has_its_closed_form(alpha, ridge, sigma):
 
 
 def test_a_kink_is_in_the_status():
-    class Hinge(models.read("logistic").value()):
+    class Hinge(type(built("logistic"))):
         def loss(self, y, z):
             return (1 - y * z[:, 0, 0]).relu()
 
@@ -272,6 +275,25 @@ def test_a_class_without_a_file_is_swept_but_not_stored(tmp_path):
     with pytest.raises(attnphase.InputError, match="Here has no file to hash"):
         attnphase.sweep("training", results=tmp_path, **settings)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_notebooks_class_follows_its_helpers():
+    class Here(Ridge):
+        def draw(self, random):
+            return (u := random.normal(1, 1)), scale * u[:, 0, 0]
+
+    found = []
+    for scale in (1, 2):
+        found.append(attnphase.solve(2, model=Here, ridge=1).row["a_w_teacher"] / scale)
+    assert found[0] == pytest.approx(found[1], rel=1e-3)
+
+
+@slow
+def test_a_pickled_student_carries_its_model():
+    student = attnphase.train(2, model=PAPER, dim=20)
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).data.y.shape)"
+    printed = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps(student))
+    assert printed == b"(40, 2, 2)\n"
 
 
 STUDY = {"study": "s", "model": "mine.py:Logistic", "parameters": {"flip": [0, 0.1]}, "ridge": 0.1}

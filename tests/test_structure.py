@@ -93,6 +93,7 @@ def test_the_page_on_ones_own_model_runs(tmp_path):
     changes = pd.read_csv(tmp_path / "pairs/results/pairs/transitions.csv")
     onsets = changes[changes.branch_above == "teacher"]
     assert onsets.flip.tolist() == [0, 0.1, 0.2] and onsets.alpha.diff().min() > 0.1
+    assert set(onsets.transition) == {"continuous"}  # where the Hessian at W = 0 turns negative
     drawn = (tmp_path / "pairs/results/pairs/figures/phase_diagram_flip.csv").read_text()
     assert "training, ends teacher" in drawn and "training, ends none" in drawn
 

@@ -29,7 +29,7 @@ from attnphase.study.grids import grid
 from attnphase.tables.gaps import theory_gaps
 from attnphase.tables.ridge import best_ridge, tuned_thresholds
 from attnphase.tables.scaling import escape_times
-from helpers import MINIATURE, ONE, ROOT, TINY, TRAINING, uniform_plus_identity
+from helpers import MINIATURE, ONE, PLAN, ROOT, TINY, TRAINING, uniform_plus_identity
 
 shared = pytest.mark.xdist_group("miniature")
 

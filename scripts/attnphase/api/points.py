@@ -133,7 +133,7 @@ def train(
         mechanism=row.get("mechanism"),
         Q=trained.Q,
         Q_star=data.teacher,
-        _model=task.model,
+        _model=task.model if isinstance(task.model, Family) else None,
         _draw=draw,
         _origin=data.entropy,
         _settings=settings,

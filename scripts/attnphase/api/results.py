@@ -10,7 +10,6 @@ from attnphase.api.work import working
 from attnphase.errors import UNSETTLED, InputError
 from attnphase.family.model import RIDGE, Family
 from attnphase.model.arrays import Array
-from attnphase.model.base import Model
 from attnphase.model.summary import OVERLAP
 from attnphase.pinned import pinned
 from attnphase.thresholds.threshold import UNSUPPORTED, Threshold
@@ -72,7 +71,7 @@ class Student(Result):
     mechanism: str | None
     Q: Array
     Q_star: Array
-    _model: Model
+    _model: Family | None
     _draw: Any  # gives its sentences again, so that a list of students holds no tokens
     _origin: tuple[int, ...]
     _settings: dict[str, Any]  # as they were given, for a run that follows it
@@ -91,9 +90,9 @@ class Student(Result):
         tokens: DenseTokens = sample.tokens_on(Backend())
         seen, y = (
             tokens.X.reshape(sample.L, sample.n, -1).swapaxes(0, 1),
-            sample.labels(self._model),
+            sample.labels(sample.model),
         )
-        if not isinstance(self._model, Family):
+        if self._model is None:
             return Data(np.ascontiguousarray(seen), y, np.zeros_like(seen[0]))
         p = sample.data.p.astype(np.float32)
         x = np.ascontiguousarray(seen - p)
@@ -101,7 +100,7 @@ class Student(Result):
 
     @property
     def _family(self) -> Family:
-        if not isinstance(self._model, Family):
+        if self._model is None:
             raise InputError("only the attention family has torch modules. Use Q, Q_star and data.")
         return self._model
 

@@ -2,12 +2,12 @@
 
 from attnphase.family.heads import HeadColumns
 from attnphase.theory.row import Diagnostics
+from attnphase.theory.verdicts import GROWTHS
 
 LOSSES = ["train_loss", "test_error"]
 FAMILY_VALUES = ["q", "m", "theta", *LOSSES]
 DIAGNOSTICS = list(Diagnostics.__annotations__)
 HEADS = list(HeadColumns.__annotations__)
-GROWTHS = ["theta_growth", "m_growth", "split_growth"]
 CURVATURE = ["curvature", "curvature_err", "curvature_status"]
 FAMILY_RUN = [
     *(
@@ -23,7 +23,7 @@ FAMILY_RUN = [
 ]
 # No parameter may have the name of a column.
 RESERVED = (
-    *(*FAMILY_RUN, *DIAGNOSTICS, *GROWTHS, "growth", "is_global", "is_tie", "stable", "t"),
+    *(*FAMILY_RUN, *DIAGNOSTICS, *GROWTHS, "is_global", "is_tie", "stable", "t"),
     *("past_replica_symmetry", "branch_below", "branch_above", "transition", "partial", "gap"),
     *("loss_gap", "runs", "not_converged", "probability", "low", "high", "best_ridge"),
     *("points", "strays", "scan", "changes"),

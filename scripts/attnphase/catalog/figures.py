@@ -200,7 +200,7 @@ FOR_MODELS = (
     FigureKind(
         "phase_diagram",
         "attnphase.figures.branches:phases",
-        ("alpha", *FINITE_D),
+        ("alpha",),
         "transitions.csv",
         compares=TASK,
     ),

@@ -1,13 +1,12 @@
 """The baseline with unlimited data."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from attnphase.family.model import Family
+from attnphase.model.memory import remembered
 
 
-@lru_cache(maxsize=64)
+@remembered(64)
 def limit_error(model: Family) -> float:
     """(σ²/L) E tr Δ C Δᵀ with Δ = T(u) − E T(u): the test error of W = E T(u), at any A."""
     rules = list(model.rules(model.teacher_rank, model.sigma * model.teacher_scale))

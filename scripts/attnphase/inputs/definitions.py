@@ -10,6 +10,7 @@ from attnphase.errors import InputError
 from attnphase.files import located
 from attnphase.inputs.code import Code, Definition
 from attnphase.inputs.reading import Identity, Reading
+from attnphase.model.memory import forget
 
 
 class Given(str):
@@ -33,6 +34,7 @@ def is_named(text: str) -> bool:
 def read(text: str, what: str, build: Callable[[Any, str], Any], file: str = "") -> Reading:
     """`build` gets a `Definition` or the given object, with its name. `what` begins each error."""
     if isinstance(text, Given):
+        forget()
         spelling = _spelling(text, text.token)
         return Reading(Identity(text, spelling), lambda: build(text.object, str(text)))
     named, _, name = (file or text).rpartition(":")

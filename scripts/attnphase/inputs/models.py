@@ -21,7 +21,9 @@ def read(text: str) -> Reading:
     return definitions.read(text, "the model", _class, SHIPPED.get(text, ""))
 
 
-def build(kind: type[Model], parameters: Mapping[str, Any]) -> Model:
+def build(found: Any, parameters: Mapping[str, Any]) -> Model:
+    """From a class, or from what `read` gives, which can be pickled with its code."""
+    kind: type[Model] = definitions.target(found)
     fields = fields_of(kind)
     try:
         return kind(**{name: TYPES[fields[name].type](x) for name, x in parameters.items()})
@@ -32,8 +34,8 @@ def build(kind: type[Model], parameters: Mapping[str, Any]) -> Model:
         ) from error
 
 
-def _class(found: Any, shown: str) -> type[Model]:
+def _class(found: Any, shown: str) -> Any:
     kind = definitions.target(found)
     if not (isinstance(kind, type) and issubclass(kind, Model)):
         raise InputError(f"the model {shown} must be a class that derives from attnphase.Model.")
-    return kind
+    return found

@@ -3,13 +3,13 @@
 A student is summed up by a = Wᵀ v/√d and B² = σ² W⊥ᵀ W⊥/d. Its fields are z_l = a u_l + B ξ_l.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from attnphase.model.arrays import Array, sentences_at_once
 from attnphase.model.base import Model
+from attnphase.model.memory import remembered
 from attnphase.model.random import Quadrature, Seeded
 
 TEST_NODES = 2**15  # a test error that counts mistakes is then good to about 0.3%
@@ -22,7 +22,7 @@ class Fresh(NamedTuple):
     weights: Array
 
 
-@lru_cache(maxsize=64)
+@remembered(64)
 def sizes(model: Model) -> tuple[int, int]:
     """L, and how many random numbers a sentence takes."""
     from attnphase.model import calls
@@ -77,6 +77,6 @@ def power(matrix: Array, exponent: float) -> Array:
     return (vectors * values.clip(0) ** exponent) @ vectors.T
 
 
-@lru_cache(maxsize=2)
+@remembered(2)
 def _test_nodes(model: Model) -> Fresh:
     return fresh(model, min(TEST_NODES, 4 * sentences_at_once(sizes(model)[0])), 0)

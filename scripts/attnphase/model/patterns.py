@@ -7,12 +7,13 @@ differently are uncorrelated.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.base import Model
+from attnphase.model.memory import remembered
 from attnphase.model.symmetry import Symmetry, symmetries
 
 NONE = "none"  # the branch with no overlap
@@ -61,7 +62,7 @@ class Pattern:
         return np.allclose(g.even @ self.projector, self.projector)
 
 
-@lru_cache(maxsize=16)
+@remembered(16)
 def patterns(model: Model) -> dict[str, Pattern]:
     """By name, the most symmetric first. Of those that a symmetry maps to each other, one."""
     found, hints = _all(model), named_starts(model)

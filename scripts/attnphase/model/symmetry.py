@@ -6,7 +6,6 @@ test is only that students on both sides have the same law of the loss.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import permutations, product
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ import numpy as np
 from attnphase.model.arrays import Array, sentences_at_once
 from attnphase.model.base import Model
 from attnphase.model.fresh import fields, fresh, measured, sizes
+from attnphase.model.memory import remembered
 
 MAX_COLUMNS = 4  # for the theory. A node costs their cube, and Sobol points lose their edge.
 ALL_FLIPS = 4  # directions, up to which every set of them is flipped
@@ -43,7 +43,7 @@ class Symmetry(NamedTuple):
         return (np.eye(len(self.T) * len(self.D)) + np.kron(self.T, np.diag(self.D))) / 2
 
 
-@lru_cache(maxsize=16)
+@remembered(16)
 def symmetries(model: Model) -> list[Symmetry]:
     """All but the identity, the simplest first."""
     R, K = len(model.columns), len(model.directions)

@@ -11,7 +11,7 @@ from attnphase.catalog.columns import RESERVED
 from attnphase.config.schema import KEYS, Card, Config
 from attnphase.errors import InputError
 from attnphase.family import mixing
-from attnphase.inputs import functions, models
+from attnphase.inputs import definitions, functions, models
 from attnphase.model import summary
 from attnphase.model.base import REQUIRED, Field, Model, fields_of
 from attnphase.pinned import pinned
@@ -34,7 +34,7 @@ def loaded(config: Config) -> Config:
         _check_functions(config)
         return config
     limits.check_torch(config.replaced(device="cpu"))
-    kind = config.reading("model", text).value()
+    kind = definitions.target(config.reading("model", text).value())
     config = config.replaced(parameters=_parameters(kind, config["parameters"]))
     built = [models.build(kind, dict(point)) for point in AXES["parameters"].chosen(config)]
     from attnphase.model.check import check

@@ -3,10 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from attnphase.catalog.columns import DIAGNOSTICS, GROWTHS, HEADS
+from attnphase.catalog.columns import DIAGNOSTICS, HEADS
 from attnphase.tables.cells import is_family, settings, unpacked, values, with_columns
 from attnphase.theory.row import STUDENT_T
-from attnphase.theory.verdicts import is_past_replica_symmetry, is_saddle, is_stable, lowest
+from attnphase.theory.verdicts import (
+    GROWTHS,
+    is_past_replica_symmetry,
+    is_saddle,
+    is_stable,
+    lowest,
+)
 
 PAST = "past_replica_symmetry"
 UNKNOWN = ["pending", "unsupported", "failed"]
@@ -15,7 +21,7 @@ CHANGE = ["alpha", "alpha_err", "branch_below", "branch_above", "status", "trans
 
 def fixed_points(theory: pd.DataFrame) -> pd.DataFrame:
     """The family has a row for each named branch, and another model for each that was found."""
-    own = [*GROWTHS, *HEADS] if is_family(theory) else ["growth"]
+    own = [*GROWTHS[1:], *HEADS] if is_family(theory) else GROWTHS[:1]
     if not is_family(theory) and "points" in theory:
         theory = unpacked(theory, "points", settings(theory))
     errors = [f"{name}_err" for name in values(theory)]
@@ -83,7 +89,7 @@ def _is_global(frame: pd.DataFrame) -> pd.Series:
     """Empty while a branch is pending, and without a theory."""
     point = frame.groupby(settings(frame, but=["branch"])).ngroup()
     # Heads that would turn stay beside the minimum that they turn into, and tie with it.
-    rows = frame.filter(regex="^(theta_|m_|)growth$").astype(float).to_dict("records")
+    rows = frame.reindex(columns=GROWTHS[:-1]).astype(float).to_dict("records")
     saddles, losses = np.array([is_saddle(row) for row in rows]), frame.train_loss.to_numpy(float)
     chosen = np.zeros(len(frame), bool)
     for own in point.groupby(point).indices.values():

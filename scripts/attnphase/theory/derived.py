@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from attnphase.model.arrays import Array
 from attnphase.model.base import Model
 from attnphase.model.fresh import fresh, measured, sizes
 from attnphase.model.geometry import Geometry
+from attnphase.model.memory import remembered
 from attnphase.model.patterns import Pattern, diagonal, named_starts, nearest, oriented, patterns
 from attnphase.model.summary import OVERLAP, names, summary
 from attnphase.model.symmetry import Symmetry, symmetries
@@ -67,7 +68,7 @@ class Derived(System):
         """Those for a weak overlap are the others with their mirror images, so losses compare."""
         mirrors = _mirrors(self.model, branch)
         size = count // (SCRAMBLES * 2)
-        return mirrored_nodes(self.model, size, mirrors if weak else mirrors[:2])
+        return _nodes(self.model, size, mirrors if weak else mirrors[:2])
 
     def starts(self, alpha: float, branch: str) -> list[list[State]]:
         """The named starts that have the branch's overlaps, or else one with all of them."""
@@ -185,13 +186,13 @@ def _a(state: State) -> Array:
     return state.layout.basis @ state.a
 
 
-@lru_cache(maxsize=256)
+@remembered(256)
 def _broken(model: Model, branch: str) -> list[str]:
     pattern = patterns(model)[branch]
     return [str(k) for k, g in enumerate(symmetries(model)) if not pattern.is_fixed_by(g)]
 
 
-@lru_cache(maxsize=256)
+@remembered(256)
 def _mirrors(model: Model, branch: str) -> tuple[tuple[float, ...], ...]:
     """Signs of the directions, with that of ξ last, under which the branch's nodes are closed.
 
@@ -215,8 +216,8 @@ def _mirrors(model: Model, branch: str) -> tuple[tuple[float, ...], ...]:
     return tuple(map(tuple, signs))
 
 
-@lru_cache(maxsize=12)
-def mirrored_nodes(model: Model, size: int, mirrors: tuple[tuple[float, ...], ...]) -> Nodes:
+@remembered(12)
+def _nodes(model: Model, size: int, mirrors: tuple[tuple[float, ...], ...]) -> Nodes:
     rules = [fresh(model, size, k) for k in range(SCRAMBLES)]
     kicks = kicks_for(model, np.concatenate([rule.y for rule in rules]), sizes(model)[0])
     return Nodes.pooled(

@@ -51,5 +51,7 @@ def describe(point: FixedPoint, brief: bool = False) -> Row:
     values = {name: point.values[name] for name in system.reported}
     errors = {f"{name}_err": point.errors[name] for name in system.reported}
     factors = growth(alpha, system, state, point.own_nodes)
+    if state.rank == 0:  # what one round does to the q of a small column
+        diagnostics["replicon"] = factors["columns"] ** 2
     remarks = system.remarks(alpha, point.branch, state, factors, None if brief else few)
     return {"status": point.status, **values, **errors, **diagnostics, **remarks}

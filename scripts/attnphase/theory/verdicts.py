@@ -8,6 +8,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 
+GROWTHS = ("growth", "theta_growth", "m_growth", "split_growth")
 TIE = 1e-3  # losses this close are within the noise of the nodes
 
 
@@ -22,11 +23,11 @@ def lowest(losses: Array, saddles: Array | bool = False) -> Array:
 
 def is_saddle(row: Mapping[str, Any]) -> bool:
     """An overlap that the branch holds at zero would grow. Only those have a growth factor."""
-    return any((row[name] or 0) > 1 for name in row if name.endswith("growth"))
+    return any((row.get(name) or 0) > 1 for name in GROWTHS)
 
 
 def is_past_replica_symmetry(row: Mapping[str, Any]) -> bool | None:
-    """Its replicon exceeds 1. With no column left there is none."""
+    """Its replicon exceeds 1. An older cell has none at Q = 0."""
     replicon = row.get("replicon")
     return None if replicon is None or math.isnan(replicon) else bool(replicon > 1)
 

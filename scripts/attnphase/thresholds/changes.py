@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from attnphase import progress
-from attnphase.theory.find import FixedPoint, distance, standard_error
+from attnphase.theory.find import FixedPoint, standard_error
 from attnphase.theory.row import STUDENT_T
 from attnphase.theory.verdicts import TIE, lowest
 from attnphase.thresholds.landscape import Landscape, Reading, negated, positive, read, read_growth
@@ -180,7 +180,10 @@ def _contest(land: Landscape, below: str, above: str) -> Contest:
 
     def size(alpha: float, count: int) -> float:
         first, second = (land.best([branch], alpha, count) for branch in (parent, child))
-        return distance(first, second) if first and second else float(first is None)
+        if first is None or second is None:
+            return float(first is None)
+        own = [land.system.invariants(point.saddle.state) for point in (first, second)]
+        return float(np.abs(own[0] - own[1]).max())
 
     return Contest(land, [parent], [child], land.system.gains(parent, child), size, falls)
 

@@ -7,9 +7,11 @@ import numpy as np
 from attnphase import progress
 from attnphase.theory.describe import Row, describe
 from attnphase.theory.find import with_errors
+from attnphase.theory.verdicts import is_saddle
 from attnphase.thresholds.landscape import Landscape
 
 STEPS = 4  # in an octave, before any is halved
+FEW = 5  # branches. Of more, those that are only saddles get no further points.
 BENT = 0.01  # a step is halved if a value at its end is this far off the chord of its neighbours
 FINEST_BENT, FINEST_END = 0.04, 0.008  # the shortest step there, and where a branch begins or ends
 
@@ -19,9 +21,12 @@ def octave(land: Landscape, first: float) -> list[Row]:
     points = []
     for branch in progress.over(land.all):
         alphas = [float(f"{first * 2 ** (k / STEPS):.12g}") for k in range(STEPS + 1)]
-        while more := _middles(land, branch, alphas):
+        rows = [_row(land, branch, alpha) for alpha in alphas]
+        is_minimum = any(row["status"] != "absent" and not is_saddle(row) for row in rows)
+        while (is_minimum or len(land.all) <= FEW) and (more := _middles(land, branch, alphas)):
             alphas = sorted(alphas + more)
-        points += [_row(land, branch, alpha) for alpha in alphas]
+            rows += [_row(land, branch, alpha) for alpha in more]
+        points += sorted(rows, key=lambda row: row["alpha"])
     return points
 
 

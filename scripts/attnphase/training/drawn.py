@@ -150,7 +150,7 @@ class Overlaps:
         model, rows = self.sample.model, []
         for weights in self.backend.get(Q).astype(float):
             (a, B2), square = self.sample.summed_up(weights), (weights**2).sum() / self.sample.d
-            norm = np.sqrt(square) if square > COLLAPSED**2 else np.inf
+            norm = np.sqrt(square) if square > COLLAPSED else np.inf
             cosines = {name: x / norm for name, x in strays(model, np.nan_to_num(a)).items()}
             rows.append(summary.summary(model, a, B2) | {"strays": cosines})
         return rows

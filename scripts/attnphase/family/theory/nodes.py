@@ -1,17 +1,16 @@
 """The family's nodes, which use what is known of its symmetries."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from attnphase.family.model import Family
 from attnphase.family.theory.kicks import kicks_for
 from attnphase.model.arrays import Array
 from attnphase.model.gaussian import sobol_rule
+from attnphase.model.memory import remembered
 from attnphase.theory.nodes import SCRAMBLES, Nodes
 
 
-@lru_cache(maxsize=8)
+@remembered(8)
 def make_nodes(model: Family, count: int, mixed: bool = False) -> Nodes:
     """`count` nodes, closed under ξ → −ξ, and under η → −η as well if `mixed`.
 
