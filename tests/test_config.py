@@ -144,7 +144,7 @@ def test_values_survive_the_round_trip_through_a_path(alpha, omega, seed, L, ide
         ("mixing", [[0.5, 0.5], [1]], "square"),
         ("mixing", [[0.5, 0.6], [0, 1]], "sum to 1"),
         ("mixing", [[1.5, -0.5], [0, 1]], "negative"),
-        ("mixing", uniform_plus_identity(7), "2 to 64"),
+        ("mixing", uniform_plus_identity(65), "2 to 64"),
         ("student_rank", 4, "1 to 3"),
         *[
             ("study", name, "plain folder")

@@ -52,11 +52,13 @@ def test_it_shows_the_transition(miniature):
         "semantic": True,
     }
     assert len(training) == 12 and len(found["baseline"]) == 4
-    losses = training.groupby(["init", "alpha"]).train_loss.mean()
-    below, above = losses.positional - losses.semantic
+    ends = training.set_index(["init", "alpha", "seed"]).sort_index()
+    first, second, meaning = ends.loc["positional"], ends.loc["semantic"], ["semantic", "mixed"]
+    compete = second.mechanism.isin(meaning) & ~first.mechanism.isin(meaning)
+    below, above = ((first.train_loss - second.train_loss) * compete).groupby("alpha").mean()
     crossing = 0.5 + 1.5 * below / (below - above)
-    assert found["thresholds_measured"].alpha_c[0] == pytest.approx(crossing, rel=0.15)
-    assert losses.semantic[2] == pytest.approx(0.00359, rel=0.15)
+    assert found["thresholds_measured"].alpha_c[0] == pytest.approx(crossing)
+    assert second.train_loss[2].mean() == pytest.approx(0.00359, rel=0.15)
     assert found["baseline"].test_error_theory.tolist() == pytest.approx([0.00197138] * 4, rel=1e-5)
 
 

@@ -1,8 +1,7 @@
 """The results in theory.csv and training.csv, in their order. A model adds its own overlaps."""
 
 from attnphase.family.heads import HeadColumns
-from attnphase.theory.row import Diagnostics
-from attnphase.theory.verdicts import GROWTHS
+from attnphase.theory.row import GROWTHS, Diagnostics
 
 LOSSES = ["train_loss", "test_error"]
 FAMILY_VALUES = ["q", "m", "theta", *LOSSES]

@@ -5,9 +5,8 @@ import pandas as pd
 
 from attnphase.catalog.columns import DIAGNOSTICS, HEADS
 from attnphase.tables.cells import is_family, settings, unpacked, values, with_columns
-from attnphase.theory.row import STUDENT_T
+from attnphase.theory.row import GROWTHS, STUDENT_T
 from attnphase.theory.verdicts import (
-    GROWTHS,
     is_past_replica_symmetry,
     is_saddle,
     is_stable,

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from attnphase.model.arrays import Array
+from attnphase.theory.row import GROWTHS
 
-GROWTHS = ("growth", "theta_growth", "m_growth", "split_growth")
 TIE = 1e-3  # losses this close are within the noise of the nodes
 
 

@@ -92,7 +92,10 @@ class FamilySystem(System):
             return Counts(2**11, 2**14, 2**18 if self.model.student.is_softmax else 2**17)
         if size <= 4:
             return Counts(2**10, 2**13, 2**16)
-        return Counts(2**9, 2**12, 2**14) if size <= 9 else Counts(2**8, 2**11, 2**12)
+        if size <= 9:
+            return Counts(2**9, 2**12, 2**14)
+        # A long sentence averages over its own tokens, so that the first answer is often enough.
+        return Counts(2**8, 2**11 if self.L <= 32 else 2**10, 2**12)
 
     def most_nodes(self, state: State) -> int:
         is_step = np.trace(state.q) > 2  # each node is then slow
