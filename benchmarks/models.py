@@ -52,7 +52,7 @@ def at_length(L: int, name: str) -> tuple[float, float, float]:
         point(Family(mixing=named(PAPERS, 3)), 2, RIDGE, "semantic", 1)  # loading is not counted
         times = point(model, 1, RIDGE, "semantic", 1), timed(partial(cell, model), 1)
     else:
-        own = models.read(name).value()(length=L)
+        own = models.read(name).value()(length=L, snr=25)  # so that any length finds its token
         point(models.read("logistic").value()(), 2, 0.1, "teacher", 1)
         times = point(own, 4, 0.3, "key+value", 1), timed(partial(own_cell, own, "planted"), 1)
     return *times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6

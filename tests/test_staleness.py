@@ -77,12 +77,12 @@ def test_code_edits_rerun_their_own_cells(project):
     source = project.own_source()
     targets, config = (TRAINING, BASELINE, THEORY), ONE | {"batch": "branch"}
     project.run(*targets, config=config)
-    edit(source / "training/optimizers/flow.py", "Gradient flow", "The gradient flow")
+    edit(source / "optimizers/flow.py", "Gradient flow", "The gradient flow")
     edit(source / "theory/solve.py", "# Nodes are added", "\n# More nodes are added")
     edit(source / "figures/style.py", "#0072B2", "#0072B3")
     (source / "family/model.py").touch()
     assert project.computed(*targets, config=config) == []
-    edit(source / "training/optimizers/flow.py", "TOLERANCE = 5e-3", "TOLERANCE = 4e-3")
+    edit(source / "optimizers/flow.py", "TOLERANCE = 5e-3", "TOLERANCE = 4e-3")
     assert kinds(project.computed(*targets, config=config)) == {"training": 1}
     edit(source / "theory/find.py", "RESIDUAL = 2e-3", "RESIDUAL = 1e-3")
     assert kinds(project.computed(*targets, config=config)) == {"theory": 3}
