@@ -6,16 +6,13 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 
-from timing import cell, timed  # isort: skip  (first: it sets the threads)
+from timing import cell, fixed_point, timed  # isort: skip  (first: it sets the threads)
 
 from attnphase.family.mixing import PAPERS, named
 from attnphase.family.model import RIDGE, Family
-from attnphase.family.theory.system import system_of
 from attnphase.inputs import models
 from attnphase.model.base import Model
-from attnphase.model.memory import forget
 from attnphase.optimizers.flow import Flow
-from attnphase.theory.describe import row_at
 from attnphase.training.backend import Backend
 from attnphase.training.sample import Task
 from attnphase.training.train import train
@@ -29,16 +26,6 @@ SHIPPED = {
 BRANCHES = {"semantic": "teacher", "positional": "position", "neither": "none"}
 
 
-def point(model: Model, alpha: float, ridge: float, branch: str, repeats: int = 3) -> float:
-    """Seconds for a row of theory.csv from nothing: symmetries, nodes, errors and stability."""
-
-    def solve() -> None:
-        forget()
-        assert row_at(alpha, system_of(model, ridge), branch)["status"] == "converged"
-
-    return timed(solve, repeats)
-
-
 def own_cell(model: Model, init: str) -> None:
     from attnphase.training.drawn import Drawn
 
@@ -49,12 +36,17 @@ def at_length(L: int, name: str) -> tuple[float, float, float]:
     """In a process of its own: seconds for a fixed point and for a cell, and the peak in MB."""
     if name == "attention":
         model = Family(mixing=named(PAPERS, L))
-        point(Family(mixing=named(PAPERS, 3)), 2, RIDGE, "semantic", 1)  # loading is not counted
-        times = point(model, 1, RIDGE, "semantic", 1), timed(partial(cell, model), 1)
+        fixed_point(
+            Family(mixing=named(PAPERS, 3)), 2, RIDGE, "semantic", 1
+        )  # loading is not counted
+        times = fixed_point(model, 1, RIDGE, "semantic", 1), timed(partial(cell, model), 1)
     else:
         own = models.read(name).value()(length=L, snr=25)  # so that any length finds its token
-        point(models.read("logistic").value()(), 2, 0.1, "teacher", 1)
-        times = point(own, 4, 0.3, "key+value", 1), timed(partial(own_cell, own, "planted"), 1)
+        fixed_point(models.read("logistic").value()(), 2, 0.1, "teacher", 1)
+        times = (
+            fixed_point(own, 4, 0.3, "key+value", 1),
+            timed(partial(own_cell, own, "planted"), 1),
+        )
     return *times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
@@ -81,16 +73,19 @@ def main() -> None:
         growth(name)
     paper = models.read("studies/paper.py:Paper").value()()
     for built_in, own in BRANCHES.items():
-        fast, general = point(Family(), 1, RIDGE, built_in), point(paper, 1, RIDGE, own)
+        fast, general = fixed_point(Family(), 1, RIDGE, built_in), fixed_point(paper, 1, RIDGE, own)
         print(f"{built_in} at α = 1: {fast:.2f} s, and {general / fast:.1f} times that as a class")
-    unit, general = point(Family(), 2, RIDGE, "semantic"), point(paper, 2, RIDGE, "teacher")
+    unit, general = (
+        fixed_point(Family(), 2, RIDGE, "semantic"),
+        fixed_point(paper, 2, RIDGE, "teacher"),
+    )
     print(f"semantic at α = 2: {unit:.3f} s, and {general / unit:.1f} times that as a class")
     for init in ("semantic", "positional"):
         fast, general = timed(partial(cell, Family(), init)), timed(partial(own_cell, paper, init))
         print(f"a {init} cell: {fast:.3f} s, and {general / fast:.1f} times that as a class")
     for name, (alpha, ridge) in SHIPPED.items():
         model = models.read(name).value()()
-        seconds = point(model, alpha, ridge, "+".join(model.directions))
+        seconds = fixed_point(model, alpha, ridge, "+".join(model.directions))
         print(f"{name}: a fixed point {seconds:.1f} s, {seconds / unit:.0f} times the paper's")
 
 

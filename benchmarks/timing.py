@@ -12,6 +12,8 @@ from attnphase.family.model import RIDGE, Family
 from attnphase.family.training.data import Sentences, draw
 from attnphase.family.training.sample import FamilySample
 from attnphase.family.training.starts import starts
+from attnphase.model.base import Model
+from attnphase.model.memory import forget
 from attnphase.optimizers.flow import Flow
 from attnphase.training.backend import Backend
 from attnphase.training.sample import Task
@@ -66,3 +68,15 @@ def plain(data: Sentences, steps: int) -> tuple[float, float]:
     step()  # the warm-up is not counted against it
     seconds = PAPER_STEPS * timed(step, repeats=steps - 1)
     return seconds, student.risk(tokens, y, RIDGE).item() / data.d
+
+
+def fixed_point(model: Model, alpha: float, ridge: float, branch: str, repeats: int = 3) -> float:
+    """Seconds for a row of theory.csv from nothing: symmetries, nodes, errors and stability."""
+    from attnphase.family.theory.system import system_of
+    from attnphase.theory.describe import row_at
+
+    def solve() -> None:
+        forget()
+        assert row_at(alpha, system_of(model, ridge), branch)["status"] == "converged"
+
+    return timed(solve, repeats)

@@ -13,6 +13,8 @@ CELL_RULES = {
     "transition": "Locate each change of the global minimum.",
     "curve": "Trace all branches along α, for the figures' lines.",
     "picture": "Train both minima, with the risk between them and their attention.",
+    "dynamics": "Follow descent in time, in theory.",
+    "escape": "Predict which overlap a random start takes up, and when.",
     "histogram": "Train a small transformer to count, then unfreeze it.",
 }
 

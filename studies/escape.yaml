@@ -1,13 +1,14 @@
-# How long a random start takes to find meaning, as d grows.
+# How long a random start takes to find meaning as d grows, beside the prediction.
 study: escape
-alpha: [1.5, 2.25, 3, 4, 6]
+alpha: [2.25, 3, 4, 6]
 omega: 0
-dim: [200, 600, 2000, 6000, 20000]
+dim: [1000, 10000, 100000]
 sampling: lazy
 init: random
 time: 1000
-seeds: 20
+seeds: 16
 trajectory: true
+dynamics: true
 batch: [seed, branch]
 boundaries: false
 figures: escape

@@ -54,7 +54,12 @@ def cases():
     found["training, curvature"] = "training", BASE | {"init": "semantic", "curvature": True}
     # Steps of a fixed length fall on the same times on any machine.
     traced = {"trajectory": True, "optimizer": "gd", "gd_steps": 300}
-    found["training, trajectory"] = "training", BASE | traced
+    found["training, losses on the way"] = "training", BASE | traced
+    short = {"optimizer": "gd", "gd_step": 4, "gd_steps": 15, "init": "random"}
+    found |= {name: (name, BASE | short) for name in ("dynamics", "escape")}
+    for name in ("flow", "sgd", "online"):
+        brief = {"optimizer": name, "init": "semantic", "time": 10, "sgd_steps": 20}
+        found[f"dynamics, {name}"] = "dynamics", BASE | brief
     found["theory, a weak overlap"] = "theory", BASE | {"alpha": 0.8}
     for name in ("theory", "training", "baseline"):
         found[f"{name}, four tokens"] = name, BASE | {"mixing": FOUR}

@@ -35,6 +35,7 @@ SOLVABLE = FAMILY.kinds
 SWEPT = [(axis, key) for axis, key in CASES if isinstance(validate({})[key.name], tuple)]
 every_key = pytest.mark.parametrize("axis, key", CASES, ids=[key.name for _, key in CASES])
 SEARCHES = ("threshold", "boundary", "stability", "limit", "curve", "transition")
+DESCENTS = ("dynamics", "escape")
 # The only axes that a table may pool. Every other one keeps its own rows.
 POOLED = {
     "thresholds_measured": {"alpha", "seed", "init"},
@@ -57,6 +58,7 @@ def pair(key):
     """The base config, and the same with this key at its example."""
     base = BASE | {"optimizer": OWNER.get(key.name, "flow")}
     base |= {"tokens": 2} if key.name == "tokens" else {}
+    base |= {"heads": 2} if key.name == "init_scale" else {}  # their starts all have noise
     return validate(base), validate(base | {key.name: key.example})
 
 
@@ -109,7 +111,7 @@ def test_it_changes_the_paths_that_it_claims(axis, key):
 
 
 @every_key
-@pytest.mark.parametrize("kind", [name for name in SOLVABLE if name not in SEARCHES])
+@pytest.mark.parametrize("kind", [name for name in SOLVABLE if name not in SEARCHES + DESCENTS])
 def test_it_changes_the_numbers_that_it_claims(axis, key, kind):
     base, moved = pair(key)
     assert (numbers(base, kind) != numbers(moved, kind)) == (axis.name in KINDS[kind].axes)
@@ -119,6 +121,12 @@ def test_it_changes_the_numbers_that_it_claims(axis, key, kind):
 def test_it_changes_the_histogram_task(axis, key):
     base = BASES["histogram"]
     assert compute("histogram", base) != compute("histogram", base | {key.name: key.example})
+
+
+def test_the_theory_of_descent_depends_on_all_that_training_does_but_its_sample():
+    for kind in DESCENTS:
+        left_out = set(KINDS["training"].axes) - set(KINDS[kind].axes) - {"init"}
+        assert left_out == {"seed", "sampling", "token_law", "settle"}
 
 
 def test_a_search_depends_on_all_that_the_theory_does():
@@ -136,7 +144,8 @@ def stand_in(kind, cell):
     student = {"status": "converged", "cos_semantic": 1, "cos_positional": 0, **values}
     student |= {"alpha_l": 2, "alpha_l_err": 0.1}
     student["changes"] = [{"alpha": 1, "status": "found"}]
-    path = {"t": [0], "q": [1], "m": [1], "theta": [1]}
+    student |= {"statuses": ["converged"], "overlaps": [{"overlap": "theta"}]}
+    path = {"t": [0], **{name: [x] for name, x in values.items()}}
     scan = [{"alpha": 1, "branch": "semantic", "status": "converged", **values}]
     return student | {"trajectory": path, "scan": scan, "students": {"semantic": student}}
 

@@ -70,7 +70,7 @@ def test_the_reference_cells_see_errors_curvatures_and_trajectories():
     for label, key in [("theory", "q_err"), ("training, curvature", "curvature")]:
         cell = STORED[label][0]
         assert not reference.same(cell | {key: 2 * cell[key]}, cell)
-    assert len(STORED["training, trajectory"][0]["trajectory"]["theta"]) > 2
+    assert len(STORED["training, losses on the way"][0]["trajectory"]["theta"]) > 2
 
 
 def changed(source):

@@ -15,7 +15,8 @@ from attnphase.report.glossary import glossary
 from helpers import ROOT
 
 PACKAGE = ROOT / "scripts" / "attnphase"
-MATHEMATICS = ["model", "models", "theory", "training", "thresholds", "family", "optimizers"]
+MATHEMATICS = ["model", "models", "theory", "training", "thresholds", "optimizers"]
+MATHEMATICS += ["dynamics", "family"]
 # Each part imports only from those before it.
 ORDER = [
     "errors",
@@ -57,7 +58,7 @@ def test_the_solvable_model_does_not_import_the_histogram_task():
         assert not any("histogram" in path.read_text() for path in (PACKAGE / part).rglob("*.py"))
 
 
-@pytest.mark.parametrize("part", ["theory", "training", "thresholds", "optimizers"])
+@pytest.mark.parametrize("part", ["theory", "training", "thresholds", "optimizers", "dynamics"])
 def test_the_solver_the_trainer_and_the_search_know_no_softmax(part):
     for path in (PACKAGE / part).rglob("*.py"):
         assert not re.search("softmax|semantic|positional|omega", path.read_text()), path

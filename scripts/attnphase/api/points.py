@@ -171,7 +171,7 @@ def _sample(kind: str, settings: Mapping[str, Any], seed: int, **given: Any) -> 
     if "seeds" in map(canonical_key, settings):
         raise InputError("this takes one seed, such as seed=3. Use `sweep` for several.")
     point = _point(kind, settings, seeds=[seed], **given)
-    limits.check_data(point.config)
+    limits.check_data(point.config, kinds=[kind])
     return point
 
 

@@ -139,8 +139,7 @@ def _config(name: str, settings: dict[str, Any]) -> Config:
         if not vocabularies.locate(model).exists():
             fetch.main(model, str(vocabularies.locate(model)))
     config = limits.with_tables(config)
-    samples = any("seed" in KINDS[kind].axes for kind in kinds)
-    limits.check_data(config if samples else config.replaced(seeds=()))
+    limits.check_data(config, kinds=kinds)
     return config
 
 

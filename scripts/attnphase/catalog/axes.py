@@ -35,6 +35,7 @@ from attnphase.family.model import RIDGE, Family
 from attnphase.family.source import LAWS
 from attnphase.histogram.task import SOLUTIONS, Run
 from attnphase.inputs import functions, models, vocabularies
+from attnphase.training.sample import NOISE
 from attnphase.training.tokens import SAMPLINGS
 
 MAX_RANK = 3
@@ -283,6 +284,15 @@ _DECLARED = [
         help="where training starts; attention has positional, semantic, mixed and random",
         section=Section.TRAINING,
     ),
+    Axis(
+        "init_scale",
+        Part.OPTIMIZER,
+        several(within(0, 100)),
+        default=NOISE,
+        example=0.5,
+        help="the size of the random entries in a start",
+        section=Section.TRAINING,
+    ),
     MethodAxis(
         "method",
         Part.OPTIMIZER,
@@ -367,6 +377,15 @@ _DECLARED = [
         default=20,
         example=1,
         help="where the search for thresholds ends",
+        section=Section.REPORT,
+    ),
+    Axis(
+        "effort",
+        Part.NAMED,
+        whole(1, 16),
+        default=1,
+        example=2,
+        help="a factor on the samples, time and memory of `dynamics`; 4 halves its errors",
         section=Section.REPORT,
     ),
 ]

@@ -25,5 +25,6 @@ RESERVED = (
     *(*FAMILY_RUN, *DIAGNOSTICS, *GROWTHS, "is_global", "is_tie", "stable", "t"),
     *("past_replica_symmetry", "branch_below", "branch_above", "transition", "partial", "gap"),
     *("loss_gap", "runs", "not_converged", "probability", "low", "high", "best_ridge"),
-    *("points", "strays", "scan", "changes"),
+    *("points", "strays", "scan", "changes", "reason", "statuses", "overlap", "overlaps", "rate"),
+    *("cosine", "is_winner", "at_end", "beats_end", "t_best", "t_end", "t_leave", "t_found"),
 )

@@ -24,6 +24,9 @@ FEWEST_DIRECTIONS = 70  # what an easy run opens in lazy tokens
 LANCZOS = 200  # the most steps of `curvature`, each as dear as a gradient
 SETTLING, SETTLING_DIRECTIONS = 45, 300  # gradients as a rule, and directions at most
 CALL = 2e-5  # seconds of one gradient, however small
+ONE_SENTENCE = 1e-4  # seconds of one step of `online`, beside its draw
+DESCENT = {"flow": 2, "gd": 2, "sgd": 8}  # seconds of a curve in theory
+RANDOM_START = 5  # how much slower one from a random start is
 PICTURE_PLANE = 700  # gradients that the plane of a picture is worth
 SEQUENCE = 4e-5  # seconds of the histogram task, for each sequence of an epoch
 GENERAL, AUTOGRAD = 2.5, 2  # how much slower the theory's general kernel is, and a user's on top
@@ -51,7 +54,13 @@ def cell_bytes(values: Values, directions: float = FEWEST_DIRECTIONS) -> float:
     tokens = {"dense": 1.2 * token_bytes(alpha, d, L), "lazy": 4 * (n * L + d) * directions * r}
     # Of long sentences, most L × L matrices are formed piece by piece.
     pieces = 100 * min(n, sentences_at_once(L)) * L * L * r + n * L * (40 * L + 100 * r)
-    return max(tokens[x] for x in values["sampling"]) + min(100 * n * L * L * r, pieces)
+    return max(tokens[x] for x in _samplings(values)) + min(100 * n * L * L * r, pieces)
+
+
+def _samplings(values: Values) -> list[str]:
+    """An optimizer that streams its sentences only measures its loss on lazy ones."""
+    streams = [method.optimizer.streams for method in values.get("method", [])] or [False]
+    return ["lazy" if own else sampling for sampling in values["sampling"] for own in streams]
 
 
 def sample_mb(values: Values) -> int:
@@ -107,7 +116,7 @@ def drawing(values: Values, shared: bool) -> float:
     sharing = len(values["omega"]) if shared else 1
     L = _mean(lengths(values))
     entries = {"dense": _entries(values) * L, "lazy": LAZY_DRAW * _width(values)}
-    return DRAW * _mean(entries[sampling] for sampling in values["sampling"]) / sharing
+    return DRAW * _mean(entries[sampling] for sampling in _samplings(values)) / sharing
 
 
 def training(values: Values, shared: bool) -> float:
@@ -116,11 +125,29 @@ def training(values: Values, shared: bool) -> float:
         gradients = method.optimizer.gradients() + (LANCZOS if method.curvature else 0)
         gradients += SETTLING * _mean(values["settle"])
         steps.append(gradients * _gradient(values, shared, _directions(method)))
+        if method.optimizer.streams:
+            calls = (
+                _mean(values["alpha"]) * _mean(values["dim"]) * (4 if _needs_torch(values) else 1)
+            )
+            steps[-1] += ONE_SENTENCE * calls + DRAW * _entries(values) * _mean(lengths(values))
     return drawing(values, shared) + _mean(steps)
 
 
 def picture(values: Values, shared: bool) -> float:
     return 2 * training(values, shared) + PICTURE_PLANE * _gradient(values, shared, 0)
+
+
+def descent(values: Values, shared: bool) -> float:
+    """Random starts take more steps, and follow their small overlaps too."""
+    starts = _mean(RANDOM_START if x == "random" else 1 for x in values.get("init", ["random"]))
+    methods = _mean(DESCENT.get(method.name, 0.1) for method in values["method"])
+    sharing = len(values["dim"]) if "init" in values else 1
+    size = (_mean(_sizes(values)) * _mean(values["alpha"])) ** 0.5 * max(values["effort"])
+    return starts * methods * size / sharing
+
+
+def descent_mb(values: Values) -> int:
+    return (1 + max(values["effort"])) * NUMBA_MB + _files_mb(values)
 
 
 def histogram(values: Values, shared: bool) -> float:
@@ -138,7 +165,7 @@ def _gradient(values: Values, shared: bool, directions: float) -> float:
         dense *= LONG_SENTENCES
     lazy = LAZY_PRODUCT * _width(values) * (FEWEST_DIRECTIONS + directions)
     seconds = {"dense": dense, "lazy": lazy * _mean(r * r for r in _columns(values))}
-    return CALL + _mean(seconds[sampling] for sampling in values["sampling"])
+    return CALL + _mean(seconds[sampling] for sampling in _samplings(values))
 
 
 def _width(values: Values) -> float:

@@ -165,6 +165,7 @@ FOR_FAMILY = (
     FigureKind(
         "trajectories", "attnphase.figures.dynamics:trajectories", ("alpha",), "trajectories.csv"
     ),
+    FigureKind("learning_curves", "attnphase.figures.learning:learning_curves", (), "dynamics.csv"),
     FigureKind(
         "gap_map",
         "attnphase.figures.large_d:gap_map",
@@ -189,6 +190,7 @@ FOR_FAMILY = (
     FigureKind("risk_plane", "attnphase.figures.pictures:risk_plane", ("alpha",), "pictures.json"),
     FigureKind("attention", "attnphase.figures.pictures:attention", (), "pictures.json"),
 )
+_ANY_MODEL = ("comparison", "finite_size", "overlaps", "trajectories", "learning_curves")
 FOR_MODELS = (
     FigureKind(
         "transition",
@@ -204,7 +206,7 @@ FOR_MODELS = (
         "transitions.csv",
         compares=TASK,
     ),
-    *(x for x in FOR_FAMILY if x.name in ("comparison", "finite_size", "overlaps", "trajectories")),
+    *(x for x in FOR_FAMILY if x.name in _ANY_MODEL),
 )
 FOR_HISTOGRAM = (
     FigureKind(

@@ -8,7 +8,7 @@ from typing import Any
 from attnphase.catalog import costs
 from attnphase.catalog.axes import affecting
 from attnphase.catalog.axis import Part
-from attnphase.catalog.tables import Condition, always, transitions
+from attnphase.catalog.tables import Condition, always, dynamics, predicted_escapes, transitions
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,15 @@ def octaves(alphas: Sequence[float]) -> list[float]:
     return [2.0**k for k in range(math.floor(low), math.ceil(high))]
 
 
+def _bare(methods: Sequence[Any]) -> list[Any]:
+    """Without what only a training cell records."""
+    return [replace(m, trajectory=False, curvature=False) for m in methods]
+
+
 TASK = affecting(Part.TEACHER, Part.STUDENT)
 SAMPLE = ("alpha", *affecting(Part.SAMPLE))
 OPTIMIZER = affecting(Part.OPTIMIZER)
+DESCENT = (*TASK, "alpha", "dim", "method", "init_scale", "effort")
 CURVED = ("transition", "comparison")  # the figures that draw the theory along α
 NUMPY_START, NUMBA_START = 0.4, 1.0
 
@@ -149,12 +155,28 @@ _DECLARED = [
         costs.sample_mb,
         NUMPY_START,
         wanted=lambda config: config["pictures"],
-        narrow={
-            "seed": lambda seeds: seeds[:1],
-            "method": lambda methods: [
-                replace(m, trajectory=False, curvature=False) for m in methods
-            ],
-        },
+        narrow={"seed": lambda seeds: seeds[:1], "method": _bare},
+    ),
+    Kind(
+        "dynamics",
+        "attnphase.jobs.dynamics:curves",
+        (*DESCENT, "init"),
+        costs.descent,
+        costs.descent_mb,
+        NUMBA_START,
+        wanted=dynamics,
+        narrow={"method": _bare},
+        together=("dim",),
+    ),
+    Kind(
+        "escape",
+        "attnphase.jobs.dynamics:escapes",
+        DESCENT,
+        costs.descent,
+        costs.descent_mb,
+        NUMBA_START,
+        wanted=predicted_escapes,
+        narrow={"method": _bare},
     ),
     Kind(
         "histogram",

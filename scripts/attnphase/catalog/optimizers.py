@@ -12,6 +12,7 @@ from attnphase.optimizers.amp import MessagePassing
 from attnphase.optimizers.flow import Flow
 from attnphase.optimizers.gd import GD
 from attnphase.optimizers.lbfgs import LBFGS
+from attnphase.optimizers.online import Online
 from attnphase.optimizers.sgd import SGD
 from attnphase.training.optimizer import Optimizer
 
@@ -22,6 +23,7 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
     "lbfgs": LBFGS,
     "amp": MessagePassing,
     "sgd": SGD,
+    "online": Online,
 }
 
 
@@ -49,7 +51,7 @@ def _key(optimizer: str, setting: Field[Any]) -> Key:
 class Method:
     """An optimizer with its settings, the revision of its code, and what it records besides.
 
-    In a path: `flow_750`, `gd_0.15_5000_curved_traced`, `amp_271fe4450322`.
+    In a path: `flow_750`, `gd_0.15_5000_curved_traced_fully`, `amp_271fe4450322`.
     """
 
     name: str
@@ -57,6 +59,7 @@ class Method:
     trajectory: bool = False
     curvature: bool = False
     revision: str = ""
+    losses: bool = True  # in its trajectory. Releases without the theory of descent recorded none.
 
     @property
     def label(self) -> str:
@@ -75,18 +78,18 @@ class Method:
         if self.curvature:
             words.append("curved")
         if self.trajectory:
-            words.append("traced")
+            words.append("traced_fully" if self.losses else "traced")
         return "_".join(words)
 
     @classmethod
     def read(cls, text: str) -> "Method":
-        name, *words = text.removesuffix("_traced").removesuffix("_curved").split("_")
+        name, *words = [x for x in text.split("_") if x not in ("curved", "traced", "fully")]
         keys = keys_of(name)
         settings = [key.parser.type(words[k]) for k, key in enumerate(keys)]
         revision = "_".join(words[len(keys) :])
-        return cls(
-            name, OPTIMIZERS[name](*settings), "_traced" in text, "_curved" in text, revision
-        )
+        records = "_traced" in text, "_curved" in text
+        losses = not text.endswith("_traced")
+        return cls(name, OPTIMIZERS[name](*settings), *records, revision, losses)
 
 
 def methods(config: Mapping[str, Any]) -> Iterator[Method]:

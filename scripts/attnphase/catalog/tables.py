@@ -49,6 +49,14 @@ def escapes(config: Mapping[str, Any]) -> bool:
     return random_starts(config) and config["trajectory"] and len(config["dim"]) > 1
 
 
+def dynamics(config: Mapping[str, Any]) -> bool:
+    return config["dynamics"] or "learning_curves" in config["figures"]
+
+
+def predicted_escapes(config: Mapping[str, Any]) -> bool:
+    return (config["dynamics"] and escapes(config)) or "as_targets" in config
+
+
 def curvature(config: Mapping[str, Any]) -> bool:
     return config["curvature"] and "positional" in config["init"]
 
@@ -125,6 +133,9 @@ _DECLARED = [
         keys=("cutoff",),
         wanted=lambda config: config["trajectory"],
     ),
+    Table("dynamics.csv", "attnphase.tables.dynamics:curves", cells=("dynamics",)),
+    Table("best_time.csv", "attnphase.tables.dynamics:best_time", tables=("dynamics.csv",)),
+    Table("escape_theory.csv", "attnphase.tables.dynamics:escapes", cells=("escape",)),
     Table(
         "theory_gaps.csv",
         "attnphase.tables.gaps:theory_gaps",

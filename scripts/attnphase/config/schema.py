@@ -75,7 +75,20 @@ _OPTIONS = [
         "the cosine above which a student is semantic or positional; keep it above 3/√d",
         Section.REPORT,
     ),
-    Key("trajectory", v.SWITCH, False, "record the overlaps while training", Section.REPORT),
+    Key(
+        "trajectory",
+        v.SWITCH,
+        False,
+        "record the losses and overlaps while training",
+        Section.REPORT,
+    ),
+    Key(
+        "dynamics",
+        v.SWITCH,
+        False,
+        "solve the theory of descent in time; with trajectory, training is drawn beside it",
+        Section.REPORT,
+    ),
     Key(
         "curvature",
         v.SWITCH,

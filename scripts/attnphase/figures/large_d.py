@@ -92,7 +92,10 @@ def escape(tables: Tables) -> Figure:
         reached.groupby("alpha"), shades(reached.alpha.nunique()), strict=True
     ):
         intervals(left, rows, "t_median", "dim", colour, "o", rf"$\alpha$ = {alpha:g}")
-        left.plot(rows.dim, rows.t_median, color=colour, lw=0.8)
+        if "escape_theory" in tables:
+            _predicted(left, tables["escape_theory"], alpha, colour)
+        else:
+            left.plot(rows.dim, rows.t_median, color=colour, lw=0.8)
     if never := sorted(set(times.alpha) - set(reached.alpha)):
         left.plot(
             [], [], " ", label=rf"$\alpha$ = {', '.join(f'{a:g}' for a in never)}: not reached"
@@ -105,6 +108,15 @@ def escape(tables: Tables) -> Figure:
     right.set(xlabel="$d$", ylabel=r"$\alpha_{1/2}$", ylim=(0, None))
     legend(figure)
     return figure
+
+
+def _predicted(ax: Axes, escapes: pd.DataFrame, alpha: float, colour: Any) -> None:
+    rows = escapes[(escapes.alpha == alpha) & (escapes.overlap == "theta")].sort_values("dim")
+    t, error = rows.t_found, rows.t_found_err
+    ax.fill_between(rows.dim, t - 2 * error, t + 2 * error, color=colour, alpha=0.2, lw=0)
+    ax.plot(rows.dim, t, color=colour, lw=1.4)
+    ax.plot([], [], color="0.3", lw=1.4, label="predicted")
+    record(ax, f"predicted, α = {alpha:g}", rows.dim, t, err=error, status=rows.status)
 
 
 def curvature(tables: Tables) -> Figure:

@@ -12,7 +12,7 @@ from attnphase.training.backend import OutOfRoom
 def compute(cells: Sequence[Settings]) -> Results:
     for index, cell in enumerate(progress.over(cells)):
         try:
-            how = cell["method"].optimizer, cell["settle"]
+            how = cell["method"].optimizer, cell["settle"], cell["init_scale"]
             yield index, picture(sentences_of(cell), task_of(cell), *how)
         except OutOfRoom:
             yield index, {"status": "out_of_memory"}

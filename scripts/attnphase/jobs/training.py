@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from attnphase import progress
-from attnphase.jobs.sample import sample_of
+from attnphase.jobs.sample import sample_of, sampling_of
 from attnphase.jobs.settings import Results, Settings, groups, task_of
 from attnphase.model.arrays import Array
 from attnphase.training.backend import Backend
@@ -16,7 +16,7 @@ def compute(cells: Sequence[Settings], backend: Backend) -> Results:
     for group in progress.over(groups(cells, free=("omega", "ridge", "init"))):
         data, first = sample_of(cells[group[0]]), cells[group[0]]
         # Lazy tokens depend on the products asked of them, and a cell must not on its batch.
-        lazy = first["sampling"] == "lazy"
+        lazy = sampling_of(first) == "lazy"
         for together in progress.over([[k] for k in group] if lazy else [group]):
             starts = [(task_of(cells[k]), cells[k]["init"]) for k in together]
             for index, trained in zip(together, run(data, starts, first, backend), strict=True):
@@ -30,7 +30,7 @@ def run(
     """Train as the cell's settings say."""
     method = cell["method"]
     how = method.optimizer, backend, method.trajectory, method.curvature
-    results = train(data, starts, *how, settle=cell["settle"])
+    results = train(data, starts, *how, settle=cell["settle"], scale=cell["init_scale"])
     for trained in results:
         trained.row["device"] = "cuda" if backend.device else "cpu"
     return results

@@ -47,20 +47,18 @@ class Symmetry(NamedTuple):
 def symmetries(model: Model) -> list[Symmetry]:
     """All but the identity, the simplest first."""
     R, K = len(model.columns), len(model.directions)
-    turns, flips, trial = list(_turns(R)), _flips(K), _Trial(model)
-    alone = [trial.passes(Symmetry(T, flips[0])) for T in turns]
-    flipped = [trial.passes(Symmetry(turns[0], D)) for D in flips]
+    Ts, Ds, trial = list(turns(R)), flips(K), _Trial(model)
+    alone = [trial.passes(Symmetry(T, Ds[0])) for T in Ts]
+    flipped = [trial.passes(Symmetry(Ts[0], D)) for D in Ds]
     found = []
-    for (T, of_T), (D, of_D) in product(
-        zip(turns, alone, strict=True), zip(flips, flipped, strict=True)
-    ):
+    for (T, of_T), (D, of_D) in product(zip(Ts, alone, strict=True), zip(Ds, flipped, strict=True)):
         # They form a group, so a pair needs a trial only if neither half is one.
         if of_T == of_D and (of_T or trial.passes(Symmetry(T, D))):
             found.append(Symmetry(T, D))
     return found[1:]
 
 
-def _turns(R: int) -> Iterator[Array]:
+def turns(R: int) -> Iterator[Array]:
     """The identity first. Beyond `MAX_COLUMNS` there is only its negative besides."""
     if R > MAX_COLUMNS:
         yield from (np.eye(R), -np.eye(R))
@@ -70,7 +68,7 @@ def _turns(R: int) -> Iterator[Array]:
             yield T
 
 
-def _flips(K: int) -> list[Array]:
+def flips(K: int) -> list[Array]:
     """The identity first."""
     if K <= ALL_FLIPS:
         return [np.array(signs) for signs in product((1.0, -1.0), repeat=K)]

@@ -23,7 +23,7 @@ class Adam(Optimizer):
             Q = Q - self.step / (1 - 0.9**k) * mean / ((square / (1 - 0.999**k)) ** 0.5 + 1e-8)
             # A collapse to zero reaches denormal numbers, which slow each step a hundredfold.
             Q, mean = (risk.xp.where(abs(x) < 1e-12, 0.0, x) for x in (Q, mean))
-            if is_watched(k):
+            if is_watched(k, self.steps):
                 watch_all(watch, risk, k, Q)
         return Q
 

@@ -5,6 +5,7 @@ A step of s stages is stable for a time that grows as s², so few gradients cove
 and its own top curvature, so its path does not depend on the rest of the batch.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -59,7 +60,7 @@ def flow(risk: Risk, Q: Tensor, time: float, watch: Watch) -> Tensor:
         safe = SAFETY * (stages(step) ** 2 - 1) * NUDGE * _size(Q) / (_norm(stiffest) + 1e-30)
         left = time - t
         h = xp.minimum(xp.minimum(h, safe + 1e-11), left)
-        new_Q = _step(risk, Q, G, h, stages(step))
+        new_Q = chebyshev_step(risk.gradient, Q, G, h, stages(step))
         new_G = risk.gradient(new_Q)
         error = _norm(0.8 * (Q - new_Q) - 0.4 * h * (G + new_G)) / (TOLERANCE * _size(Q))
         error = xp.nan_to_num(error, nan=1e9, posinf=1e9)
@@ -72,6 +73,8 @@ def flow(risk: Risk, Q: Tensor, time: float, watch: Watch) -> Tensor:
         t = xp.where(_norm(G) * (time - t) < 1e-5 * _size(Q), time, t)
         if step % backend.patience == backend.patience - 1:
             going = backend.get((t < time) & (h > 1e-12)).ravel()
+            if not going.all():
+                watch(cells, t, Q)
             if not going.any():
                 break
             progress.reached(max(float(t.min()) / time, step / MAX_STEPS))
@@ -90,13 +93,15 @@ def stages(step: int) -> int:
     return min(2 + step // 3, 7) if step < 40 else 12
 
 
-def _step(risk: Risk, Q: Tensor, G: Tensor, h: Tensor, s: int) -> Tensor:
+def chebyshev_step(
+    gradient: Callable[[Tensor], Tensor], Q: Tensor, G: Tensor, h: Tensor, s: int
+) -> Tensor:
     """The stages, as displacements from Q: these keep their digits in single precision."""
     first, recurrence = _coefficients(s)
     pull = h * G
     before, last = 0.0, -first * pull
     for mu, nu, mu_h, gamma in recurrence:
-        slope = h * risk.gradient(Q + last)
+        slope = h * gradient(Q + last)
         before, last = last, mu * last + nu * before - mu_h * slope - gamma * pull
     return Q + last
 

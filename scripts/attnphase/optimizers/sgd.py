@@ -28,7 +28,7 @@ class SGD(Optimizer):
         for k in progress.over(range(1, self.steps + 1)):
             sample = np.sort(rng.choice(risk.n, size, replace=False))
             Q = Q - self.step * risk.gradient(Q, sample)
-            if is_watched(k):
+            if is_watched(k, self.steps):
                 watch_all(watch, risk, k * self.step, Q)
         return Q
 

@@ -35,7 +35,7 @@ def page(folder: Path, tables: Mapping[str, pd.DataFrame], plan: Mapping[str, An
         ).decode()
     failed = []
     for name, rows in failures(tables).items():
-        why = [c for c in rows if c.endswith("status") or c in ("residual", "gradient")]
+        why = [c for c in rows if c.endswith("status") or c in ("residual", "gradient", "t")]
         shown = rows[telling(tables[name]) + why].head(MOST_ROWS)
         failed.append({"name": name, "count": len(rows), "of": len(tables[name]), "rows": shown})
     loader = FileSystemLoader(Path(__file__).parent)
@@ -46,6 +46,9 @@ def page(folder: Path, tables: Mapping[str, pd.DataFrame], plan: Mapping[str, An
     if "theory" in tables:
         shown = [*telling(tables["theory"]), "is_global", "replicon"]
         parts["past"] = past_symmetry(tables["theory"])[shown].head(MOST_ROWS)
+    if "best_time" in tables:
+        results = ["status", "t_best", "test_error", "at_end", "test_error_end"]
+        parts["stops"] = tables["best_time"][telling(tables["best_time"]) + results].head(MOST_ROWS)
     if "training" in tables:
         parts["agreement"] = agreement(tables["training"], tables["theory"])
     return template.render(

@@ -21,6 +21,11 @@ NEEDS = [
         ("condition", "token_correlation", "vocabulary"),
         "message passing needs independent entries. Use another optimizer",
     ),
+    (
+        ("optimizer", "online"),
+        ("token_law", "vocabulary"),
+        "its training loss is measured on lazy tokens, which are Gaussian. Use sgd",
+    ),
 ]
 
 
@@ -36,7 +41,7 @@ def check(config: Config) -> None:
                 f"{table} cannot go with {moved}: the table sets the law and the spectrum of the "
                 "tokens. To compare them, list each under `members`."
             )
-        if "lazy" in member["sampling"]:
+        if "lazy" in member["sampling"] or "online" in member["optimizer"]:
             _check_lazy(member)
 
 
@@ -48,7 +53,7 @@ def _moved(config: Mapping[str, Any], *axes: str) -> str:
 
 def _check_lazy(config: Config) -> None:
     for name in config["optimizer"]:
-        if not OPTIMIZERS[name].full_batch:
+        if "lazy" in config["sampling"] and not OPTIMIZERS[name].full_batch:
             raise InputError(
                 f"the optimizer {name} cannot use sampling: lazy, since each of its samples would "
                 "open new directions. Use sampling: dense, or a full-batch optimizer."
@@ -58,4 +63,6 @@ def _check_lazy(config: Config) -> None:
     d, L = min(config["dim"]), max(lengths(config))
     positions = (L - 1) * (2 if _moved(config, "condition") else 1)
     if d < (least := L + positions + max(config["teacher_rank"])):
-        raise InputError(f"dim = {d} is too small for sampling: lazy. Raise it to {least}.")
+        raise InputError(
+            f"dim = {d} is too small for sampling: lazy, or online. Raise it to {least}."
+        )

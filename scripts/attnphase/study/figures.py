@@ -10,7 +10,8 @@ from attnphase.catalog.axes import axis_named
 from attnphase.catalog.experiments import experiment_of
 from attnphase.catalog.figures import FINITE_D, FigureKind, spelt_out
 from attnphase.catalog.figures import chosen as values_of
-from attnphase.catalog.kinds import TASK
+from attnphase.catalog.kinds import KINDS, TASK
+from attnphase.catalog.tables import TABLES
 from attnphase.catalog.values import AUTO, suggestion
 from attnphase.cells.paths import Grid, parts
 from attnphase.config.schema import Config
@@ -53,7 +54,8 @@ def unknown(config: Config, name: str) -> str:
 def possible(config: Config, kind: FigureKind) -> list[FigureEntry]:
     if kind.needs not in outputs.tables(config) or not kind.wanted(config):
         return []
-    axes = [axis for axis in kind.axes if config["seeds"] or axis not in FINITE_D]
+    own = [axis for cells in TABLES[kind.needs].cells for axis in KINDS[cells].axes]
+    axes = [axis for axis in kind.axes if config["seeds"] or axis not in FINITE_D or axis in own]
     axes = spelt_out(config, [axis for axis in axes if axis in experiment_of(config).axes])
     grid = {a: [axis_named(a).spell(x) for x in values_of(config, a)] for a in axes}
     if grid.get("tokens") == [AUTO]:

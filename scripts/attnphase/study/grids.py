@@ -37,7 +37,10 @@ def grid(config: Config, kind: str, code: revisions.Code | None = None) -> Grid:
     code = code or todays_code(config)
     found = values(config, kind)
     if "method" in found:
-        found["method"] = [replace(m, revision=code[m.name]) for m in found["method"]]
+        losses = "dynamics" in code
+        found["method"] = [
+            replace(m, revision=code[m.name], losses=losses) for m in found["method"]
+        ]
     return {"code": [code[kind]], **_spelt(found, code)}
 
 

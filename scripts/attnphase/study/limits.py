@@ -8,10 +8,12 @@ from importlib.util import find_spec
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.costs import Values, cell_bytes, lengths
 from attnphase.catalog.experiments import experiment_of
-from attnphase.catalog.optimizers import keys_of
+from attnphase.catalog.kinds import KINDS
+from attnphase.catalog.optimizers import keys_of, methods
 from attnphase.catalog.values import MAX_CELLS
 from attnphase.cells import paths
 from attnphase.config.schema import Config
+from attnphase.dynamics.limits import too_long
 from attnphase.errors import NO_TORCH, InputError
 from attnphase.inputs import functions, vocabularies
 from attnphase.study import combinations, grids
@@ -40,6 +42,9 @@ def check_size(config: Config, kinds: Iterable[str] | None = None) -> None:
     """Of these kinds of cell, or else of all that the study has."""
     check_combinations(config)
     counts = {kind: grids.count(config, kind) for kind in kinds or grids.kinds(config)}
+    for method in methods(config) if counts.keys() & {"dynamics", "escape"} else ():
+        if reason := too_long(method.optimizer):
+            raise InputError(f"too many steps for the theory of {method.name}: {reason}.")
     if sum(counts.values()) > MAX_CELLS:
         largest = max(counts, key=counts.__getitem__)
         parts = paths.parts(grids.values(config, largest), config["members"])
@@ -78,10 +83,11 @@ def remarks(config: Config) -> list[str]:
     ]
 
 
-def check_data(config: Config, cluster: bool = False) -> None:
+def check_data(config: Config, cluster: bool = False, kinds: Iterable[str] | None = None) -> None:
     """Each cell has a sentence, room for its positions, and fits in memory."""
     combinations.check(config)
-    if "training" not in grids.kinds(config):
+    sampled = [x for x in kinds or grids.kinds(config) if "sampling" in KINDS[x].axes]
+    if not sampled:
         return
     alpha, d, L = min(config["alpha"]), min(config["dim"]), max(lengths(config))
     if round(alpha * d) < 1:
@@ -95,7 +101,7 @@ def check_data(config: Config, cluster: bool = False) -> None:
         raise InputError(
             f"dim = {d} is too small for the positions of {L} tokens. Raise it to {L}."
         )
-    need = max(cell_bytes(_sized(member)) for member in config.each_member()) / 1e9
+    need = max(cell_bytes(_sized(x, kind)) for x in config.each_member() for kind in sampled) / 1e9
     limit = config["memory_gb"] or (CLUSTER_GB if cluster else machine_gb())
     if need > limit:
         raise InputError(
@@ -105,8 +111,8 @@ def check_data(config: Config, cluster: bool = False) -> None:
         )
 
 
-def _sized(config: Config) -> Values:
-    return {**grids.values(config, "training"), **config.sizes()}
+def _sized(config: Config, kind: str) -> Values:
+    return {**grids.values(config, kind), **config.sizes()}
 
 
 def with_tables(config: Config) -> Config:

@@ -9,9 +9,9 @@ from scipy.stats import binom
 from attnphase.model.arrays import Array
 from attnphase.tables.cells import group_rows
 from attnphase.tables.crossings import counts
+from attnphase.training.sample import FOUND
 
 POWERS = (0.5, 1.0)  # a threshold nears its limit as d^−power; theory does not say which
-FOUND = 0.5  # the semantic cosine at which a run has found meaning: well above its noise at any d
 
 
 @dataclass(frozen=True)

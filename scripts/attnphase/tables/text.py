@@ -26,7 +26,7 @@ THRESHOLDS = {
     "alpha_positional_end": ("positional end", "positional end"),
     "omega_limit": ("ω limit", r"$\omega$ limit"),
 }
-_FAILED = ["not_converged", "diverged", "out_of_memory", "failed", "kinked"]
+_FAILED = ["not_converged", "diverged", "out_of_memory", "failed", "kinked", "too_many_steps"]
 _OWN = "curvature_status"  # it says nothing of the run
 # What pandas leaves, and TeX's usual fonts would print as another sign.
 _TEX = str.maketrans(
@@ -105,7 +105,7 @@ def latex(thresholds: pd.DataFrame) -> str:
 def failures(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """The rows that did not converge, by table."""
     found = {}
-    for name in ("theory", "training", "histogram", "thresholds", "transitions"):
+    for name in ("theory", "training", "histogram", "thresholds", "transitions", "dynamics"):
         if name in tables:
             statuses = tables[name].filter(regex="status$").drop(columns=_OWN, errors="ignore")
             found[name] = tables[name][statuses.isin(_FAILED).any(axis=1)]
@@ -120,6 +120,7 @@ def tally(frame: pd.DataFrame) -> dict[str, list[str]]:
 def unsettled(tables: Mapping[str, pd.DataFrame]) -> bool:
     """Whether `settle` is a remedy that some run has not had."""
     runs = tables.get("training", pd.DataFrame(columns=["status"]))
+    runs = runs[runs.optimizer != "online"] if "optimizer" in runs else runs  # it is meant to stop
     return bool((runs.status == "not_converged").gt(runs.get("settle", False)).any())
 
 
@@ -134,6 +135,11 @@ def advice(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     lines = [UNSETTLED] if unsettled(tables) else []
     if "training" in tables and (starved := (tables["training"].status == "out_of_memory").sum()):
         lines.append(f"{starved:,} of those ran out of memory: see docs/large_d.md to rerun them.")
+    if "dynamics" in tables and (tables["dynamics"].status == "not_converged").any():
+        lines.append("Where the theory of descent did not converge, raise `effort`.")
+    for name in [name for name in tables if "reason" in tables[name]]:
+        reasons = tables[name].reason.dropna().unique()
+        lines += [f"Some rows of {name}.csv have no numbers: {reason}." for reason in reasons]
     if "theory" in tables and (kinked := (tables["theory"].status == "kinked").sum()):
         lines.append(
             f"Kinked: {kinked:,} of the theory's fixed points. The loss has a kink, on which the "

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from attnphase.catalog.columns import CURVATURE, FAMILY_RUN, FAMILY_VALUES
+from attnphase.catalog.columns import CURVATURE, FAMILY_RUN, FAMILY_VALUES, LOSSES
 from attnphase.family.branches import mechanism
 from attnphase.family.training.baseline import BaselineRow
 from attnphase.tables.cells import is_family, overlaps, settings, values, with_columns
@@ -43,7 +43,7 @@ def trajectories(training: pd.DataFrame, cutoff: float) -> pd.DataFrame:
     """One row for each recorded time. `status`, and `mechanism` or `branch`, are the end's."""
     ending, own = ("mechanism", FAMILY_VALUES[:3]) if is_family(training) else ("branch", None)
     labels = runs(training, cutoff)[[*settings(training), "status", ending]]
-    names = ["t", *(own or overlaps(training))]
+    names = ["t", *(own or overlaps(training)), *LOSSES]
     recorded = training.reindex(columns=["trajectory"]).trajectory
     paths = [path if isinstance(path, dict) else {} for path in recorded]
     lengths = [len(path.get("t", [None])) for path in paths]

@@ -1,6 +1,7 @@
 """A training set from a model's own draw, with its loss differentiated by autograd."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from attnphase.model.geometry import Geometry
 from attnphase.model.patterns import strays
 from attnphase.model.random import Seeded
 from attnphase.training.backend import Backend
-from attnphase.training.sample import COLLAPSED, NOISE, RANDOM, Row, Sample
+from attnphase.training.sample import COLLAPSED, NOISE, Row, Sample, named_start
 from attnphase.training.tokens import DenseTokens, LazyTokens, Probes, Tokens
 
 
@@ -38,11 +39,11 @@ class Drawn(Sample[Model]):
         self.u, self.L = u.numpy(), u.shape[1]
         basis, R = np.linalg.qr(self.rng(7).standard_normal((d, u.shape[2])))
         self.V = (basis * np.sign(np.diag(R))).T  # the directions, (K, d)
+        progress.doing(f"drawing {self.n:,} sentences at d = {self.d:,}")
         self.X = None if sampling == "lazy" else self._dense()
 
     def _dense(self) -> Array:
         """(L, n, d), in blocks that stay in the cache."""
-        progress.doing(f"drawing {self.n:,} sentences at d = {self.d:,}")
         X, rng = np.empty((self.L, self.n, self.d), np.float32), self.rng(0)
         V, size = self.V.astype(np.float32), max(1, 2**16 // self.d)
         for first in range(0, self.n, size):
@@ -64,6 +65,14 @@ class Drawn(Sample[Model]):
         geometry = Geometry.plain(self.model.sigma, self.L)
         return LazyTokens(probes, geometry, None, [*self.entropy, 5], backend)
 
+    def fresh(self, n: int, stream: int) -> "Drawn":
+        other = copy(self)
+        other.n, other.entropy = n, (*self.entropy, 6, stream)
+        u, other.y = calls.draw(self.model, Seeded(n, *other.entropy, 9))
+        other.u = u.numpy()
+        other.X = other._dense()
+        return other
+
     def losses(self, models: Sequence[Model], backend: Backend) -> "AutogradLosses":
         y = self.y.float() if self.y.is_floating_point() else self.y
         return AutogradLosses(self.model, y.to(backend.device or "cpu"), self.d, backend)
@@ -83,12 +92,11 @@ class Drawn(Sample[Model]):
     def observer(self, model: Model, backend: Backend) -> "Overlaps":
         return Overlaps(self, backend)
 
-    def starts(self, init: str, model: Model, near: bool = False) -> list[Array]:
-        Q = NOISE * self.rng(1).standard_normal((len(model.columns), self.d))
-        if init == RANDOM:
-            return [Q]
-        a = next(a for name, a in model.starts.items() if name.lower() == init)
-        return [Q + np.sqrt(self.d) * np.array(a, float) @ self.V]
+    def starts(
+        self, init: str, model: Model, scale: float = NOISE, near: bool = False
+    ) -> list[Array]:
+        Q = scale * self.rng(1).standard_normal((len(model.columns), self.d))
+        return [Q + np.sqrt(self.d) * named_start(model, init) @ self.V]
 
     def spans(self) -> dict[str, Array]:
         return dict(zip(self.model.directions, self.V[:, None], strict=True))

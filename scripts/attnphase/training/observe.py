@@ -3,29 +3,41 @@
 import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
-from attnphase.training.backend import Backend
+from attnphase.training.risk import Risk
 from attnphase.training.sample import Observer
 
-Trajectory = dict[str, list[float]]  # the times `t`, and each overlap at them
+# Of a run or of its theory: the times `t`, and at each the two losses and the overlaps.
+Trajectory = dict[str, list[float]]
+
+MOST_POINTS = 200  # of one run. Beyond, every other one is dropped.
+
+
+def rounded(t: float) -> float:
+    """To single precision, so that a run and its theory have the very same times."""
+    return float(f"{t:.7g}")
 
 
 class Recorder:
-    def __init__(self, observer: Observer, backend: Backend) -> None:
-        self.observer, self.backend = observer, backend
-        self.seen: list[tuple[Array, Tensor, Tensor]] = []
+    """It keeps the weights on the device, and measures them once the run is over."""
+
+    def __init__(self) -> None:
+        self.seen: dict[int, list[tuple[Tensor, Tensor]]] = {}
 
     def watch(self, cells: Array, t: Tensor, Q: Tensor) -> None:
-        """Keep a point of each cell's trajectory, on the device."""
-        self.seen.append((cells, t, self.observer.overlaps(Q)))
+        for cell, time, weights in zip(cells, t, Q, strict=True):
+            points = self.seen.setdefault(cell, [])
+            if len(points) == MOST_POINTS:
+                del points[1::2]
+            points.append((time, 1 * weights[None]))
 
-    def trajectories(self, count: int) -> list[Trajectory]:
-        paths: list[dict[float, list[float]]] = [{} for _ in range(count)]
-        for cells, t, overlaps in self.seen:
-            times, rows = self.backend.get(t).ravel().tolist(), self.backend.get(overlaps).tolist()
-            for cell, time, row in zip(cells, times, rows, strict=True):
-                paths[cell][time] = row  # a rejected step repeats its time
-        names, found = self.observer.names, []
-        for path in paths:
-            columns = np.array(list(path.values())).reshape(-1, len(names)).T.tolist()
-            found.append({"t": list(path), **dict(zip(names, columns, strict=True))})
-        return found
+    def trajectory(self, cell: int, risk: Risk, observer: Observer) -> Trajectory:
+        own, get = risk.select(np.array([cell])), risk.backend.get
+        points = {rounded(get(t).item()): Q for t, Q in self.seen[cell]}  # a time may be repeated
+        overlaps = np.concatenate([get(observer.overlaps(Q)) for Q in points.values()])
+        weights = [get(Q)[0].T for Q in points.values()]
+        return {
+            "t": list(points),
+            **dict(zip(observer.names, overlaps.T.tolist(), strict=True)),
+            "train_loss": [own.value(Q).item() / risk.d for Q in points.values()],
+            "test_error": risk.data.test_errors([own.tasks[0].model] * len(points), weights),
+        }

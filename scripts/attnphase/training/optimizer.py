@@ -27,6 +27,7 @@ class Optimizer(ABC):
     """Its fields are its settings."""
 
     full_batch: ClassVar[bool] = True  # lazy tokens need that
+    streams: ClassVar[bool] = False  # whether it draws sentences of its own, and keeps none
     starts_near: ClassVar[bool] = False  # whether it needs a start of about a minimum's size
 
     @abstractmethod
@@ -46,9 +47,9 @@ class Optimizer(ABC):
         return risk
 
 
-def is_watched(step: int) -> bool:
-    """About twenty steps in each decade are."""
-    return step < 10 or int(20 * np.log10(step)) > int(20 * np.log10(step - 1))
+def is_watched(step: int, last: int) -> bool:
+    """About twenty steps in each decade are, and the last."""
+    return step < 10 or step == last or int(20 * np.log10(step)) > int(20 * np.log10(step - 1))
 
 
 def watch_all(watch: Watch, risk: Risk, t: float, Q: Tensor) -> None:

@@ -43,13 +43,17 @@ class Risk:
 
     def gradient(self, Q: Tensor, sample: Array | None = None) -> Tensor:
         """∇R, or its estimate from the sentences whose indices are `sample`."""
+        gradient = self.slope(Q, sample)
+        gradient += self.ridge * Q
+        return gradient
+
+    def slope(self, Q: Tensor, sample: Array | None = None) -> Tensor:
+        """The same without the ridge."""
         tokens, losses = self.tokens, self.losses
         if sample is not None:
             assert isinstance(tokens, DenseTokens)  # a config that says otherwise is refused
             tokens, losses = tokens.of(sample), losses.of(sample)
-        gradient = tokens.pull(losses.pull(tokens.fields(Q)))
-        gradient += self.ridge * Q
-        return gradient
+        return tokens.pull(losses.pull(tokens.fields(Q)))
 
     def hessian(self, Q: Tensor) -> Callable[[Tensor], Tensor]:
         """v → ∇²R(Q) v, for v of unit norm. Only the sentences' own loss is differenced."""

@@ -16,7 +16,8 @@ from attnphase.training.backend import Backend
 from attnphase.training.tokens import Tokens
 
 RANDOM = "random"  # the start that every model has
-NOISE = 0.1  # the size of a start's random entries
+NOISE = 0.1  # the usual size of a start's random entries
+FOUND = 0.5  # the cosine at which a run has found a direction: well above its noise at any d
 COLLAPSED = 1e-4  # q below this share of a typical one is Q = 0, whose direction means nothing
 
 Own = TypeVar("Own", bound=Model)
@@ -26,6 +27,13 @@ Row = dict[str, Any]
 class Task(NamedTuple):
     model: Any  # a `Model`, of the kind that the sample is for
     ridge: float
+
+
+def named_start(model: Model, init: str) -> Array:
+    """Its a, of shape (R, K)."""
+    if init == RANDOM:
+        return np.zeros((len(model.columns), len(model.directions)))
+    return np.array(next(a for name, a in model.starts.items() if name.lower() == init), float)
 
 
 class Losses(Protocol):
@@ -78,6 +86,10 @@ class Sample(ABC, Generic[Own]):
         """Lazy tokens remember their products, so each call gives another matrix of one law."""
 
     @abstractmethod
+    def fresh(self, n: int, stream: int) -> "Sample[Own]":
+        """n other sentences of the same teacher, held whole. Each `stream` has its own."""
+
+    @abstractmethod
     def losses(self, models: Sequence[Own], backend: Backend) -> Losses: ...
 
     @abstractmethod
@@ -92,9 +104,11 @@ class Sample(ABC, Generic[Own]):
     def observer(self, model: Own, backend: Backend) -> Observer: ...
 
     @abstractmethod
-    def starts(self, init: str, model: Own, near: bool = False) -> list[Array]:
-        """Candidates (R, d); a cell keeps the one that ends lowest. They may be asked to lie
-        `near` the size of a minimum.
+    def starts(
+        self, init: str, model: Own, scale: float = NOISE, near: bool = False
+    ) -> list[Array]:
+        """Candidates (R, d); a cell keeps the one that ends lowest. Their random entries have the
+        size `scale`. They may be asked to lie `near` the size of a minimum.
         """
 
     @abstractmethod

@@ -14,7 +14,7 @@ from attnphase.training.observe import Recorder
 from attnphase.training.optimizer import Optimizer
 from attnphase.training.rest import at_rest
 from attnphase.training.risk import Risk
-from attnphase.training.sample import Row, Sample, Task
+from attnphase.training.sample import NOISE, Row, Sample, Task
 from attnphase.training.settle import settled
 from attnphase.training.tokens import Tokens
 
@@ -38,15 +38,18 @@ def train(
     curvature: bool = False,
     tokens: Tokens | None = None,
     settle: bool = False,
+    scale: float = NOISE,
 ) -> list[Trained]:
     """One result for each (task, start), all on one token matrix.
 
-    A start is a name, or weights (d, R). The tasks may differ in λ, and in whatever else the
-    sample allows. With `settle`, each run goes on by L-BFGS from where its trajectory ends.
+    A start is weights (d, R), or a name, whose random entries have the size `scale`. The tasks may
+    differ in λ, and in whatever else the sample allows. With `settle`, each run goes on by L-BFGS
+    from where its trajectory ends.
     """
     try:
         tokens = tokens or data.tokens_on(backend)
-        results = _best_starts(data, cells, optimizer, backend, tokens, trajectory, settle)
+        starts = [(task, _starts(data, task, init, optimizer, scale)) for task, init in cells]
+        results = _best_starts(data, starts, optimizer, backend, tokens, trajectory, settle)
     except OutOfRoom:
         unknown = np.full((data.d, len(cells[0][0].model.columns)), np.nan)
         return [Trained(unknown, {"status": "out_of_memory"}) for _ in cells]
@@ -63,18 +66,14 @@ def train(
 
 def _best_starts(
     data: Sample[Any],
-    cells: Sequence[tuple[Task, str | Array]],
+    cells: Sequence[tuple[Task, list[Array]]],
     optimizer: Optimizer,
     backend: Backend,
     tokens: Tokens,
     trajectory: bool,
     settle: bool,
 ) -> list[Trained]:
-    runs = [
-        (k, task, Q)
-        for k, (task, init) in enumerate(cells)
-        for Q in _starts(data, task, init, optimizer)
-    ]
+    runs = [(k, task, Q) for k, (task, starts) in enumerate(cells) for Q in starts]
     r = len(cells[0][0].model.columns)
     size = max(1, WORKSPACE // (8 * r * (4 * data.L**2 * data.n + 6 * data.d)))
     ends: list[list[Trained]] = [[] for _ in cells]
@@ -88,9 +87,13 @@ def _best_starts(
     return [min(found, key=lambda end: end.row.get("train_loss", np.inf)) for found in ends]
 
 
-def _starts(data: Sample[Any], task: Task, init: str | Array, optimizer: Optimizer) -> list[Array]:
+def _starts(
+    data: Sample[Any], task: Task, init: str | Array, optimizer: Optimizer, scale: float
+) -> list[Array]:
     return (
-        data.starts(init, task.model, optimizer.starts_near) if isinstance(init, str) else [init.T]
+        data.starts(init, task.model, scale, optimizer.starts_near)
+        if isinstance(init, str)
+        else [init.T]
     )
 
 
@@ -98,8 +101,7 @@ def _piece(
     risk: Risk, start: Array, optimizer: Optimizer, trajectory: bool, settle: bool
 ) -> list[Trained]:
     data, backend = risk.data, risk.backend
-    observer = data.observer(risk.tasks[0].model, backend)
-    recorder = Recorder(observer, backend)
+    observer, recorder = data.observer(risk.tasks[0].model, backend), Recorder()
     watch = recorder.watch if trajectory else lambda cells, t, Q: None
     Q = backend.put(start)
     watch(np.arange(len(Q)), 0 * risk.ridge, Q)
@@ -120,8 +122,8 @@ def _piece(
     own = gradient if objective is risk else objective.gradient(Q)
     resting = at_rest(objective, Q, own, risk.size(Q, losses))
     squares = (backend.get(gradient).astype(float) ** 2).sum((1, 2))
-    paths = recorder.trajectories(len(Q))
     errors = data.test_errors([risk.tasks[k].model for k in sound], [weights[k].T for k in sound])
+    # Last of all, since lazy tokens remember what they are asked.
     results = [Trained(Q.T, {"status": "diverged"}) for Q in weights]
     for k, error in zip(sound, errors, strict=True):
         row = {"status": "converged" if resting[k] else "not_converged", **rows[k]}
@@ -129,6 +131,6 @@ def _piece(
         row["test_error"] = error
         row["gradient"] = float(np.sqrt(squares[k] / data.d))
         if trajectory:
-            row["trajectory"] = paths[k]
+            row["trajectory"] = recorder.trajectory(int(k), risk, observer)
         results[k] = Trained(weights[k].T, row)
     return results

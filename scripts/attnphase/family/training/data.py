@@ -50,6 +50,11 @@ class Sentences:
     def n(self) -> int:
         return int(self.u.shape[-1])
 
+    def fresh(self, n: int, stream: int) -> "Sentences":
+        entropy = (*self.entropy, 6, stream)
+        blocks = self.source.blocks(np.random.default_rng(entropy), n)
+        return _held_whole(n, blocks, self.Q_star, self.p, self.source, entropy)
+
     def start_rng(self) -> np.random.Generator:
         """The stream for a student's start, apart from that of the data."""
         return np.random.default_rng([*self.entropy, 1])
@@ -75,16 +80,28 @@ def draw(
     Q_star, p = rng.standard_normal((d, model.teacher_rank)), source.positions()
     if sampling == "lazy":
         return _draw_lazily(n, Q_star, p, source, entropy)
+    progress.doing(f"drawing {n:,} sentences at d = {d:,}")
+    return _held_whole(n, _listed(source, rng, entropy[1], n), Q_star, p, source, entropy)
+
+
+def _held_whole(
+    n: int,
+    blocks: Iterator[tuple[slice, Array]],
+    Q_star: Array,
+    p: Array,
+    source: Source,
+    entropy: tuple[int, ...],
+) -> Sentences:
+    L, d = p.shape
     probes = source.unturned(np.column_stack([Q_star / np.sqrt(d), p.T / d]))
     tokens = np.empty((L, n, d), np.float32)
     fields, xx = np.empty((L, n, probes.shape[1])), np.empty((L, L, n))
-    progress.doing(f"drawing {n:,} sentences at d = {d:,}")
-    for block, x in _listed(source, rng, entropy[1], n):
+    for block, x in blocks:
         fields[:, block] = x @ probes
         xx[..., block] = gram(x)
         turned = x if source.turn is None else x @ source.turn
         np.add(turned, p.astype(np.float32)[:, None], out=tokens[:, block])
-    u, xp = np.split(np.ascontiguousarray(fields.transpose(0, 2, 1)), [model.teacher_rank], axis=1)
+    u, xp = np.split(np.ascontiguousarray(fields.transpose(0, 2, 1)), [Q_star.shape[1]], axis=1)
     return Sentences(tokens, Q_star, p, u, xx, xp, entropy, source)
 
 

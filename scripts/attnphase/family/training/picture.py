@@ -11,7 +11,7 @@ from attnphase.model.arrays import Array
 from attnphase.training.backend import Backend
 from attnphase.training.optimizer import Optimizer
 from attnphase.training.risk import Risk
-from attnphase.training.sample import Row, Task
+from attnphase.training.sample import NOISE, Row, Task
 from attnphase.training.train import train
 
 STARTS = ("positional", "semantic")
@@ -29,12 +29,14 @@ class PictureRow(TypedDict, total=False):
     attention: dict[str, Array]
 
 
-def picture(data: Sentences, task: Task, optimizer: Optimizer, settle: bool = False) -> PictureRow:
+def picture(
+    data: Sentences, task: Task, optimizer: Optimizer, settle: bool = False, scale: float = NOISE
+) -> PictureRow:
     """R(a Q_positional + b Q_semantic)/d over a and b, and attention on fresh sentences."""
     sample, model = FamilySample(data), task.model
     tokens = sample.tokens_on(Backend())  # one matrix for both students and the plane
     cells = [(task, init) for init in STARTS]
-    pair = train(sample, cells, optimizer, Backend(), tokens=tokens, settle=settle)
+    pair = train(sample, cells, optimizer, Backend(), tokens=tokens, settle=settle, scale=scale)
     statuses = {trained.row["status"] for trained in pair}
     if failed := statuses - {"converged", "not_converged"}:
         return {"status": min(failed)}

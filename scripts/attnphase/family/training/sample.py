@@ -16,7 +16,7 @@ from attnphase.family.training.starts import starts
 from attnphase.model.arrays import Array, Tensor
 from attnphase.model.geometry import rooted
 from attnphase.training.backend import Backend
-from attnphase.training.sample import COLLAPSED, Row, Sample
+from attnphase.training.sample import COLLAPSED, NOISE, Row, Sample
 from attnphase.training.tokens import DenseTokens, LazyTokens, Probes, Tokens
 
 NEAR = 0.6  # of √β* Q*: about the size of the semantic minimum
@@ -40,6 +40,9 @@ class FamilySample(Sample[Family]):
             return LazyTokens(tokens, geometry, root, [*self.entropy, 5], backend)
         return DenseTokens(backend.put(tokens), backend)
 
+    def fresh(self, n: int, stream: int) -> "FamilySample":
+        return FamilySample(self.data.fresh(n, stream))
+
     def losses(self, models: Sequence[Family], backend: Backend) -> ExactLosses:
         return ExactLosses(self.data, models, backend)
 
@@ -52,8 +55,10 @@ class FamilySample(Sample[Family]):
     def observer(self, model: Family, backend: Backend) -> "Overlaps":
         return Overlaps(self.data, model, backend)
 
-    def starts(self, init: str, model: Family, near: bool = False) -> list[Array]:
-        return starts(init, self.data, model, NEAR if near else 1.0, as_in_paper=not near)
+    def starts(
+        self, init: str, model: Family, scale: float = NOISE, near: bool = False
+    ) -> list[Array]:
+        return starts(init, self.data, model, scale, NEAR if near else 1.0, as_in_paper=not near)
 
     def spans(self) -> dict[str, Array]:
         spanning = {"semantic": self.data.Q_star, "positional": self.data.p[:-1].T}

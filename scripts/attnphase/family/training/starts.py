@@ -10,31 +10,51 @@ from attnphase.training.sample import NOISE
 
 
 def starts(
-    init: str, data: Sentences, model: Family, semantic: float = 1.0, as_in_paper: bool = True
+    init: str,
+    data: Sentences,
+    model: Family,
+    scale: float = NOISE,
+    semantic: float = 1.0,
+    as_in_paper: bool = True,
 ) -> list[Array]:
     """Candidates of shape (R, d); the cell keeps the one that ends lowest.
 
-    Semantic columns are `semantic` times √β* Q*. A positional one has m = START_M, or is p₁/γ²
-    for two tokens and one column, as in the paper. Columns left open are N(0, 0.1²), and several
-    heads get that noise everywhere: a zero or repeated column would stay so. Keys equal queries.
+    Semantic columns are `semantic` times √β* Q*. Random entries have the size `scale`.
     """
-    noise = NOISE * data.start_rng().standard_normal((model.heads, model.student_rank, data.d))
+    noise = scale * data.start_rng().standard_normal((model.heads * model.student_rank, data.d))
+    places = np.linalg.pinv(model.geometry.P) @ data.p / model.position_strength  # one m at any γ
+    teacher = semantic * model.teacher_scale * data.Q_star.T
+    return combined(init, model, data.d, teacher, places, noise, as_in_paper)
+
+
+def combined(
+    init: str,
+    model: Family,
+    d: int,
+    teacher: Array,
+    places: Array,
+    noise: Array,
+    as_in_paper: bool = True,
+) -> list[Array]:
+    """The candidates, from rows of each kind, in whatever coordinates those have.
+
+    A positional column has m = START_M, or is p₁/γ² for two tokens and one column, as in the paper.
+    Columns left open are noise, and several heads get that everywhere: a zero or repeated column
+    would stay so. Keys equal queries.
+    """
+    noise = noise.reshape(model.heads, model.student_rank, -1)
     inits = [init] * model.heads
     if init == "mixed" and model.heads > 1:
         inits = ["semantic", "positional", "random"][: model.heads]
     papers = as_in_paper and (model.L, model.R) == (2, 1) and init == "positional"
-    size = 1.0 if papers else START_M * np.sqrt(data.d * (model.L - 1))
-    directions = (
-        np.linalg.pinv(model.geometry.P) @ data.p / model.position_strength
-    )  # the same m at any γ
-    teacher = semantic * model.teacher_scale * data.Q_star.T
+    size = 1.0 if papers else START_M * np.sqrt(d * (model.L - 1))
     patterns = positional_patterns(model.L)
     candidates = []
     for pattern in patterns if init in ("positional", "mixed") else patterns[:1]:
-        place = size * pattern @ directions
+        place = size * pattern @ places
         Q = np.stack([_head(name, model.student_rank, teacher, place) for name in inits])
         Q = Q + noise if model.heads > 1 else np.where(Q.any(-1, keepdims=True), Q, noise)
-        candidates.append(np.repeat(Q, model.student.sides, axis=0).reshape(model.R, data.d))
+        candidates.append(np.repeat(Q, model.student.sides, axis=0).reshape(model.R, -1))
     return candidates
 
 

@@ -1,0 +1,1 @@
+"""The theory of descent in time, at d = ∞."""

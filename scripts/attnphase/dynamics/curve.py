@@ -1,0 +1,191 @@
+"""A learning curve in theory, with its errors from sampling and from the steps in time."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from attnphase import progress
+from attnphase.dynamics import limits, paths
+from attnphase.dynamics.field import MeanField, OutOfSteps, followable
+from attnphase.dynamics.learner import Learner, Start
+from attnphase.dynamics.one_pass import OnePass
+from attnphase.dynamics.sentences import Sentences
+from attnphase.model.arrays import Array
+from attnphase.optimizers.flow import Flow
+from attnphase.optimizers.online import Online
+from attnphase.optimizers.sgd import SGD
+from attnphase.theory.nodes import SCRAMBLES
+from attnphase.training.observe import Trajectory, rounded
+from attnphase.training.optimizer import Optimizer, is_watched
+
+Values = dict[str, Array]  # each for every replica
+Row = dict[str, Any]
+
+TARGETS = {"train_loss": 0.01, "test_error": 0.02}  # relative errors, within which a time converged
+GAIN = "_gain"
+# Why a curve ends early: its status from there on, and the reason.
+ENDINGS: dict[type[Exception], tuple[str, str]] = {
+    OutOfSteps: (
+        "too_many_steps",
+        f"it needs over {limits.MOST_GRADIENTS} gradients; shorten the time",
+    ),
+    paths.TooStiff: (
+        "too_many_steps",
+        "fewer steps with the same noise are unstable; take fewer of sgd",
+    ),
+    FloatingPointError: ("diverged", "the weights run away; take a shorter step"),
+}
+
+
+@dataclass
+class Followed:
+    """A path as far as it got."""
+
+    times: list[float] = field(default_factory=list)
+    values: list[Values] = field(default_factory=list)
+    ending: tuple[str, str] | None = None
+
+    @classmethod
+    def along(cls, path: Iterable[tuple[float, Values]]) -> "Followed":
+        found = cls()
+        try:
+            with np.errstate(over="raise"):
+                for t, values in path:
+                    found.times.append(t)
+                    found.values.append(values)
+        except tuple(ENDINGS) as error:
+            found.ending = ENDINGS[type(error)]
+        return found
+
+    def at(self, times: Array) -> Array:
+        """(times, values, replicas), and NaN past its end."""
+        table = np.array([list(values.values()) for values in self.values])
+        found = np.full((len(times), *table.shape[1:]), np.nan)
+        inside = times <= self.times[-1] * (1 + 1e-9)
+        found[inside] = CubicSpline(self.times, table)(times[inside]) if table[1:].size else table
+        return found
+
+
+def curve(
+    learner: Learner, alpha: float, starts: Sequence[Start], optimizer: Optimizer, gains: bool
+) -> Row:
+    """From the start that ends lowest, as in training. `gains` follows small overlaps too."""
+    if reason := learner.left_out or limits.left_out(optimizer):
+        return {"status": "unsupported", "reason": reason}
+    if reason := limits.too_long(optimizer):
+        return {"status": "too_many_steps", "reason": reason}
+    rows = [_curve(learner, alpha, x, optimizer, gains) for x in progress.over(starts)]
+    return min(rows, key=lambda row: np.nan_to_num(row["trajectory"]["train_loss"][-1], nan=np.inf))
+
+
+def _curve(learner: Learner, alpha: float, start: Start, optimizer: Any, gains: bool) -> Row:
+    if isinstance(optimizer, Online):
+        times = np.union1d(_decades(alpha), np.linspace(0, alpha, 21))
+        passed = Followed.along(_one_pass(learner, alpha, start, optimizer.step, times))
+        return _row(times, passed, 0)
+    followed = followable(learner, start) if gains else []
+    follow = partial(_follow, lambda: MeanField(learner, alpha, start, followed), optimizer)
+    eta, times = limits.span(optimizer)[1], _times(optimizer)
+    if not isinstance(optimizer, SGD):
+        return _extrapolated(follow, times, eta, [])
+    for count in paths.NOISY:
+        row = _extrapolated(
+            follow, times, eta, [eta * k for k in paths.lumps(optimizer.steps, count)]
+        )
+        if row["status"] != "too_many_steps":
+            break
+    return row
+
+
+def _extrapolated(
+    follow: Callable[[Sequence[float]], Followed], times: Array, eta: float, lumps: Sequence[float]
+) -> Row:
+    """By Richardson's rule. The error is of second order in the step, and with `lumps` of first."""
+    fine = follow(lumps)
+    if len(fine.times) < 3 or len(grid := paths.coarser(fine.times, eta)) == len(fine.times):
+        return _row(times, fine, 0)
+    share = 1 - eta / np.diff(fine.times).max() if lumps else 1 / 3
+    coarse = follow(grid)
+    fine.ending = fine.ending or coarse.ending
+    return _row(times, fine, share * (fine.at(times) - coarse.at(times)))
+
+
+def _follow(make: Callable[[], MeanField], optimizer: Any, grid: Sequence[float]) -> Followed:
+    mean_field = make()
+    if isinstance(optimizer, SGD):
+        path = paths.noisy(mean_field, optimizer, grid)
+    else:
+        path = paths.smooth(mean_field, *limits.span(optimizer), grid)
+    return Followed.along((t, _measured(mean_field, x)) for t, x in path)
+
+
+def _measured(mean_field: MeanField, x: Array) -> Values:
+    """A gain is the logarithm of the factor by which a small overlap has grown."""
+    (a, w, small), first = mean_field.student(x), mean_field.student(mean_field.start).small
+    values = _values(mean_field.all, mean_field.alpha * mean_field.loss, a, mean_field.B2(w))
+    for name, weight in mean_field.small.items():
+        values[name + GAIN] = np.log(weight.norm(small[name]) / weight.norm(first[name]))
+    return values
+
+
+def _one_pass(
+    learner: Learner, alpha: float, start: Start, eta: float, times: Array
+) -> Iterator[tuple[float, Values]]:
+    theory = OnePass(learner, start, eta)
+    nodes = theory.sentences
+    for t, (a, B2) in zip(times, theory.at(times), strict=True):
+        yield t, _values(nodes, alpha * nodes.losses(nodes.fields(a, B2))[0], a, B2)
+
+
+def _values(nodes: Sentences, loss: Array, a: Array, B2: Array) -> Values:
+    learner = nodes.learner
+    square = (a * a).sum((1, 2)) + np.einsum("saa->s", B2) / learner.sigma**2
+    each = list(map(learner.values, a, B2))
+    losses = {
+        "train_loss": loss + learner.ridge * square / 2,
+        "test_error": nodes.test_errors(a, B2),
+    }
+    return losses | {name: np.array([own[name] for own in each]) for name in each[0]}
+
+
+def _row(times: Array, path: Followed, correction: Any) -> Row:
+    """The whole correction for the steps counts as an error."""
+    table = path.at(times) + correction
+    shift = (np.zeros_like(table) + correction).mean(2)
+    errors = np.hypot(table.std(2, ddof=1) / math.sqrt(SCRAMBLES), shift)
+    trajectory: Trajectory = {"t": [rounded(t) for t in times]}
+    for name, mean, error in zip(path.values[0], table.mean(2).T, errors.T, strict=True):
+        trajectory |= {name: mean.tolist(), f"{name}_err": error.tolist()}
+    within = [
+        np.less_equal(trajectory[f"{name}_err"], share * np.abs(trajectory[name]))
+        for name, share in TARGETS.items()
+    ]
+    ending, reason = path.ending or ("", None)
+    statuses = np.where(np.all(within, 0), "converged", "not_converged")
+    statuses = np.where(np.isnan(trajectory["train_loss"]), ending, statuses).tolist()
+    return {
+        "status": statuses[-1],
+        "reason": reason,
+        "trajectory": trajectory,
+        "statuses": statuses,
+    }
+
+
+def _times(optimizer: Any) -> Array:
+    """For steps of one length, those that training records, or all of a few."""
+    if isinstance(optimizer, Flow):
+        return _decades(optimizer.time)
+    last = optimizer.steps
+    watched = [k for k in range(last + 1) if last <= paths.EXACT or is_watched(k, last)]
+    return np.array(watched) * float(optimizer.step)
+
+
+def _decades(time: float) -> Array:
+    """0, twenty times in each of the last three decades, and the end."""
+    last = math.ceil(20 * math.log10(time) - 0.01)
+    return np.array([0, *10 ** (np.arange(last - 60, last) / 20), time])

@@ -1,0 +1,211 @@
+"""Dynamical mean-field theory: the gradient of the risk at d = ∞, at each point of a path.
+
+    along the directions   λ a(t) + α E Σ_l g_l(t) u_lᵀ
+    on one other weight    λ w(t) + Σ_{s ≤ t} Γ(t, s) w(s) + ζ(t)
+    one sentence           z_l(t) = a(t) u_l + h_l(t) + σ² Σ_{s < t} R(t, s) g_l(s)
+
+    E ζ(t) ζ(s)ᵀ = σ² α E Σ_l g_l(t) g_l(s)ᵀ       Γ(t, s) = σ² α E Σ_l ∂g_l(t)/∂h_l(s)
+    E h(t) h(s)ᵀ = σ² E w(t) w(s)ᵀ                 R(t, s) = ∂w(t)/∂ζ(s)
+
+They hold for any path whose points are sums of its start and of its earlier gradients. So t counts
+gradients here, and any such rule of stepping can use them.
+
+An overlap that a symmetry holds at zero is of order 1/√d. Times √d it obeys the equation of one
+more weight, with its u_l in the place of the noise σ ξ_l. So Γ(t, s) = α E Σ u_l ∂g_l/∂h_k u_k for
+it, and its ζ has the covariance of √α Σ_l g_l u_l.
+"""
+
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from attnphase import progress
+from attnphase.dynamics.held import Held
+from attnphase.dynamics.learner import Learner, Start
+from attnphase.dynamics.limits import MOST_GRADIENTS
+from attnphase.dynamics.response import responses
+from attnphase.dynamics.sentences import Sentences, times
+from attnphase.dynamics.weight import Weight
+from attnphase.model.arrays import Array
+from attnphase.theory.nodes import SCRAMBLES
+
+HESSIAN_ENTRIES = 2**15  # that one replica keeps for each step
+MOST_FOLLOWED = 4  # directions. Each costs as much as all the rest.
+RUNAWAY = 1e4  # ‖W‖/√d
+PIVOT = 1e-9  # the share of a field's variance that is always new, which keeps Cholesky sound
+
+
+class OutOfSteps(Exception):
+    """The path needs more than `MOST_GRADIENTS`."""
+
+
+class Student(NamedTuple):
+    """Views of one flat array, so that a rule of stepping can add and scale students."""
+
+    a: Array
+    w: Array
+    small: dict[str, Array]  # √d times each overlap that is followed near zero
+
+
+def followable(learner: Learner, start: Start) -> list[str]:
+    """The overlaps that the start holds at zero, and whose random part it seeds."""
+    held = Held(learner.symmetries, start)
+    found = {x: len(own) for x, own in learner.overlaps.items() if held.at_zero(own)}
+    return list(found) if start.noise.any() and sum(found.values()) <= MOST_FOLLOWED else []
+
+
+class MeanField:
+    """`followed` names those of the learner's overlaps to follow near zero."""
+
+    def __init__(
+        self, learner: Learner, alpha: float, start: Start, followed: Iterable[str] = ()
+    ) -> None:
+        self.learner, self.alpha, self.held = learner, alpha, Held(learner.symmetries, start)
+        L, R, n = learner.L, learner.R, learner.count
+        self.all = Sentences(learner, n)
+        self.few = Sentences(
+            learner, min(n // (2 * R), learner.effort * HESSIAN_ENTRIES // (L * R) ** 2)
+        )
+        self.rng, self.steps = np.random.default_rng(0), 0
+        self.bulk = Weight(R, MOST_GRADIENTS)
+        self.small = {x: Weight(R * len(learner.overlaps[x]), MOST_GRADIENTS) for x in followed}
+        self.following = list(self.small)
+        # Random signs on the tokens make one probe do for the sum over l in Γ.
+        self.signs = learner.sigma * self.rng.choice([-1, 1], (SCRAMBLES, 1, L, self.few.n))
+        rows = MOST_GRADIENTS * R
+        # The changes of g from step to step, and the standard normals behind h.
+        self.g, self.xi = np.empty((2, SCRAMBLES, rows, L, n), np.float32)
+        self.pulls = {
+            name: np.empty((SCRAMBLES, MOST_GRADIENTS * x.size, 1, n), np.float32)
+            for name, x in self.small.items()
+        }
+        self.H = np.empty((SCRAMBLES, MOST_GRADIENTS, R, L, R, L, self.few.n), np.float32)
+        self.feedback = np.zeros((SCRAMBLES, rows, rows), np.float32)
+        self.inverse_root = np.zeros((SCRAMBLES, rows, rows))
+        own = [x.start(np.kron(np.eye(x.size // R), start.noise)) for x in self.small.values()]
+        a = np.broadcast_to(start.a, (SCRAMBLES, *start.a.shape))
+        self.start = _joined(a, self.bulk.start(start.noise), *own)
+        # Of the last point at which the gradient was taken.
+        self.loss = self.hessians = self.pulled = np.zeros(())
+
+    def student(self, x: Array) -> Student:
+        shapes = [(SCRAMBLES, self.learner.R, self.learner.K), self.bulk.shape]
+        shapes += [weight.shape for weight in self.small.values()]
+        parts = np.split(x, np.cumsum([np.prod(shape) for shape in shapes[:-1]]))
+        a, w, *small = map(np.reshape, parts, shapes)
+        return Student(a, w, dict(zip(self.small, small, strict=True)))
+
+    def gradient(self, x: Array, counted: Array | None = None) -> Array:
+        """Each sentence may be `counted` with a random factor of mean 1: (replicas, 1, 1, n)."""
+        if self.steps == MOST_GRADIENTS:
+            raise OutOfSteps
+        if not self.norms(x)[0] < RUNAWAY:
+            raise FloatingPointError
+        (a, w, small), t, R, few = self.student(x), self.steps, self.learner.R, self.few.n
+        counted = np.ones((SCRAMBLES, 1, 1, self.all.n)) if counted is None else counted
+        z = self._fields(a, w)
+        self.loss, g = self.all.losses(z)
+        self.hessians = self.few.hessians(z[..., :few]).astype(np.float32)
+        pulled = counted * g
+        change, self.pulled = pulled - self.pulled, pulled
+        self.g[:, t * R : (t + 1) * R] = change
+        self.H[:, t] = counted[:, None, None, ..., :few] * self.hessians
+        Gamma, *own = self._kernels()
+        noise = self.learner.sigma**2 * self._noise(self.g, R)
+        forces = {x: 0 * small[x] for x in small}
+        for name, kernel in zip(self.following, own, strict=True):
+            weight, u = self.small[name], self.all.u[:, self.learner.overlaps[name]]
+            pull = np.einsum("skln,srln->skrn", u, change).reshape(SCRAMBLES, -1, 1, u.shape[3])
+            self.pulls[name][:, t * weight.size : (t + 1) * weight.size] = pull
+            weight.visit(small[name])
+            forces[name] = weight.force(kernel, self._noise(self.pulls[name], weight.size))
+        along = self.held.a(self.alpha * self.all.moment(g, self.all.u))
+        force = self.bulk.force(self._symmetric(Gamma), self._symmetric(noise))
+        self.steps += 1
+        progress.doing("following descent at d = ∞")
+        return self.learner.ridge * x + _joined(along, force, *forces.values())
+
+    def B2(self, w: Array) -> Array:
+        return self.learner.sigma**2 * self.bulk.covariance(w, w)
+
+    def norms(self, x: Array) -> Array:
+        """‖W‖/√d, and then the size of each small overlap that is followed."""
+        a, w, small = self.student(x)
+        each = [np.hypot(np.linalg.norm(a, axis=(1, 2)), self.bulk.norm(w))]
+        each += [self.small[name].norm(small[name]) for name in self.following]
+        return np.sqrt(np.mean(np.square(each), 1))
+
+    def release(self, x: Array, overlaps: Mapping[str, Array]) -> None:
+        """Start again from x, with these small overlaps as its a along their directions."""
+        self.start = x.copy()
+        a = self.student(self.start).a
+        for name, values in overlaps.items():
+            a[..., self.learner.overlaps[name]] = values
+        self.held = Held(self.held.kept, Start(a.mean(0), np.eye(self.learner.R)))
+        self.following = [x for x in self.following if self.held.at_zero(self.learner.overlaps[x])]
+
+    def stiffness(self) -> float:
+        """About the top of the risk's Hessian: the edge of its bulk, or an overlap's outlier."""
+        H, few, s2 = self.hessians, self.few, self.learner.sigma**2
+        one = s2 * np.sqrt((H * H).sum((1, 2, 3, 4))).max(1).mean()  # the stiffest sentence
+        bulk = s2 * self.alpha * np.einsum("salaln,sn->a", np.abs(H), few.weights).max() / SCRAMBLES
+        pulled = np.einsum("salbmn,skmn->sbkaln", H, few.u, optimize=True)
+        along = np.einsum("sbkaln,sjln,sn->ajbk", pulled, few.u, few.weights, optimize=True)
+        along = self.alpha / SCRAMBLES * along.reshape(len(along) * self.learner.K, -1)
+        outlier = 1.3 * np.linalg.eigvalsh(along).max() + one
+        return float(self.learner.ridge + max((one**0.5 + bulk**0.5) ** 2, outlier))
+
+    def _fields(self, a: Array, w: Array) -> Array:
+        """z(t). h is drawn given the earlier ones, by a Cholesky factor that grows by a row."""
+        R, s2, old = self.learner.R, self.learner.sigma**2, self.steps * self.learner.R
+        new = slice(old, old + R)
+        C = s2 * self.bulk.covariance(w, self.bulk.visit(w))
+        inverse = self.inverse_root[:, :old, :old]
+        known = C[..., :old] @ inverse.mT
+        floor = PIVOT * np.trace(C[..., new], axis1=1, axis2=2)[:, None] + 1e-40
+        values, vectors = np.linalg.eigh(C[..., new] - known @ known.mT)
+        sizes = np.sqrt(values.clip(0) + floor)[:, None]
+        self.inverse_root[:, new, new] = undo = (vectors / sizes) @ vectors.mT
+        self.inverse_root[:, new, :old] = -undo @ known @ inverse
+        self.xi[:, new] = self._innovation(known)
+        self.feedback[:, new, :old] = s2 * self.bulk.response(w)
+        root = np.concatenate([known, (vectors * sizes) @ vectors.mT], 2)
+        h = times(root, self.xi[:, : old + R])
+        return self.all.fields(a) + h + times(s2 * w[..., R : R + old], self.g[:, :old])
+
+    def _innovation(self, known: Array) -> Array:
+        """New standard normals. The Sobol points go to the first h that is not zero.
+
+        Later ones lose their chance overlap with the last g, which is the main noise of the loss.
+        """
+        if not known.any():
+            return self.all.xi if self.bulk.past[:, : self.bulk.known].any() else 0 * self.all.xi
+        xi, g = self.rng.standard_normal(self.all.xi.shape, np.float32), self.pulled
+        return xi - times(self.all.moment(xi, g) @ np.linalg.pinv(self.all.moment(g, g)), g)
+
+    def _kernels(self) -> list[Array]:
+        """Γ(t, s) for one weight, and for each small overlap."""
+        own = [self.few.u[:, self.learner.overlaps[name]] for name in self.following]
+        probes = np.concatenate([self.signs, *own], 1, dtype=np.float32)
+        each = self.hessians, self.H[:, : self.steps], self.feedback, probes, self.few.weights
+        means = self.alpha * np.stack(list(map(responses, *each)))
+        ends = np.cumsum([0, 1, *(u.shape[1] for u in own)])
+        blocks = [means[:, i:j, :, :, i:j] for i, j in pairwise(ends)]
+        return [x.reshape(SCRAMBLES, x.shape[1] * x.shape[2], -1) for x in blocks]
+
+    def _noise(self, pulls: Array, size: int) -> Array:
+        """The covariance of the changes of ζ, from those of each sentence's pull."""
+        end = (self.steps + 1) * size
+        return self.alpha * self.all.moment(pulls[:, end - size : end], pulls[:, :end]).astype(
+            float
+        )
+
+    def _symmetric(self, row: Array) -> Array:
+        blocks = row.reshape(*row.shape[:2], -1, row.shape[1]).swapaxes(1, 2)
+        return self.held.pairs(blocks).swapaxes(1, 2).reshape(row.shape)
+
+
+def _joined(*parts: Array) -> Array:
+    return np.concatenate([part.ravel() for part in parts])

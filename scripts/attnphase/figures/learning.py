@@ -1,0 +1,83 @@
+"""The losses and the overlaps against time."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from attnphase.figures.curves import Tables
+from attnphase.figures.numbers import record
+from attnphase.figures.sheet import legend, panels
+from attnphase.figures.style import COLOURS, PALETTE, flag, literal, log_ticks, note, value_name
+from attnphase.tables.cells import drawn
+
+TIMES = 14  # at which training is drawn
+
+
+def learning_curves(tables: Tables) -> Figure:
+    """Lines are the theory of descent at d = ∞, with bands of two standard errors, and dotted where
+    it did not converge. Points are training, as means over seeds with standard errors; they need
+    `trajectory`. Each colour is one start. A star marks the best time to stop, and is hollow if
+    that is the curve's end. An overlap that a symmetry holds at zero stays so in theory; where one
+    grows out of its noise in training, as from a random start, the points leave the line.
+    """
+    theory = tables["dynamics"]
+    runs = tables.get("trajectories", theory[:0]).dropna(subset="t")
+    names, inits = drawn(theory), sorted(theory.init.unique())
+    figure, axes = panels(len(names), aspect=0.7, sharex=True)
+    is_linear = theory.optimizer.iloc[0] == "online"
+    for k, init in enumerate(inits):
+        colour, curve = COLOURS.get(init, PALETTE[k % len(PALETTE)]), theory[theory.init == init]
+        own = runs[runs.init == init]
+        axes[0].plot([], [], color=colour, lw=1.8, label=literal(f"{init} start"))
+        for ax, name in zip(axes, names, strict=True):
+            _theory(ax, curve[is_linear | (curve.t > 0)], name, colour, init)
+            if len(own) and name in own:
+                _training(ax, own, name, colour, init, is_linear)
+        for best in tables["best_time"].query("init == @init and t_best.notna()").itertuples():
+            t = best.t_best if is_linear else max(best.t_best, curve.t[curve.t > 0].min())
+            face = "white" if best.at_end else colour
+            axes[1].plot(t, best.test_error, "*", ms=10, mfc=face, mec=colour, zorder=4)
+            axes[1].plot([], [], "*", ms=9, color="0.3", label="best time to stop")
+            record(axes[1], f"best time, {init} start", best.t_best, best.test_error)
+    for ax, name in zip(axes, names, strict=True):
+        ax.set(xlabel="sentences seen over $d$" if is_linear else "time", ylabel=value_name(name))
+        if not is_linear and (len(runs) or theory.t.max() > 0):
+            ax.set_xscale("log")
+            log_ticks(ax.xaxis)
+    if theory.t.isna().all():
+        note(axes[0], f"theory: {theory.status.iloc[0].replace('_', ' ')}")
+    legend(figure)
+    return figure
+
+
+def _theory(ax: Axes, curve: pd.DataFrame, name: str, colour: str, init: str) -> None:
+    if name not in curve or curve.empty:
+        return
+    t, y, error, ok = curve.t, curve[name], curve[f"{name}_err"], curve.status == "converged"
+    ax.fill_between(t, y - 2 * error, y + 2 * error, color=colour, alpha=0.2, lw=0)
+    ax.plot(t, y.where(ok), color=colour, lw=1.4)
+    ax.plot([], [], color="0.3", lw=1.4, label="theory")
+    record(ax, f"theory, {init} start", t, y, err=error, status=curve.status)
+    if (curve.status == "not_converged").any():
+        ax.plot(t, y, ":", color=colour, lw=1.4)
+        ax.plot([], [], ":", color="0.3", lw=1.4, label="theory did not converge")
+    for status in curve.status[y.isna()].unique():
+        at = t[curve.status == status].iloc[:1]
+        flag(ax, at, [0.03], status.replace("_", " "), transform=ax.get_xaxis_transform())
+
+
+def _training(
+    ax: Axes, runs: pd.DataFrame, name: str, colour: str, init: str, is_linear: bool
+) -> None:
+    """Each run of flow has its own times, so all are read off at the first one's."""
+    paths = [path for _, path in runs.groupby("seed")]
+    known = paths[0].t.to_numpy()[0 if is_linear else 1 :]
+    if not len(known):
+        return
+    even = (np.linspace if is_linear else np.geomspace)(known[0], known[-1], TIMES)
+    times = np.unique(known[np.abs(known - even[:, None]).argmin(1)])
+    y = pd.DataFrame([np.interp(times, path.t, path[name], right=np.nan) for path in paths])
+    ax.errorbar(times, y.mean(), y.sem(), fmt="o", ms=3, color=colour, elinewidth=0.8, zorder=3)
+    ax.plot([], [], "o", ms=3, color="0.3", label="training")
+    record(ax, f"training, {init} start", times, y.mean(), err=y.sem())
