@@ -96,7 +96,7 @@ def same(a, b, error=0):
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(same(a[key], b[key], reach(a, key)) for key in a)
     if isinstance(a, list) and isinstance(b, list):
-        return len(a) == len(b) and all(map(same, a, b))
+        return len(a) == len(b) and all(same(x, y, error) for x, y in zip(a, b, strict=True))
     if isinstance(a, float) and isinstance(b, float):
         return math.isclose(a, b, rel_tol=TOLERANCE, abs_tol=max(error, 1e-7))
     return a == b
@@ -108,7 +108,8 @@ def reach(result, key):
         return result.get(f"{key}_err") or 0
     if key.endswith("_err"):
         searched = key.replace("_err", "_status") in result
-        return (1 if searched else ERROR_TOLERANCE) * (result[key] or 0)
+        errors = result[key] if isinstance(result[key], list) else [result[key]]
+        return (1 if searched else ERROR_TOLERANCE) * max(filter(None, errors), default=0)
     return 0
 
 

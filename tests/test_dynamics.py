@@ -10,7 +10,6 @@ import torch
 import attnphase
 from attnphase import Model
 from attnphase.dynamics.curve import curve
-from attnphase.dynamics.learner import Start
 from attnphase.dynamics.response import responses
 from attnphase.errors import InputError
 from attnphase.family.learner import learner_of
@@ -18,6 +17,7 @@ from attnphase.family.model import Family
 from attnphase.model.symmetry import symmetries
 from attnphase.optimizers.online import Online
 from attnphase.tables.dynamics import best_time
+from attnphase.training.learner import Start
 from attnphase.training.train import train
 from helpers import TINY, TORCH, sample, task_of
 

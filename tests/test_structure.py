@@ -15,8 +15,8 @@ from attnphase.report.glossary import glossary
 from helpers import ROOT
 
 PACKAGE = ROOT / "scripts" / "attnphase"
-MATHEMATICS = ["model", "models", "theory", "training", "thresholds", "optimizers"]
-MATHEMATICS += ["dynamics", "family"]
+MATHEMATICS = ["model", "models", "theory", "training", "thresholds", "family"]
+MATHEMATICS += ["optimizers", "dynamics"]
 # Each part imports only from those before it.
 ORDER = [
     "errors",

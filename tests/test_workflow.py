@@ -26,6 +26,7 @@ from attnphase.files import PACKAGE
 from attnphase.report.page import page
 from attnphase.study.figures import chosen
 from attnphase.study.grids import grid
+from attnphase.tables.dynamics import best_time
 from attnphase.tables.gaps import theory_gaps
 from attnphase.tables.ridge import best_ridge, tuned_thresholds
 from attnphase.tables.scaling import escape_times
@@ -153,6 +154,10 @@ def test_figures_for_one_point_mark_what_failed(miniature, tmp_path):
                 table = pd.concat([table, table.assign(**{axis: value})], ignore_index=True)
         found[name] = table
     found["escape_times"] = escape_times(found["trajectories"])
+    errors = {f"{name}_err": 0.01 for name in ("train_loss", "test_error", "q", "m", "theta")}
+    found["dynamics"] = found["trajectories"].drop(columns="seed").assign(**errors)
+    found["dynamics"]["status"] = "not_converged"
+    found["best_time"] = best_time(found["dynamics"])
     found["best_ridge"] = best_ridge(found["theory"])
     found["best_ridge_thresholds"] = tuned_thresholds(found["best_ridge"], found["thresholds"])
     found["theory_gaps"] = theory_gaps(found["training"], found["theory"])

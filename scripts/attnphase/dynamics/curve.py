@@ -12,7 +12,6 @@ from scipy.interpolate import CubicSpline
 from attnphase import progress
 from attnphase.dynamics import limits, paths
 from attnphase.dynamics.field import MeanField, OutOfSteps, followable
-from attnphase.dynamics.learner import Learner, Start
 from attnphase.dynamics.one_pass import OnePass
 from attnphase.dynamics.sentences import Sentences
 from attnphase.model.arrays import Array
@@ -20,6 +19,7 @@ from attnphase.optimizers.flow import Flow
 from attnphase.optimizers.online import Online
 from attnphase.optimizers.sgd import SGD
 from attnphase.theory.nodes import SCRAMBLES
+from attnphase.training.learner import Learner, Start
 from attnphase.training.observe import Trajectory, rounded
 from attnphase.training.optimizer import Optimizer, is_watched
 

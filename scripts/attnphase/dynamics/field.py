@@ -23,13 +23,13 @@ import numpy as np
 
 from attnphase import progress
 from attnphase.dynamics.held import Held
-from attnphase.dynamics.learner import Learner, Start
 from attnphase.dynamics.limits import MOST_GRADIENTS
 from attnphase.dynamics.response import responses
 from attnphase.dynamics.sentences import Sentences, times
 from attnphase.dynamics.weight import Weight
 from attnphase.model.arrays import Array
 from attnphase.theory.nodes import SCRAMBLES
+from attnphase.training.learner import Learner, Start
 
 HESSIAN_ENTRIES = 2**15  # that one replica keeps for each step
 MOST_FOLLOWED = 4  # directions. Each costs as much as all the rest.

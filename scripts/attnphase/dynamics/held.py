@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnphase.dynamics.learner import Start
 from attnphase.model.arrays import Array
 from attnphase.model.symmetry import Symmetry
+from attnphase.training.learner import Start
 
 
 class Held:

@@ -12,10 +12,10 @@ from scipy.integrate import RK45
 from attnphase import progress
 from attnphase.dynamics.field import OutOfSteps
 from attnphase.dynamics.held import Held
-from attnphase.dynamics.learner import Learner, Start
 from attnphase.dynamics.sentences import Sentences
 from attnphase.model.arrays import Array
 from attnphase.theory.nodes import SCRAMBLES
+from attnphase.training.learner import Learner, Start
 
 TOLERANCE = 1e-5  # of a step, which is far below the sampling error
 MOST_STEPS = 3000  # at the length of the last one, judged from the fiftieth on

@@ -6,10 +6,10 @@ the replicas first and the sentences last: fields are (replicas, R, L, n).
 
 import numpy as np
 
-from attnphase.dynamics.learner import Learner
 from attnphase.model.arrays import Array
 from attnphase.model.fresh import power
 from attnphase.theory.nodes import SCRAMBLES
+from attnphase.training.learner import Learner
 
 # Of the fields, in units of σ, in the difference that gives the Hessian. It is wide enough for some
 # sentences to straddle a jump of the gradient, such as a ReLU's.

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from attnphase.dynamics.learner import Defined, Learner, Start
 from attnphase.family.model import Family
 from attnphase.family.theory.system import system_of
 from attnphase.family.training.starts import combined
@@ -14,6 +13,7 @@ from attnphase.model.base import Model
 from attnphase.model.fresh import Fresh
 from attnphase.model.gaussian import sobol_rule
 from attnphase.model.symmetry import Symmetry, flips, turns
+from attnphase.training.learner import Defined, Learner, Start
 
 
 def learner_of(model: Model, ridge: float, effort: int = 1) -> Learner:
