@@ -44,6 +44,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/family.py
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/descent.py
+	$(BIN)/python benchmarks/bayes.py
 	$(BIN)/python benchmarks/counting.py
 	$(BIN)/python benchmarks/settle.py
 

@@ -15,6 +15,7 @@ CELL_RULES = {
     "picture": "Train both minima, with the risk between them and their attention.",
     "dynamics": "Follow descent in time, in theory.",
     "escape": "Predict which overlap a random start takes up, and when.",
+    "bayes": "Trace the Bayes-optimal line.",
     "histogram": "Train a small transformer to count, then unfreeze it.",
 }
 

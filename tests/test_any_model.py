@@ -243,7 +243,9 @@ def test_the_gradient_is_plain_autograds(name, backend):
 
 
 @pytest.mark.parametrize("backend", [Backend(), *TORCH])
-@pytest.mark.parametrize("name", [name for name, x in OPTIMIZERS.items() if not x.streams])
+@pytest.mark.parametrize(
+    "name", [name for name, x in OPTIMIZERS.items() if x.minimises and not x.streams]
+)
 def test_every_optimizer_finds_the_minimum(name, backend):
     model, kind = built("logistic"), OPTIMIZERS[name]
     settings = {"gd": (1, 200), "adam": (0.05, 300), "sgd": (0.1, 600, 0.5)}.get(name, ())

@@ -36,6 +36,7 @@ SWEPT = [(axis, key) for axis, key in CASES if isinstance(validate({})[key.name]
 every_key = pytest.mark.parametrize("axis, key", CASES, ids=[key.name for _, key in CASES])
 SEARCHES = ("threshold", "boundary", "stability", "limit", "curve", "transition")
 DESCENTS = ("dynamics", "escape")
+QUICK = [name for name in SOLVABLE if name not in (*SEARCHES, *DESCENTS, "bayes")]
 # The only axes that a table may pool. Every other one keeps its own rows.
 POOLED = {
     "thresholds_measured": {"alpha", "seed", "init"},
@@ -48,6 +49,7 @@ POOLED = {
     "escape_growth": {"seed", "init", "dim"},
     "theory_scan": {"alpha_max"},
     "theory_curves": {"alpha"},
+    "bayes_curves": {"alpha"},
     "best_ridge": {"ridge"},
     "best_ridge_thresholds": {"ridge", "alpha"},
     "heads": {"seed", "heads"},
@@ -111,7 +113,7 @@ def test_it_changes_the_paths_that_it_claims(axis, key):
 
 
 @every_key
-@pytest.mark.parametrize("kind", [name for name in SOLVABLE if name not in SEARCHES + DESCENTS])
+@pytest.mark.parametrize("kind", QUICK)
 def test_it_changes_the_numbers_that_it_claims(axis, key, kind):
     base, moved = pair(key)
     assert (numbers(base, kind) != numbers(moved, kind)) == (axis.name in KINDS[kind].axes)

@@ -182,6 +182,13 @@ def test_the_escape_is_predicted():
         assert row.t_low < predicted.t_found["theta", row.dim] < row.t_high
 
 
+@pytest.mark.slow
+def test_an_overlap_that_leaves_on_the_plateau_does_not_fall_back():
+    """Training's median is 163, from 117 to 317. It needs the memory of θ's past."""
+    rows = table("escape_theory", alpha=4, omega=0, init="random", time=500).set_index("overlap")
+    assert 117 < rows.t_found["theta"] - 2 * rows.t_found_err["theta"] < 317
+
+
 class Rectified(Model):
     """Its gradient jumps, which a Hessian by autograd would miss."""
 

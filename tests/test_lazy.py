@@ -22,7 +22,9 @@ from helpers import ONE, TINY, TORCH, TRAINING, modules, sample, task_of, unifor
 
 NUMPY = Backend()
 LONG = task_of(mixing=uniform_plus_identity(3), student_rank=2, teacher_rank=2)
-FULL_BATCH = [name for name, optimizer in OPTIMIZERS.items() if optimizer.full_batch]
+FULL_BATCH = [
+    name for name, x in OPTIMIZERS.items() if x.full_batch and x.minimises and not x.streams
+]
 
 
 @pytest.mark.parametrize("backend", [NUMPY, *TORCH])

@@ -27,4 +27,5 @@ RESERVED = (
     *("loss_gap", "runs", "not_converged", "probability", "low", "high", "best_ridge"),
     *("points", "strays", "scan", "changes", "reason", "statuses", "overlap", "overlaps", "rate"),
     *("cosine", "is_winner", "at_end", "beats_end", "t_best", "t_end", "t_leave", "t_found"),
+    *("is_hard", "is_exact", "blind_error", "alpha_weak", "alpha_perfect"),
 )

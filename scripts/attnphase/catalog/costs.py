@@ -150,6 +150,12 @@ def descent_mb(values: Values) -> int:
     return (1 + max(values["effort"])) * NUMBA_MB + _files_mb(values)
 
 
+def bayes(values: Values, shared: bool) -> float:
+    """Labels without noise need no draws from the posterior."""
+    is_sampled = _needs_torch(values) or any(values["score_noise"])
+    return (15 if is_sampled else 2) * _mean(values["effort"])
+
+
 def histogram(values: Values, shared: bool) -> float:
     epochs = _mean(values["epochs"]) + _mean(values["unfreeze_epochs"])
     return SEQUENCE * epochs * _mean(values["samples"])

@@ -96,6 +96,13 @@ FOR_FAMILY = (
         most=few_over("omega"),
     ),
     FigureKind(
+        "information",
+        "attnphase.figures.bayes:information",
+        (*PLANE, *FINITE_D),
+        "bayes_thresholds.csv",
+        most=few_over("omega"),
+    ),
+    FigureKind(
         "thresholds",
         "attnphase.figures.thresholds:thresholds",
         ("alpha", *FINITE_D),

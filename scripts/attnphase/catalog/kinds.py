@@ -8,7 +8,14 @@ from typing import Any
 from attnphase.catalog import costs
 from attnphase.catalog.axes import affecting
 from attnphase.catalog.axis import Part
-from attnphase.catalog.tables import Condition, always, dynamics, predicted_escapes, transitions
+from attnphase.catalog.tables import (
+    Condition,
+    always,
+    bayes,
+    dynamics,
+    predicted_escapes,
+    transitions,
+)
 
 
 @dataclass(frozen=True)
@@ -177,6 +184,15 @@ _DECLARED = [
         NUMBA_START,
         wanted=predicted_escapes,
         narrow={"method": _bare},
+    ),
+    Kind(
+        "bayes",
+        "attnphase.jobs.bayes:compute",
+        (*affecting(Part.TEACHER), "effort"),
+        costs.bayes,
+        costs.descent_mb,
+        NUMBA_START,
+        wanted=bayes,
     ),
     Kind(
         "histogram",

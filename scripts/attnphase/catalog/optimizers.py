@@ -9,6 +9,7 @@ from attnphase.catalog.keys import Key, Section
 from attnphase.catalog.values import several, whole, within
 from attnphase.optimizers.adam import Adam
 from attnphase.optimizers.amp import MessagePassing
+from attnphase.optimizers.bayes_amp import BayesMessagePassing
 from attnphase.optimizers.flow import Flow
 from attnphase.optimizers.gd import GD
 from attnphase.optimizers.lbfgs import LBFGS
@@ -24,6 +25,7 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
     "amp": MessagePassing,
     "sgd": SGD,
     "online": Online,
+    "bayes_amp": BayesMessagePassing,
 }
 
 
@@ -83,7 +85,9 @@ class Method:
 
     @classmethod
     def read(cls, text: str) -> "Method":
-        name, *words = [x for x in text.split("_") if x not in ("curved", "traced", "fully")]
+        name = next(x for x in OPTIMIZERS if f"{text}_".startswith(f"{x}_"))
+        words = text.removeprefix(name).split("_")
+        words = [x for x in words if x not in ("", "curved", "traced", "fully")]
         keys = keys_of(name)
         settings = [key.parser.type(words[k]) for k, key in enumerate(keys)]
         revision = "_".join(words[len(keys) :])

@@ -57,6 +57,10 @@ def predicted_escapes(config: Mapping[str, Any]) -> bool:
     return (config["dynamics"] and escapes(config)) or "as_targets" in config
 
 
+def bayes(config: Mapping[str, Any]) -> bool:
+    return config["bayes"] or "information" in config["figures"]
+
+
 def curvature(config: Mapping[str, Any]) -> bool:
     return config["curvature"] and "positional" in config["init"]
 
@@ -136,6 +140,9 @@ _DECLARED = [
     Table("dynamics.csv", "attnphase.tables.dynamics:curves", cells=("dynamics",)),
     Table("best_time.csv", "attnphase.tables.dynamics:best_time", tables=("dynamics.csv",)),
     Table("escape_theory.csv", "attnphase.tables.dynamics:escapes", cells=("escape",)),
+    Table("bayes.csv", "attnphase.tables.bayes:points", cells=("bayes",), keys=("alpha",)),
+    Table("bayes_curves.csv", "attnphase.tables.bayes:curves", cells=("bayes",), keys=("alpha",)),
+    Table("bayes_thresholds.csv", "attnphase.tables.bayes:thresholds", cells=("bayes",)),
     Table(
         "theory_gaps.csv",
         "attnphase.tables.gaps:theory_gaps",

@@ -90,6 +90,13 @@ _OPTIONS = [
         Section.REPORT,
     ),
     Key(
+        "bayes",
+        v.SWITCH,
+        False,
+        "solve the Bayes-optimal line: the best that any learner can do with the same data",
+        Section.REPORT,
+    ),
+    Key(
         "curvature",
         v.SWITCH,
         False,

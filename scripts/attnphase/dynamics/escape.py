@@ -23,17 +23,43 @@ from attnphase.training.sample import FOUND
 LEAVES = 0.15  # its square, which the linearised equations leave out, is then still small
 
 
+class MedianRun(MeanField):
+    """The sentences feel each small overlap from the start, so that they remember it when it leaves.
+
+    Without that memory it would fall back.
+    """
+
+    def __init__(self, learner: Learner, alpha: float, start: Start, d: int) -> None:
+        super().__init__(learner, alpha, start, followable(learner, start))
+        self.d, self.along = d, {name: np.ones(x.size) for name, x in self.small.items()}
+
+    def felt(self, x: Array) -> Array:
+        a = self.student(x).a.copy()
+        for name in self.following:
+            a[..., self.learner.overlaps[name]] = self._median(x, name) / self.d**0.5
+        return a
+
+    def _median(self, x: Array, name: str) -> Array:
+        """√d a along the overlap's directions: of its median length, where it has grown most."""
+        b, weight = self.student(x).small[name], self.small[name]
+        values, vectors = np.linalg.eigh(weight.covariance(b, b).mean(0))
+        self.along[name] = vectors[:, -1] * np.copysign(1, vectors[:, -1] @ self.along[name])
+        freedom = values.sum() ** 2 / (values @ values)
+        length = weight.norm(b) * (1 - 2 / (9 * freedom)) ** 1.5  # Wilson and Hilferty's, for a χ²
+        return np.multiply.outer(length, self.along[name].reshape(-1, self.learner.R).T)
+
+
 def escape(learner: Learner, alpha: float, start: Start, optimizer: Optimizer, d: int) -> Row:
     reason = learner.left_out
     if not isinstance(optimizer, Flow | GD):
         reason = "the escape is predicted for flow and gd"
-    if not reason and not (followed := followable(learner, start)):
+    if not reason and not followable(learner, start):
         reason = f"it needs a symmetry that holds 1 to {MOST_FOLLOWED} directions at zero"
     if reason:
         return {"status": "unsupported", "reason": reason}
     if reason := limits.too_long(optimizer):
         return {"status": "too_many_steps", "reason": reason}
-    path = Followed.along(_median_run(MeanField(learner, alpha, start, followed), optimizer, d))
+    path = Followed.along(_median_run(MedianRun(learner, alpha, start, d), optimizer))
     times = np.array(path.times)
     rows = [_outcome(x, times, np.array([y[x] for y in path.values])) for x in learner.overlaps]
     winner = max(rows, key=lambda row: row["cosine"])
@@ -43,36 +69,27 @@ def escape(learner: Learner, alpha: float, start: Start, optimizer: Optimizer, d
     return {"status": status, "reason": why, "overlaps": rows}
 
 
-def _median_run(field: MeanField, optimizer: Optimizer, d: int) -> Iterator[tuple[float, Values]]:
+def _median_run(field: MedianRun, optimizer: Optimizer) -> Iterator[tuple[float, Values]]:
     """The cosine of each overlap."""
-    (time, eta), begin = limits.span(optimizer), 0.0
+    (time, eta), begin, overlaps = limits.span(optimizer), 0.0, field.learner.overlaps
     while True:
         for t, x in paths.smooth(field, time - begin, eta):
-            a, w, _ = field.student(x)
-            norm = np.hypot(np.linalg.norm(a, axis=(1, 2)), field.bulk.norm(w)) + 1e-300
-            small = {name: _median(field, x, name) / d**0.5 for name in field.following}
-            parts = {name: a[..., own] for name, own in field.learner.overlaps.items()} | small
-            cosines = {name: np.linalg.norm(x, axis=(1, 2)) / norm for name, x in parts.items()}
+            a = field.felt(x)
+            norm = np.hypot(np.linalg.norm(a, axis=(1, 2)), field.bulk.norm(field.student(x).w))
+            sizes = {
+                name: np.linalg.norm(a[..., own], axis=(1, 2)) for name, own in overlaps.items()
+            }
+            cosines = {name: size / (norm + 1e-300) for name, size in sizes.items()}
             if t > 0 or begin == 0:
                 yield begin + t, cosines
-            if leaving := [name for name in small if np.median(cosines[name]) > LEAVES]:
-                field.release(x, {name: small[name] for name in leaving})
+            if leaving := [name for name in field.following if np.median(cosines[name]) > LEAVES]:
+                start, own = x.copy(), [k for name in leaving for k in overlaps[name]]
+                field.student(start).a[..., own] = a[..., own]
+                field.release(start)
                 begin += t
                 break
         else:
             return
-
-
-def _median(field: MeanField, x: Array, name: str) -> Array:
-    """√d a along the overlap's directions: of its median length, where it has grown the most."""
-    b = field.student(x).small[name]
-    covariance = field.small[name].covariance(b, b)
-    values, vectors = np.linalg.eigh(covariance.mean(0))
-    freedom = values.sum() ** 2 / (
-        values @ values
-    )  # of a χ², whose median is Wilson and Hilferty's
-    length = field.small[name].norm(b) * (1 - 2 / (9 * freedom)) ** 1.5
-    return np.multiply.outer(length, vectors[:, -1].reshape(-1, field.learner.R).T)
 
 
 def _outcome(name: str, times: Array, cosines: Array) -> Row:

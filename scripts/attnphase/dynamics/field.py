@@ -15,7 +15,7 @@ more weight, with its u_l in the place of the noise σ ξ_l. So Γ(t, s) = α E 
 it, and its ζ has the covariance of √α Σ_l g_l u_l.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -103,9 +103,9 @@ class MeanField:
             raise OutOfSteps
         if not self.norms(x)[0] < RUNAWAY:
             raise FloatingPointError
-        (a, w, small), t, R, few = self.student(x), self.steps, self.learner.R, self.few.n
+        (_, w, small), t, R, few = self.student(x), self.steps, self.learner.R, self.few.n
         counted = np.ones((SCRAMBLES, 1, 1, self.all.n)) if counted is None else counted
-        z = self._fields(a, w)
+        z = self._fields(self.felt(x), w)
         self.loss, g = self.all.losses(z)
         self.hessians = self.few.hessians(z[..., :few]).astype(np.float32)
         pulled = counted * g
@@ -127,6 +127,10 @@ class MeanField:
         progress.doing("following descent at d = ∞")
         return self.learner.ridge * x + _joined(along, force, *forces.values())
 
+    def felt(self, x: Array) -> Array:
+        """The a that the sentences feel."""
+        return self.student(x).a
+
     def B2(self, w: Array) -> Array:
         return self.learner.sigma**2 * self.bulk.covariance(w, w)
 
@@ -137,13 +141,10 @@ class MeanField:
         each += [self.small[name].norm(small[name]) for name in self.following]
         return np.sqrt(np.mean(np.square(each), 1))
 
-    def release(self, x: Array, overlaps: Mapping[str, Array]) -> None:
-        """Start again from x, with these small overlaps as its a along their directions."""
-        self.start = x.copy()
-        a = self.student(self.start).a
-        for name, values in overlaps.items():
-            a[..., self.learner.overlaps[name]] = values
-        self.held = Held(self.held.kept, Start(a.mean(0), np.eye(self.learner.R)))
+    def release(self, x: Array) -> None:
+        """Start again from x, and let go of the small overlaps that its a now has."""
+        self.start = x
+        self.held = Held(self.held.kept, Start(self.student(x).a.mean(0), np.eye(self.learner.R)))
         self.following = [x for x in self.following if self.held.at_zero(self.learner.overlaps[x])]
 
     def stiffness(self) -> float:

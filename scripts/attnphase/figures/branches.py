@@ -6,12 +6,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from attnphase.catalog.kinds import shown
+from attnphase.figures.bayes import bayes_line, located
 from attnphase.figures.curves import UNSURE, Curves, Tables
 from attnphase.figures.numbers import record
 from attnphase.figures.sheet import legend, panels
 from attnphase.figures.style import (
     ALPHA,
     CHANGES,
+    RECOVERY,
     axis_name,
     colours,
     flag,
@@ -42,6 +44,7 @@ def branches(tables: Tables) -> Figure:
         curves.mark_thresholds(ax)
         ax.set(xlabel=ALPHA, ylabel=value_name(name))
         _scale(ax, *curves.alpha[[0, -1]])
+    bayes_line(axes[names.index("test_error")], tables)
     legend(figure)
     return figure
 
@@ -66,8 +69,10 @@ def phases(tables: Tables, axis: str) -> Figure:
     values = sorted(changes[axis].unique())
     places = {value: k for k, value in enumerate(values)}
     low, high = shown(theory.alpha.unique())
-    low = 0.8 * np.nanmin([low, *changes.alpha])
-    high = min(1.25 * np.nanmax([high, *changes.alpha]), changes.alpha_max.max())
+    recovery = {name: _by(tables["bayes_thresholds"], axis, values) for name in located(tables)}
+    found = [x for name, rows in recovery.items() for x in rows[name] if x > 0]
+    low = 0.8 * np.nanmin([low, *changes.alpha, *found])
+    high = min(1.25 * np.nanmax([high, *changes.alpha, *found]), changes.alpha_max.max())
     for value, rows in changes.groupby(axis):
         _band(ax, rows, places[value], (low, high), palette)
     for kind, rows in changes.dropna(subset="alpha").groupby("transition"):
@@ -75,6 +80,12 @@ def phases(tables: Tables, axis: str) -> Figure:
         ax.vlines(rows.alpha, at - 0.5, at + 0.5, lw=1.1, **style)
         ax.errorbar(rows.alpha, at, xerr=rows.alpha_err, ls="", color="black", elinewidth=0.8)
         record(ax, kind, rows.alpha, rows[axis], err=rows.alpha_err, status=rows.branch_above)
+    for name, rows in recovery.items():
+        at = rows[axis].map(places)
+        ax.vlines(rows[name], at - 0.5, at + 0.5, lw=1.1, **RECOVERY[name])
+        record(ax, name, rows[name], rows[axis], err=rows[f"{name}_err"])
+        unsure = rows[f"{name}_status"] == "not_converged"
+        flag(ax, rows[name][unsure], at[unsure], "theory did not converge")
     if "training" in tables:
         _ends(ax, tables["training"], axis, places, palette)
     failed = theory[theory.status.isin(UNSURE)]
@@ -85,6 +96,11 @@ def phases(tables: Tables, axis: str) -> Figure:
     _scale(ax, low, high)
     legend(figure)
     return figure
+
+
+def _by(rows: pd.DataFrame, axis: str, values: list[object]) -> pd.DataFrame:
+    """With a row for each value, also of an axis that they do not depend on."""
+    return rows if axis in rows else rows.merge(pd.DataFrame({axis: values}), how="cross")
 
 
 def _band(

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from attnphase.catalog.axes import axis_named
+from attnphase.figures.bayes import bayes_line
 from attnphase.figures.curves import Curves, Tables
 from attnphase.figures.sheet import legend, panels
 from attnphase.figures.style import ALPHA, COLOURS, literal, log_ticks, points, shades, value_name
@@ -29,6 +30,7 @@ def comparison(tables: Tables, axis: str) -> Figure:
     parts = [{n: t[t[axis] == x] if axis in t else t for n, t in tables.items()} for x in values]
     lines = [Curves(part) for part in parts]
     own_baselines = len({f"{curves.baseline:.9f}" for curves in lines}) > 1
+    own_bayes = axis in tables.get("bayes", ())
     for k, (curves, colour) in enumerate(zip(lines, shades(len(values)), strict=True)):
         label = _label(axis, values[k], [str(other) for other in values])
         # A small offset keeps equal results from hiding one another.
@@ -42,6 +44,7 @@ def comparison(tables: Tables, axis: str) -> Figure:
                 points(ax, best.alpha + shift, best[name], *style)
             else:
                 ax.plot([], [], lw=1.8, color=colour, label=label)
+        bayes_line(axes[-1], parts[k], colour if own_bayes else None, label)
         shade = colour if own_baselines else COLOURS["baseline"]
         if np.isfinite(curves.baseline):
             axes[-1].axhline(
@@ -50,7 +53,7 @@ def comparison(tables: Tables, axis: str) -> Figure:
     if np.isfinite(lines[0].baseline):
         axes[-1].plot([], [], "--", lw=0.8, color=COLOURS["baseline"], label="baseline, limit")
     axes[-1].plot([], [], lw=1.8, color=COLOURS["neither"], label="theory")
-    if not tables["theory"].test_error.min() <= 0:
+    if not any(tables[x].test_error.min() <= 0 for x in ("theory", "bayes_curves") if x in tables):
         axes[-1].set(yscale="log")
         log_ticks(axes[-1].yaxis)
     legend(figure)

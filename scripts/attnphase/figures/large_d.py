@@ -114,7 +114,10 @@ def _predicted(ax: Axes, escapes: pd.DataFrame, alpha: float, colour: Any) -> No
     rows = escapes[(escapes.alpha == alpha) & (escapes.overlap == "theta")].sort_values("dim")
     t, error = rows.t_found, rows.t_found_err
     ax.fill_between(rows.dim, t - 2 * error, t + 2 * error, color=colour, alpha=0.2, lw=0)
-    ax.plot(rows.dim, t, color=colour, lw=1.4)
+    ax.plot(rows.dim, t.where(error.notna()), color=colour, lw=1.4)
+    if (t.notna() & error.isna()).any():
+        ax.plot(rows.dim, t, ":", color=colour, lw=1.4)
+        ax.plot([], [], ":", color="0.3", lw=1.4, label="predicted, with no upper bound")
     ax.plot([], [], color="0.3", lw=1.4, label="predicted")
     record(ax, f"predicted, α = {alpha:g}", rows.dim, t, err=error, status=rows.status)
 

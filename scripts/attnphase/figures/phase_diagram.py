@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.interpolate import PchipInterpolator
 
+from attnphase.figures.bayes import located
 from attnphase.figures.curves import Tables
 from attnphase.figures.sheet import legend, panels
 from attnphase.figures.style import ALPHA, COLOURS, LINES, OMEGA, flag, log_ticks
@@ -23,7 +24,8 @@ def phase_diagram(tables: Tables) -> Figure:
     figure, (ax,) = panels(1, aspect=0.9)
     rows, theory = tables["thresholds"].sort_values("omega"), tables["theory"]
     found = rows.reindex(columns=list(LINES)).to_numpy(float)
-    low = 0.5 * np.nanmin([*found.ravel(), 0.5])
+    recovery = [x for name in located(tables) for x in tables["bayes_thresholds"][name] if x > 0]
+    low = 0.5 * np.nanmin([*found.ravel(), *recovery, 0.5])
     high = min(rows.alpha_max.max(), 1.6 * np.nanmax([*found.ravel(), theory.alpha.max()]))
     half = 0.02 if len(rows) == 1 else 0
     omega = np.linspace(rows.omega.min() - half, rows.omega.max() + half, 300)
@@ -53,6 +55,8 @@ def phase_diagram(tables: Tables) -> Figure:
         ax.fill_betweenx(omega, onset, stable, alpha=0.5, label="… with a semantic saddle", **hatch)
     for name in [name for name in LINES if name in rows]:
         threshold_line(ax, rows, name)
+    for name in located(tables):
+        threshold_line(ax, tables["bayes_thresholds"], name)
     if pd.notna(limit := rows.omega_limit.iloc[0]):
         ax.axhline(limit, color=COLOURS["baseline"], lw=1.2, label=rf"$\omega$ limit, {limit:.4f}")
     failed = theory[theory.status == "not_converged"]

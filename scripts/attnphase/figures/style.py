@@ -30,6 +30,7 @@ COLOURS = {
     "neither": "#8C8C8C",
     "baseline": "#CC79A7",
     "random": "#222222",
+    "bayes": "#5D3A9B",
 }
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#882255", "#999933")
 MARKERS = {"positional": "s", "semantic": "o", "mixed": "D", "random": "^"}
@@ -45,6 +46,11 @@ LINES: dict[str, dict[str, Any]] = {
     "alpha_semantic_onset": {"label": "semantic onset", "color": COLOURS["semantic"], "ls": ":"},
     "alpha_semantic_stable": {"label": "semantic stable", "color": COLOURS["semantic"], "ls": "-"},
     "alpha_positional_end": {"label": "positional end", "color": COLOURS["positional"], "ls": "-."},
+}
+RECOVERY: dict[str, dict[str, Any]] = {
+    "alpha_weak": {"label": "weak recovery", "color": COLOURS["bayes"], "ls": ":"},
+    "alpha_perfect": {"label": "perfect recovery", "color": COLOURS["bayes"], "ls": "-."},
+    "alpha_perfect_optimal": {"label": "… at the optimum", "color": COLOURS["bayes"], "ls": "--"},
 }
 
 

@@ -9,12 +9,13 @@ from matplotlib.transforms import offset_copy
 from scipy.interpolate import PchipInterpolator
 
 from attnphase.figures.numbers import record
-from attnphase.figures.style import LINES
+from attnphase.figures.style import LINES, RECOVERY
 from attnphase.model.arrays import Array
 
 LEAP = 1.8  # neighbours further apart than this factor say nothing of what lies between them
 MARKS = {"alpha_c": "o", "alpha_l": "d"}  # the two thresholds that training measures too
-_ALL_MARKS = dict.fromkeys(LINES, "s") | MARKS | {"alpha_semantic_onset": "p"}
+_ALL = LINES | RECOVERY
+_ALL_MARKS = dict.fromkeys(_ALL, "s") | MARKS | {"alpha_semantic_onset": "p"}
 
 
 def threshold_line(
@@ -33,7 +34,7 @@ def threshold_line(
     def pair(at: Any, alpha: Any) -> tuple[Any, Any]:
         return (at, alpha) if upright else (alpha, at)
 
-    rows, style = thresholds.sort_values(along), LINES[name]
+    rows, style = thresholds.sort_values(along), _ALL[name]
     at, value, status = rows[along], rows[name].astype(float), rows[f"{name}_status"]
     cause, err = rows.get(f"{name}_by", status), rows[f"{name}_err"].astype(float)
     close = (np.log(value).diff().abs() < np.log(LEAP)) & (cause == cause.shift())
@@ -56,7 +57,7 @@ def threshold_line(
     arrow = "^" if upright else ">"
     # Outside the panel, where they cannot pass for values, each threshold in a lane of its own.
     edge = ax.get_xaxis_transform() if upright else ax.get_yaxis_transform()
-    lane, colour = pair(0, 4.5 * (1 + list(LINES).index(name))), style["color"]
+    lane, colour = pair(0, 4.5 * (1 + list(_ALL).index(name))), style["color"]
     edge = offset_copy(edge, ax.get_figure(root=True), *lane, units="points")
     for why in sorted(set(status[value.isna()]) - {"not_requested"}):
         places = pair(at[status == why], [1] * sum(status == why))

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from attnphase.family.branches import WITH_THETA
+from attnphase.figures.bayes import bayes_line
 from attnphase.figures.curves import Curves, Tables
 from attnphase.figures.sheet import legend, panels
 from attnphase.figures.style import ALPHA, COLOURS, MARKERS, points
@@ -29,6 +30,7 @@ def transition(tables: Tables) -> Figure:
     curves.draw(middle, "m", ["positional", "mixed", "shared"])
     curves.draw(middle, "theta", WITH_THETA)
     curves.draw(right, "test_error")
+    bayes_line(right, tables)
     right.axhline(curves.baseline, color=COLOURS["baseline"], lw=1.2, label="baseline, limit")
     if "training" in tables:
         _measured_difference(left, tables["training"])

@@ -62,6 +62,23 @@ class Model:
         """What the test error is the mean of. It need not be smooth."""
         return self.loss(y, z)
 
+    # The Bayes-optimal line needs one of the next two.
+    def log_likelihood(self, y: Tensor, u: Tensor) -> Tensor:
+        """log P(y | u) for each sentence, up to a term in y alone."""
+        raise NotImplementedError
+
+    def preimages(self, y: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:
+        """For labels without noise: each u that gives y, and keeps the given u's free directions.
+
+        They have the shape (n, some, L, K), and come with −log |det ∂y/∂(the other directions)|,
+        of shape (n, some), up to a term in y alone.
+        """
+        raise NotImplementedError
+
+    def bayes_error(self, y: Tensor, u: Tensor) -> Tensor:
+        """The error of the best prediction of y, from posterior draws u (n, draws, L, K)."""
+        raise NotImplementedError
+
     @cached_property
     def _identity(self) -> tuple[Any, ...]:
         return type(self), *values_of(self).values()
@@ -75,6 +92,10 @@ class Model:
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={value!r}" for name, value in values_of(self).items())
         return f"{type(self).__name__}({shown})"
+
+
+def has(model: Model, method: str) -> bool:
+    return getattr(type(model), method) is not getattr(Model, method)
 
 
 class Field(NamedTuple):

@@ -48,14 +48,31 @@ def draw(model: Model, random: Random) -> tuple[Tensor, Tensor]:
 
 
 def each(model: Model, method: str, y: Tensor, z: Tensor) -> Tensor:
-    """`loss` or `error`, for each sentence."""
-    given = y.clone(), z.clone().permute(2, 0, 1)  # the model may change these in place
-    with _running(model, method, z):
-        values = getattr(model, method)(*given)
-    if not torch.is_tensor(values) or values.shape != z.shape[2:]:
-        wanted = f"one number for each sentence, of shape ({z.shape[2]},)"
+    """`loss`, `error` or `log_likelihood`, for each sentence."""
+    return _numbers(model, method, y, z.clone().permute(2, 0, 1))  # it may change them in place
+
+
+def bayes_errors(model: Model, y: Tensor, u: Tensor) -> Tensor:
+    return _numbers(model, "bayes_error", y, u.clone())
+
+
+def preimages(model: Model, y: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:
+    with _running(model, "preimages", u):
+        found = model.preimages(y.clone(), u.clone())
+    shapes = [getattr(x, "shape", ()) for x in found] if isinstance(found, tuple | list) else []
+    if len(shapes) != 2 or shapes[0] != (*shapes[1], *u.shape[1:]) or shapes[1][:-1] != (len(u),):
+        wanted = "two tensors, of the shapes (n, some, L, K) and (n, some)"
+        raise fault(model, f"preimages must return {wanted}, and returned {_kind(found)}")
+    return found[0].double(), found[1].double()
+
+
+def _numbers(model: Model, method: str, y: Tensor, x: Tensor) -> Tensor:
+    with _running(model, method, x):
+        values = getattr(model, method)(y.clone(), x)
+    if not torch.is_tensor(values) or values.shape != x.shape[:1]:
+        wanted = f"one number for each sentence, of shape ({len(x)},)"
         raise fault(model, f"{method} must return {wanted}, and returned {_kind(values)}")
-    return values.to(z.dtype)
+    return values.to(x.dtype)
 
 
 def with_gradient(model: Model, y: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:

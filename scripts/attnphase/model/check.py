@@ -10,7 +10,7 @@ import torch
 
 from attnphase.model import calls, summary
 from attnphase.model.arrays import Tensor
-from attnphase.model.base import MAX_TOKENS, Model
+from attnphase.model.base import MAX_TOKENS, Model, has
 from attnphase.model.calls import fault
 from attnphase.model.random import Seeded
 
@@ -30,6 +30,7 @@ def check(model: Model) -> None:
     for method in ("loss", "error"):
         _check_values(model, method, y, z)
     _check_gradient(model, y, z)
+    _check_posterior(model, y, u)
 
 
 def _check_names(model: Model) -> None:
@@ -119,6 +120,21 @@ def _check_gradient(model: Model, y: Tensor, z: Tensor) -> None:
     for value in calls.with_gradient(model, y, 0 * z):
         if not value.isfinite().all():
             raise fault(model, "loss or its gradient is NaN or infinite at z = 0")
+
+
+def _check_posterior(model: Model, y: Tensor, u: Tensor) -> None:
+    if has(model, "log_likelihood"):
+        logs = calls.each(model, "log_likelihood", y, u.permute(1, 2, 0))
+        if not logs.isfinite().all():
+            raise fault(model, "log_likelihood is NaN or infinite at the u and y that draw gave")
+    if has(model, "preimages"):
+        gaps = (calls.preimages(model, y, u)[0] - u[:, None]).abs().amax((2, 3)).amin(1)
+        if not gaps.median() < 1e-6:
+            raise fault(model, "the preimages of a drawn y do not hold the u that it came from")
+    if has(model, "bayes_error"):
+        errors = calls.bayes_errors(model, y, torch.stack([u, 0.9 * u], 1))
+        if not errors.isfinite().all():
+            raise fault(model, "bayes_error returned NaN or infinity")
 
 
 def _same(first: Tensor, second: Tensor) -> bool:

@@ -28,3 +28,19 @@ class TwoLayers(Model):
 
     def loss(self, y: torch.Tensor, z: torch.Tensor) -> torch.Tensor:
         return ((self.attention(z) - y) ** 2).sum((1, 2)) / 2
+
+    def preimages(self, y: torch.Tensor, u: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """y gives h up to its sign. Any first layer then fixes the second."""
+        scores = y.log() - y.log().mean(2, keepdim=True)  # h cᵀ, where c is h less its mean
+        own = scores - scores.mean(1, keepdim=True)  # c cᵀ
+        h = scores @ own[:, :, :1] / (own * own).sum((1, 2), keepdim=True).sqrt()
+        h = h / own[:, :1, :1].sqrt()
+        first = u[:, :, :1]
+        mixing = self.skip * torch.eye(self.length) + (first @ first.mT).softmax(-1)
+        second = torch.linalg.solve_ex(mixing, h).result
+        both = torch.stack([torch.cat([first, sign * second], 2) for sign in (1, -1)], 1)
+        return both, -mixing.slogdet().logabsdet[:, None].expand(-1, 2)
+
+    def bayes_error(self, y: torch.Tensor, u: torch.Tensor) -> torch.Tensor:
+        guess = self.attention(u.flatten(0, 1)).unflatten(0, u.shape[:2]).mean(1)
+        return ((guess - y) ** 2).sum((1, 2)) / 2

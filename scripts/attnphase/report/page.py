@@ -21,7 +21,7 @@ from attnphase.errors import UNSETTLED
 from attnphase.study.contents import COPIES, Copy
 from attnphase.tables.agreement import agreement
 from attnphase.tables.cells import axes
-from attnphase.tables.text import advice, failures, past_symmetry, unsettled
+from attnphase.tables.text import advice, failures, past_symmetry, readable, unsettled
 
 MOST_ROWS = 50  # of each table of failures; the CSV has them all
 
@@ -49,6 +49,8 @@ def page(folder: Path, tables: Mapping[str, pd.DataFrame], plan: Mapping[str, An
     if "best_time" in tables:
         results = ["status", "t_best", "test_error", "at_end", "test_error_end"]
         parts["stops"] = tables["best_time"][telling(tables["best_time"]) + results].head(MOST_ROWS)
+    if "bayes_thresholds" in tables:
+        parts["recovery"] = readable(tables["bayes_thresholds"])
     if "training" in tables:
         parts["agreement"] = agreement(tables["training"], tables["theory"])
     return template.render(

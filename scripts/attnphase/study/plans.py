@@ -44,7 +44,7 @@ def table_plan(config: Config, name: str, code: Code | None = None) -> TablePlan
     kinds = [kind for kind in table.cells if kind in grids.kinds(config, code)]
     plan = TablePlan(
         grids={kind: grids.grid(config, kind, code) for kind in kinds},
-        options={key: config[key] for key in table.keys},
+        options=json.loads(json.dumps({key: config[key] for key in table.keys})),  # as in a stamp
         members=grids.members(config, code),
         typed={},
     )

@@ -17,6 +17,9 @@ from attnphase.thresholds.threshold import with_error
 
 # As text, and as TeX.
 THRESHOLDS = {
+    "alpha_weak": ("weak recovery", "weak recovery"),
+    "alpha_perfect": ("perfect recovery", "perfect recovery"),
+    "alpha_perfect_optimal": ("perfect, at the optimum", "perfect, at the optimum"),
     "alpha_c": ("α_c", r"$\alpha_c$"),
     "alpha_l": ("α_l", r"$\alpha_l$"),
     "alpha_half": ("α_½", r"$\alpha_{1/2}$"),
@@ -27,6 +30,9 @@ THRESHOLDS = {
     "omega_limit": ("ω limit", r"$\omega$ limit"),
 }
 _FAILED = ["not_converged", "diverged", "out_of_memory", "failed", "kinked", "too_many_steps"]
+_JUDGED = ["theory", "training", "histogram", "thresholds", "transitions", "dynamics", "bayes"]
+_JUDGED += ["bayes_thresholds"]
+_UNSETTLING = ["online", "bayes_amp"]  # one is meant to stop, and one seeks no minimum
 _OWN = "curvature_status"  # it says nothing of the run
 # What pandas leaves, and TeX's usual fonts would print as another sign.
 _TEX = str.maketrans(
@@ -105,7 +111,7 @@ def latex(thresholds: pd.DataFrame) -> str:
 def failures(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """The rows that did not converge, by table."""
     found = {}
-    for name in ("theory", "training", "histogram", "thresholds", "transitions", "dynamics"):
+    for name in _JUDGED:
         if name in tables:
             statuses = tables[name].filter(regex="status$").drop(columns=_OWN, errors="ignore")
             found[name] = tables[name][statuses.isin(_FAILED).any(axis=1)]
@@ -120,7 +126,7 @@ def tally(frame: pd.DataFrame) -> dict[str, list[str]]:
 def unsettled(tables: Mapping[str, pd.DataFrame]) -> bool:
     """Whether `settle` is a remedy that some run has not had."""
     runs = tables.get("training", pd.DataFrame(columns=["status"]))
-    runs = runs[runs.optimizer != "online"] if "optimizer" in runs else runs  # it is meant to stop
+    runs = runs[~runs.optimizer.isin(_UNSETTLING)] if "optimizer" in runs else runs
     return bool((runs.status == "not_converged").gt(runs.get("settle", False)).any())
 
 
@@ -135,9 +141,13 @@ def advice(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     lines = [UNSETTLED] if unsettled(tables) else []
     if "training" in tables and (starved := (tables["training"].status == "out_of_memory").sum()):
         lines.append(f"{starved:,} of those ran out of memory: see docs/large_d.md to rerun them.")
-    if "dynamics" in tables and (tables["dynamics"].status == "not_converged").any():
-        lines.append("Where the theory of descent did not converge, raise `effort`.")
-    for name in [name for name in tables if "reason" in tables[name]]:
+    for name, called in (
+        ("dynamics", "the theory of descent"),
+        ("bayes", "the Bayes-optimal line"),
+    ):
+        if name in tables and (tables[name].status == "not_converged").any():
+            lines.append(f"Where {called} did not converge, raise `effort`.")
+    for name in [x for x in tables if "reason" in tables[x] and not x.startswith("bayes_")]:
         reasons = tables[name].reason.dropna().unique()
         lines += [f"Some rows of {name}.csv have no numbers: {reason}." for reason in reasons]
     if "theory" in tables and (kinked := (tables["theory"].status == "kinked").sum()):

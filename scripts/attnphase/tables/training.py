@@ -16,7 +16,7 @@ from attnphase.tables.cells import is_family, overlaps, settings, values, with_c
 def runs(training: pd.DataFrame, cutoff: float) -> pd.DataFrame:
     if not is_family(training):
         return _runs_of_a_model(training, cutoff)
-    frame = with_columns(training, FAMILY_RUN)
+    frame = with_columns(training, [*FAMILY_RUN, *_of_bayes_amp(training)])
     cosines = frame[["cos_semantic", "cos_positional"]].dropna()
     names = [mechanism(a, b, cutoff) for a, b in cosines.itertuples(index=False)]
     return frame.assign(mechanism=pd.Series(names, index=cosines.index, dtype=object))
@@ -29,10 +29,15 @@ def _runs_of_a_model(training: pd.DataFrame, cutoff: float) -> pd.DataFrame:
         return next((name for name, cosine in strays.items() if cosine <= cutoff), None)
 
     curved = [*CURVATURE, *overlaps(training, "curvature_cos_")]
-    frame = with_columns(training, ["status", *values(training), "gradient", "device", *curved])
+    last = ["gradient", "device", *curved, *_of_bayes_amp(training)]
+    frame = with_columns(training, ["status", *values(training), *last])
     ended = training.reindex(columns=["strays"]).strays.map(branch, na_action="ignore")
     frame.insert(frame.columns.get_loc("status") + 1, "branch", ended.astype(object))
     return frame
+
+
+def _of_bayes_amp(training: pd.DataFrame) -> list[str]:
+    return ["overlap", "reason"] if (training.optimizer == "bayes_amp").any() else []
 
 
 def fits(baseline: pd.DataFrame) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
+from attnphase.training.optimizer import Optimizer
 from attnphase.training.risk import Risk
 from attnphase.training.sample import Observer
 
@@ -30,7 +31,9 @@ class Recorder:
                 del points[1::2]
             points.append((time, 1 * weights[None]))
 
-    def trajectory(self, cell: int, risk: Risk, observer: Observer) -> Trajectory:
+    def trajectory(
+        self, cell: int, risk: Risk, observer: Observer, optimizer: Optimizer
+    ) -> Trajectory:
         own, get = risk.select(np.array([cell])), risk.backend.get
         points = {rounded(get(t).item()): Q for t, Q in self.seen[cell]}  # a time may be repeated
         overlaps = np.concatenate([get(observer.overlaps(Q)) for Q in points.values()])
@@ -39,5 +42,5 @@ class Recorder:
             "t": list(points),
             **dict(zip(observer.names, overlaps.T.tolist(), strict=True)),
             "train_loss": [own.value(Q).item() / risk.d for Q in points.values()],
-            "test_error": risk.data.test_errors([own.tasks[0].model] * len(points), weights),
+            "test_error": optimizer.test_errors(risk, [cell] * len(points), weights),
         }

@@ -1,7 +1,7 @@
 """What an optimizer is: its settings, its steps and its cost."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -29,6 +29,7 @@ class Optimizer(ABC):
     full_batch: ClassVar[bool] = True  # lazy tokens need that
     streams: ClassVar[bool] = False  # whether it draws sentences of its own, and keeps none
     starts_near: ClassVar[bool] = False  # whether it needs a start of about a minimum's size
+    minimises: ClassVar[bool] = True  # the risk. If not, it is neither settled nor curved.
 
     @abstractmethod
     def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
@@ -45,6 +46,10 @@ class Optimizer(ABC):
     def objective(self, risk: Risk) -> Risk:
         """The risk at whose stationary points it comes to rest."""
         return risk
+
+    def test_errors(self, risk: Risk, cells: Sequence[int], Qs: Sequence[Array]) -> list[float]:
+        """Of the predictions that these cells make with the weights (d, R)."""
+        return risk.data.test_errors([risk.tasks[k].model for k in cells], Qs)
 
 
 def is_watched(step: int, last: int) -> bool:

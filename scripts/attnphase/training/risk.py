@@ -11,7 +11,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
 from attnphase.training.backend import Backend
-from attnphase.training.sample import Sample, Task
+from attnphase.training.sample import Row, Sample, Task
 from attnphase.training.tokens import DenseTokens, Tokens
 
 NUDGE = 5e-3  # the size of the fields' finite difference in a Hessian–vector product
@@ -33,6 +33,8 @@ class Risk:
         self.tokens = tokens or data.tokens_on(backend)
         self.ridge = backend.put(np.array([task.ridge for task in tasks]))[:, None, None]
         self.losses = data.losses([task.model for task in tasks], backend)
+        # By cell: what an optimizer says of its own run, in place of the test for a minimum.
+        self.verdicts: dict[int, Row] = {}
 
     def select(self, cells: Array) -> "Risk":
         """The risk of some of the cells, on the same tokens."""

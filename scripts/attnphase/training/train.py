@@ -54,7 +54,7 @@ def train(
         unknown = np.full((data.d, len(cells[0][0].model.columns)), np.nan)
         return [Trained(unknown, {"status": "out_of_memory"}) for _ in cells]
     for (task, _), trained in zip(cells, results, strict=True):
-        if curvature and "train_loss" in trained.row:
+        if curvature and optimizer.minimises and "train_loss" in trained.row:
             risk = Risk(data, [task], backend, tokens)
             progress.doing("seeking the lowest curvature")
             try:
@@ -113,7 +113,9 @@ def _piece(
     Q = optimizer.run(risk, Q, watch)
     losses = risk.value(Q)
     sound = np.flatnonzero(np.isfinite(losses) & (losses < ceiling))
-    if settle and len(sound):
+    if not optimizer.minimises:
+        sound = np.array([k for k, x in risk.verdicts.items() if "reason" not in x], int)
+    elif settle and len(sound):
         index = backend.put(sound)
         Q[index] = settled(risk.select(sound), Q[index], risk.size(Q, losses)[sound])
         losses = risk.value(Q)
@@ -122,7 +124,7 @@ def _piece(
     own = gradient if objective is risk else objective.gradient(Q)
     resting = at_rest(objective, Q, own, risk.size(Q, losses))
     squares = (backend.get(gradient).astype(float) ** 2).sum((1, 2))
-    errors = data.test_errors([risk.tasks[k].model for k in sound], [weights[k].T for k in sound])
+    errors = optimizer.test_errors(risk, sound.tolist(), [weights[k].T for k in sound])
     # Last of all, since lazy tokens remember what they are asked.
     results = [Trained(Q.T, {"status": "diverged"}) for Q in weights]
     for k, error in zip(sound, errors, strict=True):
@@ -131,6 +133,8 @@ def _piece(
         row["test_error"] = error
         row["gradient"] = float(np.sqrt(squares[k] / data.d))
         if trajectory:
-            row["trajectory"] = recorder.trajectory(int(k), risk, observer)
+            row["trajectory"] = recorder.trajectory(int(k), risk, observer, optimizer)
         results[k] = Trained(weights[k].T, row)
+    for cell, verdict in risk.verdicts.items():
+        results[cell].row.update(verdict)
     return results

@@ -1,0 +1,267 @@
+"""The Bayes-optimal line, against closed forms, other solvers, and message passing on real data."""
+
+import math
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import integrate, optimize, stats
+
+import attnphase
+from attnphase import Model
+from attnphase.bayes.line import trace
+from attnphase.bayes.reading import Line
+from attnphase.cells.store import _plain
+from attnphase.config.schema import validate
+from attnphase.errors import InputError
+from attnphase.family.channel import channel_of
+from attnphase.family.mixing import PAPERS
+from attnphase.jobs.settings import model_of
+from attnphase.study import grids
+from helpers import TINY
+
+slow = pytest.mark.slow
+
+
+def table(name, **settings):
+    return attnphase.sweep(name, progress=False, **settings)
+
+
+@cache
+def line(model="attention", **settings):
+    if model == "attention":
+        cell = {"mixing": PAPERS, "tokens": 2} | settings
+    else:
+        cell = {"model": model, "parameters": settings.items()}
+    return Line(_plain(trace(channel_of(model_of(cell)))))
+
+
+def overlaps(found, alphas, name="overlap"):
+    rows = [found.at(alpha) for alpha in alphas]
+    assert {row["status"] for row in rows} == {"converged"}
+    return [row[name] for row in rows]
+
+
+@pytest.mark.parametrize("L", [2, 3, pytest.param(8, marks=slow), pytest.param(64, marks=slow)])
+def test_the_thresholds_have_their_closed_forms(L):
+    found = line(tokens=L).thresholds()
+    for name, exact in [
+        ("weak", 1 / (L * (L + 1))),
+        ("perfect", 1 / L),
+        ("perfect_optimal", 1 / L),
+    ]:
+        assert abs(found[f"alpha_{name}"] - exact) < 2 * found[f"alpha_{name}_err"] < 0.2 * exact
+        assert found[f"alpha_{name}_status"] == "found"
+
+
+def test_the_papers_line():
+    rows = table("bayes", alpha=[0.1, 0.2, 0.3, 0.4, 0.6], omega=0.3)
+    assert rows.overlap.tolist() == pytest.approx([0, 0.046, 0.269, 0.592, 1], abs=0.005)
+    assert set(rows.status) == {"converged"} and not rows.is_hard.any()
+    assert rows.overlap.equals(rows.overlap_optimal) and rows.test_error.iloc[-1] == 0
+    # With no overlap the best prediction is the mean attention, which is the baseline's limit.
+    blind = attnphase.fit_baseline(2, 0.3, dim=20).test_error_theory
+    assert abs(rows.test_error[0] - blind) < 3 * rows.test_error_err[0] < 0.03 * blind
+
+
+@slow
+def test_noisy_labels():
+    found = line(score_noise=0.1)
+    expected = [0.425, 0.642, 0.755, 0.902]
+    assert overlaps(found, [1, 1.5, 2, 4]) == pytest.approx(expected, abs=0.01)
+    assert found.thresholds()["alpha_weak"] == pytest.approx(0.381, abs=0.01)
+    assert found.thresholds()["alpha_perfect_status"] == "never"
+
+
+def perceptron(alpha, flip):
+    """Its state evolution in closed form."""
+
+    def gap(O):
+        def squared(x):
+            t = x * (O / (1 - O)) ** 0.5
+            pull = ((1 - 2 * flip) * stats.norm.pdf(t)) ** 2
+            return (
+                2 * stats.norm.pdf(x) * pull / (flip + (1 - 2 * flip) * stats.norm.cdf(t) + 1e-300)
+            )
+
+        return alpha * integrate.quad(squared, -6, 6, points=[0])[0] - O
+
+    return optimize.brentq(gap, 0.01, 0.99)
+
+
+@pytest.mark.parametrize("flip", [pytest.param(0, marks=slow), 0.1])
+def test_the_perceptron(flip):
+    for alpha in (1, 2, 4):
+        row, O = line("logistic", flip=flip).at(alpha), perceptron(alpha, flip)
+        assert abs(row["overlap"] - O) < 3 * row["overlap_err"] < 0.015
+        error = flip + (1 - 2 * flip) * math.acos(O**0.5) / math.pi
+        assert abs(row["test_error"] - error) < 3 * row["test_error_err"] < 0.01
+    assert line("logistic", flip=flip).thresholds()["alpha_weak"] == 0
+
+
+@slow
+def test_the_second_layer_is_learned_first():
+    """The values are Troiani et al.'s, and scatter by 0.02."""
+    found, alphas = line("two_layers"), [0.2, 0.3, 0.4, 0.5, 0.6]
+    published = [0.03, 0.22, 0.50, 0.77, 0.92]
+    assert overlaps(found, alphas, "overlap_second") == pytest.approx(published, abs=0.03)
+    assert max(overlaps(found, alphas, "overlap_first")) < 1e-3 < found.at(1)["overlap_first"] - 0.5
+    thresholds = found.thresholds()
+    assert thresholds["alpha_weak"] == pytest.approx(0.185, abs=0.01)
+    # A label has two numbers, and there are 2 d weights.
+    assert abs(thresholds["alpha_perfect_optimal"] - 1) < thresholds["alpha_perfect_optimal_err"]
+
+
+class Ridge(Model):
+    """A linear teacher with Gaussian noise."""
+
+    noise: float = 0.5
+    directions, columns = ("teacher",), ("w",)
+
+    def draw(self, random):
+        u = self.sigma * random.normal(1, 1)
+        return u, u[:, 0, 0] + self.noise * random.normal()
+
+    def loss(self, y, z):
+        return (y - z[:, 0, 0]) ** 2 / 2
+
+    def log_likelihood(self, y, u):
+        return -self.loss(y, u) / self.noise**2
+
+
+def test_a_users_model_needs_one_method():
+    row = table("bayes", model=Ridge, parameters={"sigma": 2}, alpha=1).iloc[0]
+    exact = optimize.brentq(lambda O: O / (1 - O) - 1 / (1 - O + 0.25**2), 0, 0.999)
+    assert abs(row.overlap_teacher - exact) < 3 * row.overlap_err < 0.02
+    assert row.status == "converged" and np.isnan(row.test_error)
+
+
+class Magnitude(Ridge):
+    """Phase retrieval."""
+
+    log_likelihood = Model.log_likelihood
+
+    def draw(self, random):
+        u = random.normal(1, 1)
+        return u, u[:, 0, 0].abs()
+
+    def preimages(self, y, u):
+        return torch.stack([y, -y], 1)[..., None, None], torch.zeros(len(y), 2)
+
+
+def test_a_hard_phase_shows():
+    """Barbier et al. (arXiv:1708.03395) have 0.5, 1.128 for message passing, and 1."""
+    found = table("bayes_thresholds", model=Magnitude).iloc[0]
+    values = found[["alpha_weak", "alpha_perfect", "alpha_perfect_optimal"]]
+    assert values.tolist() == pytest.approx([0.5, 1.128, 1], rel=0.01)
+    rows = table("bayes", model=Magnitude, alpha=[0.9, 1.05, 1.2])
+    assert rows.is_hard.tolist() == [False, True, False]
+    assert rows.overlap[1] < 0.8 and rows.overlap_optimal[1] == 1
+
+
+class Misread(Ridge):
+    def log_likelihood(self, y, u):
+        return -self.loss(y, u) / (3 * self.noise**2)
+
+
+class Shifted(Ridge):
+    def draw(self, random):
+        u, y = super().draw(random)
+        return u + 1, y + 1
+
+
+@pytest.mark.parametrize(
+    "settings, reason",
+    [
+        ({"omega": 1}, "do not depend"),
+        ({"omega": 0.3, "condition": 4}, "independent entries"),
+        ({"omega": 0.3, "causal": True}, "needs some score_noise"),
+        ({"model": "single_location"}, "no log_likelihood"),
+        ({"model": Misread}, "not the law"),
+        ({"model": Shifted}, "centred normals"),
+    ],
+)
+def test_what_is_not_covered_says_why(settings, reason):
+    row = table("bayes", alpha=1, **settings).iloc[0]
+    assert row.status == "unsupported" and reason in row.reason and np.isnan(row.overlap)
+    assert table("bayes_thresholds", **settings).alpha_weak_status[0] == "unsupported"
+
+
+def test_message_passing_says_so_too():
+    settings = {"alpha": 1, "dim": 30, "seeds": 1, "init": "random", "optimizer": "bayes_amp"}
+    row = table("training", omega=1, **settings).iloc[0]
+    assert row.status == "unsupported" and "do not depend" in row.reason and np.isnan(row.theta)
+
+
+def test_a_wrong_likelihood_is_refused():
+    class Summed(Ridge):
+        def log_likelihood(self, y, u):
+            return super().log_likelihood(y, u).sum()
+
+    with pytest.raises(InputError, match="log_likelihood must return one number for each sentence"):
+        table("bayes", model=Summed, alpha=1)
+
+
+def test_studies_of_other_students_share_its_cells():
+    other = {"alpha": 3, "ridge": 1, "heads": 2, "tied": False, "optimizer": "adam", "dim": 50}
+    first, second = (grids.cells(validate({"bayes": True} | x), "bayes") for x in ({}, other))
+    assert first == second
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"omega": 0.3, "alpha": [0.1, 0.4], "seeds": 8},
+        pytest.param({"omega": 0.3, "alpha": [0.3, 0.6], "seeds": 12}, marks=slow),
+        pytest.param({"omega": 0.3, "score_noise": 0.1, "alpha": 1.5}, marks=slow),
+        pytest.param({"omega": 0.3, "score_noise": 0.1, "causal": True, "alpha": 3}, marks=slow),
+        pytest.param({"omega": 0.3, "tokens": 4, "alpha": 0.15, "sampling": "lazy"}, marks=slow),
+        pytest.param({"model": "logistic", "parameters": {"flip": 0.1}, "alpha": 1}, marks=slow),
+    ],
+    ids=str,
+)
+def test_message_passing_reaches_the_line(settings):
+    settings = {"dim": 2000, "seeds": 6, "init": "random", "optimizer": "bayes_amp"} | settings
+    theory, runs = table("bayes", **settings).set_index("alpha"), table("training", **settings)
+    assert (runs.status == "converged").mean() > 0.8
+    for name in ("overlap", "test_error"):
+        seen = runs.groupby("alpha")[name]
+        error = np.hypot(seen.sem(), theory[f"{name}_err"])
+        least = 0.003 * (1 if name == "overlap" else runs.test_error.max())  # of order 1/n
+        assert ((seen.mean() - theory[name]).abs() < 3.5 * error + least).all(), name
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"omega": 0.3, "alpha": [0.15, 0.3], "seeds": 2},
+        pytest.param({"omega": 0, "score_noise": 0.1, "alpha": [0.3, 1, 4, 16]}, marks=slow),
+        pytest.param({"model": "logistic", "alpha": [0.5, 2, 8], "ridge": [0.1, 1]}, marks=slow),
+    ],
+    ids=str,
+)
+def test_no_student_is_below_the_line(settings):
+    settings = {"dim": 1000, "seeds": 4} | settings
+    floor = table("bayes", **settings).set_index("alpha")
+    floor = floor.test_error_optimal - 3 * floor.test_error_optimal_err
+    theory = table("theory", **settings).dropna(subset="test_error")
+    assert (theory.test_error + 3 * theory.test_error_err >= theory.alpha.map(floor)).all()
+    runs = table("training", **settings).groupby(["alpha", "ridge", "init"]).test_error
+    assert ((runs.mean() + 3 * runs.sem()).groupby("alpha").min() >= floor).all()
+
+
+@slow
+@pytest.mark.parametrize("model", [{}, {"model": "logistic", "ridge": [0.1, 1], "omega": None}])
+def test_a_study_draws_the_line(project, model):
+    config = TINY | {"alpha": [0.4, 2], "optimizer": "bayes_amp", "init": "random"} | model
+    config = {k: x for k, x in config.items() if x is not None}
+    config |= {"batch": ["seed", "alpha", "branch"], "figures": ["transition", "phase_diagram"]}
+    project.run("results/s/bayes.csv", config=config)
+    said = project.run(config=config | {"bayes": True})
+    assert "do not go with" not in said.stdout + said.stderr
+    folder = project.folder / "results/s"
+    drawn = pd.concat(map(pd.read_csv, (folder / "figures").glob("*.csv")))
+    assert {"Bayes-optimal", *([] if model else ["alpha_weak", "alpha_perfect"])} <= {*drawn.series}
+    assert "What is in the data" in (folder / "report.html").read_text()
