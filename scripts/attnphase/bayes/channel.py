@@ -71,10 +71,10 @@ class Channel(ABC):
         """Of the best prediction of each y, from draws of its u; NaN if the model has none."""
 
     def proposals(self, y: Array, omega: Array, V: Array, eta: Array) -> Weighted:
-        """Where to look for u, from standard normal η (L, K, M); the weights are 1/density."""
+        """Where to look for u, from standard normal η (L, K, n, M); the weights are 1/density."""
         centre, variance = self.around(omega, V)
         width = np.sqrt(variance) * widening(self.L * len(self.free))
-        u = centre[..., None] + (width[:, None] * eta)[:, :, None]
+        u = centre[..., None] + width[:, None, None] * eta
         logs = (eta[:, self.free] ** 2).sum((0, 1)) / 2
         return Weighted(u[:, :, None], logs)
 

@@ -6,7 +6,8 @@ The directions that the label leaves open are integrated by importance sampling.
 draws has a bias of order 1/M, so each is also taken over the two halves of the draws.
 """
 
-from functools import cache
+from collections.abc import Iterator
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -17,9 +18,11 @@ from attnphase.model.arrays import Array
 from attnphase.model.fresh import power
 from attnphase.model.gaussian import inside_cube
 from attnphase.model.sobol import normal_quantile
+from attnphase.theory.nodes import SCRAMBLES
 
 ENTRIES = 2**17  # of the candidates in hand, so that they stay in the cache
 FINER = 4  # times the usual draws, where those are too few
+RULES = 37  # of draws, which the sentences take in turn. With one, its error would add up over all.
 PREDICTING = 32  # draws behind one prediction
 
 
@@ -39,11 +42,10 @@ def posterior(
     channel: Channel, y: Array, omega: Array, V: Array, scramble: int = 0, finer: int = 1
 ) -> Posterior:
     """ω has the shape (L, K, n). `finer` multiplies the draws."""
-    eta = _rule(channel.L, channel.K, tuple(channel.free), finer * draws(channel), scramble)
-    step = max(1, ENTRIES // eta.size)
+    eta = _rules(channel.L, channel.K, tuple(channel.free), finer * draws(channel), scramble)
     parts = [
-        _posterior(channel, y[k : k + step], omega[..., k : k + step], V, eta)
-        for k in range(0, len(y), step)
+        _posterior(channel, y[part], omega[..., part], V, own)
+        for part, own in _pieces(eta, len(y), ENTRIES)
     ]
     g, halves, covariances, crowding = zip(*parts, strict=True)
     joined = (np.concatenate(x, -1) for x in (g, halves))
@@ -73,26 +75,33 @@ def _posterior(channel: Channel, y: Array, omega: Array, V: Array, eta: Array) -
 
 def test_errors(channel: Channel, y: Array, omega: Array, V: Array, scramble: int = 0) -> Array:
     """Of each sentence, less the bias of its few draws."""
-    eta = _rule(channel.L, channel.K, tuple(range(channel.K)), PREDICTING, scramble)
-    spread, step, parts = power(V, 0.5) @ eta, max(1, ENTRIES // eta.size // channel.L), []
-    for k in range(0, len(y), step):
-        u, own = omega[..., k : k + step, None] + spread[:, :, None], y[k : k + step]
+    eta = _rules(channel.L, channel.K, tuple(range(channel.K)), PREDICTING, scramble)
+    spread, parts = np.einsum("jk,lkrm->ljrm", power(V, 0.5), eta), []
+    for part, noise in _pieces(spread, len(y), ENTRIES // channel.L):
+        u, own = omega[..., part, None] + noise, y[part]
         halves = [channel.errors(own, half) for half in np.split(u, 2, -1)]
         parts.append(2 * channel.errors(own, u) - np.mean(halves, 0))
     return np.concatenate(parts)
 
 
-@cache
-def _rule(L: int, K: int, free: tuple[int, ...], count: int, scramble: int) -> Array:
-    """Standard normal (L, K, count). Each half is closed under a flip of any free direction.
+def _pieces(eta: Array, n: int, entries: int) -> Iterator[tuple[slice, Array]]:
+    """Some of the sentences at a time, each with its own of the rules."""
+    step = max(1, entries // eta[:, :, 0].size)
+    for first in range(0, n, step):
+        own = np.arange(first, min(first + step, n)) % RULES
+        yield slice(first, first + step), eta.take(own, 2)
+
+
+@lru_cache(maxsize=4 * SCRAMBLES)
+def _rules(L: int, K: int, free: tuple[int, ...], count: int, scramble: int) -> Array:
+    """Standard normal (L, K, rules, count). Each half is closed under a flip of any free direction.
 
     So where a symmetry hides a direction, its g vanishes with ω exactly, and has no noise there.
     """
-    eta, signs = np.zeros((L, K, count)), np.array(list(product((1, -1), repeat=len(free))))
+    eta, signs = np.zeros((L, K, RULES, count)), np.array(list(product((1, -1), repeat=len(free))))
     if free:
-        cube = [
-            inside_cube(L * len(free), count // 2 // len(signs), scramble + k) for k in (99, 199)
-        ]
-        halves = normal_quantile(np.stack(cube, 1)).reshape(L, len(free), 2, -1, 1)
-        eta[:, free] = (halves * signs.T[:, None, None]).reshape(L, len(free), count)
+        size, first = count // 2 // len(signs), 2 * RULES * (1 + scramble)
+        cube = [inside_cube(L * len(free), size, first + k) for k in range(2 * RULES)]
+        halves = normal_quantile(np.stack(cube, 1)).reshape(L, len(free), -1, 1)
+        eta[:, free] = (halves * signs.T[:, None]).reshape(L, len(free), RULES, count)
     return eta

@@ -24,10 +24,7 @@ LEAVES = 0.15  # its square, which the linearised equations leave out, is then s
 
 
 class MedianRun(MeanField):
-    """The sentences feel each small overlap from the start, so that they remember it when it leaves.
-
-    Without that memory it would fall back.
-    """
+    """The sentences feel a small overlap from the start. Without that memory it would fall back."""
 
     def __init__(self, learner: Learner, alpha: float, start: Start, d: int) -> None:
         super().__init__(learner, alpha, start, followable(learner, start))

@@ -95,7 +95,9 @@ class Scores(Channel):
         pulls = np.multiply.outer([0, 1, -1], pull) + omega[:, 0].T / v
         means = (pulls[:, :, None] @ turn)[:, :, 0] / sizes
         widths = widening(self.L) / np.sqrt(sizes)
-        x = means[..., None] + widths[..., None] * eta[:, 0]  # (sets, n, L, M), in the turned axes
+        x = means[..., None] + widths[..., None] * eta[:, 0].swapaxes(
+            0, 1
+        )  # (sets, n, L, M), in the turned axes
         logs = np.stack(
             [
                 -(((x - mean[..., None]) / width[..., None]) ** 2).sum(2) / 2
