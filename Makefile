@@ -45,6 +45,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/descent.py
 	$(BIN)/python benchmarks/bayes.py
+	$(BIN)/python benchmarks/extensive.py
 	$(BIN)/python benchmarks/counting.py
 	$(BIN)/python benchmarks/settle.py
 

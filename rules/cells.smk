@@ -1,6 +1,6 @@
 # One rule for each kind of cell. A cell's path holds its settings and the revision of its code, so
 # a cell that exists is never stale. With update(), a job keeps those and computes the others.
-# Under `device: cuda`, training and histogram are called training_gpu and histogram_gpu.
+# Under `device: cuda`, the rules that train get the suffix _gpu, as in training_gpu.
 
 CELL_RULES = {
     "theory": "Solve state evolution at one point.",
@@ -16,6 +16,9 @@ CELL_RULES = {
     "dynamics": "Follow descent in time, in theory.",
     "escape": "Predict which overlap a random start takes up, and when.",
     "bayes": "Trace the Bayes-optimal line.",
+    "extensive_theory": "Solve the theory of extensive rank at one point.",
+    "extensive_training": "Train a student of extensive rank.",
+    "extensive_bayes": "Solve its Bayes-optimal error along α.",
     "histogram": "Train a small transformer to count, then unfreeze it.",
 }
 

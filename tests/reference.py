@@ -29,6 +29,7 @@ BASE = {"alpha": 2, "omega": 0.3, "dim": 50, "seeds": 1}
 COUNTING = {"solution": "semantic", "samples": 64, "epochs": 1, "unfreeze_epochs": 1, "seeds": 1}
 OTHER = {"alpha": 4, "ridge": 0.3, "dim": 50, "seeds": 1}
 BASES = {"solvable": BASE, "histogram": COUNTING | {"experiment": "histogram"}}
+BASES["extensive"] = {"experiment": "extensive", "alpha": 0.3, "ridge": 0.1, "dim": 12, "seeds": 1}
 TOLERANCE = 1e-3  # BLAS and compilers differ between machines, and adaptive steps amplify that
 ROUNDING = ("gradient", "residual", "quadrature_error", "curvature_err")
 ERROR_TOLERANCE = 0.25  # an error bar is a difference of numbers that are good to TOLERANCE
@@ -125,7 +126,7 @@ def built_on(name):
 
 def users(kind, settings):
     """The names in the record that a case speaks for. The slow kinds have few of their own."""
-    optimizers = validate(settings)["optimizer"] if kind == "training" else ()
+    optimizers = validate(settings)["optimizer"] if kind.endswith("training") else ()
     return built_on(kind) | set(optimizers)
 
 

@@ -29,8 +29,9 @@ BASE |= {"trajectory": True, "pictures": True}
 OWNER = {key.name: name for name in OPTIMIZERS for key in keys_of(name)}
 CASES = [(axis, key) for axis in AXES.values() for key in axis.config_keys()]
 COUNTED = [case for case in CASES if case[1].section is Section.HISTOGRAM]
-# tests/test_any_model.py tries `model` and `parameters`.
-CASES = [case for case in CASES if case not in COUNTED and case[1].section is not Section.STUDY]
+# tests/test_any_model.py tries `model` and `parameters`, and tests/test_extensive.py the widths.
+OTHERS = Section.STUDY, Section.HISTOGRAM, Section.EXTENSIVE
+CASES = [case for case in CASES if case[1].section not in OTHERS]
 SOLVABLE = FAMILY.kinds
 SWEPT = [(axis, key) for axis, key in CASES if isinstance(validate({})[key.name], tuple)]
 every_key = pytest.mark.parametrize("axis, key", CASES, ids=[key.name for _, key in CASES])
@@ -164,7 +165,7 @@ def test_no_table_or_figure_pools_it(axis, key, tmp_path):
     for kind in SOLVABLE:
         for path, cell in paths.expand(kind, grids.grid(both, kind)):
             store.write(tmp_path / "cells" / path, kind, cell, stand_in(kind, cell))
-    names = [name for name in TABLES if not name.startswith("histogram")]
+    names = list(FAMILY.tables)
     if axis.name != "heads":
         names.remove("heads.csv")
     for name in names:

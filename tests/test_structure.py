@@ -24,6 +24,7 @@ ORDER = [
     "waiting",
     "pinned",
     *MATHEMATICS,
+    "extensive",
     "histogram",
     "files",
     "inputs",
@@ -111,7 +112,10 @@ def test_the_manual_has_every_symbol_figure_and_table():
     manual = {page.stem: page.read_text() for page in ROOT.glob("docs/*.md")}
     assert all(f"| {k} | {text} |" in manual["glossary"] for k, text in glossary().items())
     assert all(f"`{name}`" in manual["figures"] for name in FIGURES)
-    assert all(f"`{name}`" in manual["outputs"] + manual["histogram"] for name in TABLES)
+    assert all(
+        f"`{name}`" in manual["outputs"] + manual["histogram"] + manual["extensive"]
+        for name in TABLES
+    )
 
 
 def test_init_overwrites_nothing(tmp_path, capsys):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from attnphase.catalog.experiments import EXPERIMENTS
 from attnphase.catalog.kinds import KINDS
-from attnphase.catalog.tables import TABLES
+from attnphase.catalog.tables import TABLES, table_for
 from attnphase.catalog.values import suggestion, whole
 from attnphase.cells import paths
 from attnphase.cells.paths import Grid
@@ -144,7 +144,7 @@ def _config(name: str, settings: dict[str, Any]) -> Config:
 
 
 def _kinds(config: Config, name: str) -> set[str]:
-    own = set(TABLES[name].cells) & set(grids.kinds(config))
+    own = set(table_for(name, kinds := grids.kinds(config)).cells) & set(kinds)
     return own.union(*(_kinds(config, parent) for parent in TABLES[name].tables))
 
 

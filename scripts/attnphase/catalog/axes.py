@@ -29,6 +29,7 @@ from attnphase.catalog.values import (
     whole,
     within,
 )
+from attnphase.extensive.model import Extensive
 from attnphase.family.branches import OVERLAPS
 from attnphase.family.heads import MAX_HEADS
 from attnphase.family.model import RIDGE, Family
@@ -325,6 +326,27 @@ _DECLARED = [
         section=Section.TRAINING,
     ),
     Axis(
+        "teacher_width",
+        Part.NAMED,
+        several(within(0.01, 10)),
+        default=Extensive.teacher_width,
+        example=0.25,
+        help="the rows of the teacher's W, over d",
+        symbol="κ*",
+        tex=r"$\kappa^*$",
+        headline=True,
+        section=Section.EXTENSIVE,
+    ),
+    Axis(
+        "student_width",
+        Part.NAMED,
+        several(within(0.01, 10)),
+        default=Extensive.student_width,
+        example=0.25,
+        help="the same for the student; the theory needs it to be at least the rank",
+        section=Section.EXTENSIVE,
+    ),
+    Axis(
         "solution",
         Part.NAMED,
         several(name(*SOLUTIONS)),
@@ -385,7 +407,7 @@ _DECLARED = [
         whole(1, 16),
         default=1,
         example=2,
-        help="a factor on the samples, time and memory of `dynamics`; 4 halves its errors",
+        help="a factor on the samples and time of `dynamics` and `bayes`; 4 halves their errors",
         section=Section.REPORT,
     ),
 ]

@@ -5,6 +5,7 @@ from attnphase.theory.row import GROWTHS, Diagnostics
 
 LOSSES = ["train_loss", "test_error"]
 FAMILY_VALUES = ["q", "m", "theta", *LOSSES]
+EXTENSIVE_VALUES = ["q", "m", *LOSSES, "rank", "matrix_error"]
 DIAGNOSTICS = list(Diagnostics.__annotations__)
 HEADS = list(HeadColumns.__annotations__)
 CURVATURE = ["curvature", "curvature_err", "curvature_status"]

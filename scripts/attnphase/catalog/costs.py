@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from attnphase.extensive import limits as extensive
 from attnphase.family.model import RIDGE, Family
 from attnphase.inputs import functions, vocabularies
 from attnphase.model.arrays import sentences_at_once
@@ -49,6 +50,8 @@ def cell_bytes(values: Values, directions: float = FEWEST_DIRECTIONS) -> float:
 
     Lazy tokens hold two vectors for each direction, and open more of them as they go.
     """
+    if "teacher_width" in values:
+        return extensive.cell_bytes(values)
     alpha, d, L = max(values["alpha"]), max(values["dim"]), max(lengths(values))
     n, r = round(alpha * d), max(_columns(values))
     tokens = {"dense": 1.2 * token_bytes(alpha, d, L), "lazy": 4 * (n * L + d) * directions * r}

@@ -1,13 +1,20 @@
 """The experiments: what a study of each has, and where its text comes from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from attnphase.catalog.axes import AXES
-from attnphase.catalog.figures import FOR_FAMILY, FOR_HISTOGRAM, FOR_MODELS, FigureKind
+from attnphase.catalog.figures import (
+    FOR_EXTENSIVE,
+    FOR_FAMILY,
+    FOR_HISTOGRAM,
+    FOR_MODELS,
+    FigureKind,
+)
 from attnphase.catalog.keys import Section
 from attnphase.catalog.kinds import KINDS
+from attnphase.catalog.optimizers import OPTIMIZERS
 from attnphase.catalog.tables import TABLES, Condition
 from attnphase.inputs import models
 
@@ -32,25 +39,16 @@ class Experiment:
     text: str
     chosen: Condition = lambda config: True
     needs_torch: bool = True
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # in the place of a key's own
+    optimizers: tuple[str, ...] = tuple(OPTIMIZERS)
 
     def axes_of(self, kind: str) -> tuple[str, ...]:
         return tuple(axis for axis in KINDS[kind].axes if axis in self.axes)
 
 
 _COUNTING = [name for name, axis in AXES.items() if axis.section is Section.HISTOGRAM]
+_WIDTHS = [name for name, axis in AXES.items() if axis.section is Section.EXTENSIVE]
 _TRAINING = [name for name, axis in AXES.items() if axis.section is Section.TRAINING]
-FAMILY = Experiment(
-    SOLVABLE,
-    f"model: {models.BUILT_IN}",
-    axes=tuple(name for name in AXES if name not in ("model", *_COUNTING)),
-    keys=("boundaries", "cutoff", "trajectory", "dynamics", "bayes", "curvature", "pictures"),
-    kinds=tuple(kind for kind in KINDS if kind != "histogram"),
-    tables=tuple(name for name in TABLES if not name.startswith("histogram")),
-    figures=FOR_FAMILY,
-    text="attnphase.report.family",
-    chosen=lambda config: config["model"] == (models.BUILT_IN,),
-    needs_torch=False,
-)
 MODEL = Experiment(
     SOLVABLE,
     "another model",
@@ -76,7 +74,32 @@ HISTOGRAM = Experiment(
     figures=FOR_HISTOGRAM,
     text="attnphase.report.histogram",
 )
-EXPERIMENTS = FAMILY, MODEL, HISTOGRAM
+EXTENSIVE = Experiment(
+    "extensive",
+    "experiment: extensive",
+    axes=KINDS["extensive_training"].axes,
+    keys=("bayes",),
+    kinds=("extensive_theory", "extensive_training", "extensive_bayes"),
+    tables=("theory.csv", "training.csv", "spectra.csv", "bayes.csv", "best_ridge.csv"),
+    figures=FOR_EXTENSIVE,
+    text="attnphase.report.extensive",
+    needs_torch=False,
+    defaults={"optimizer": "lbfgs"},
+    optimizers=("flow", "gd", "adam", "lbfgs", "sgd"),
+)
+FAMILY = Experiment(
+    SOLVABLE,
+    f"model: {models.BUILT_IN}",
+    axes=tuple(name for name in AXES if name not in ("model", *_COUNTING, *_WIDTHS)),
+    keys=("boundaries", "cutoff", "trajectory", "dynamics", "bayes", "curvature", "pictures"),
+    kinds=tuple(kind for kind in KINDS if kind not in (*HISTOGRAM.kinds, *EXTENSIVE.kinds)),
+    tables=tuple(name for name in TABLES if name not in (*HISTOGRAM.tables, "spectra.csv")),
+    figures=FOR_FAMILY,
+    text="attnphase.report.family",
+    chosen=lambda config: config["model"] == (models.BUILT_IN,),
+    needs_torch=False,
+)
+EXPERIMENTS = FAMILY, MODEL, HISTOGRAM, EXTENSIVE
 
 
 def experiment_of(config: Mapping[str, Any]) -> Experiment:

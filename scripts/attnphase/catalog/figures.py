@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from attnphase.catalog.axes import AXES, axis_named
-from attnphase.catalog.kinds import KINDS, TASK
+from attnphase.catalog.kinds import KINDS, OPTIMIZER, TASK, WIDE
 from attnphase.catalog.tables import Condition, always
 
 FORMS = ("png", "pdf", "csv")
@@ -215,6 +215,28 @@ FOR_MODELS = (
     ),
     *(x for x in FOR_FAMILY if x.name in _ANY_MODEL),
 )
+_WIDE = (*WIDE, "dim", *OPTIMIZER)
+FOR_EXTENSIVE = (
+    FigureKind(
+        "along",
+        "attnphase.figures.extensive:along",
+        (),
+        "theory.csv",
+        compares=(*WIDE, "dim"),
+        pairs=True,
+        axes=_WIDE,
+    ),
+    FigureKind(
+        "spectrum", "attnphase.figures.extensive:spectrum", ("alpha",), "theory.csv", axes=_WIDE
+    ),
+    FigureKind(
+        "best_ridge",
+        "attnphase.figures.extensive:best_ridge",
+        ("alpha", "ridge"),
+        "best_ridge.csv",
+        axes=WIDE,
+    ),
+)
 FOR_HISTOGRAM = (
     FigureKind(
         "histogram_attention",
@@ -245,5 +267,5 @@ FOR_HISTOGRAM = (
         axes=HISTOGRAM_AXES,
     ),
 )
-EVERY_FIGURE = (*FOR_FAMILY, *FOR_MODELS, *FOR_HISTOGRAM)
+EVERY_FIGURE = (*FOR_FAMILY, *FOR_MODELS, *FOR_EXTENSIVE, *FOR_HISTOGRAM)
 FIGURES = tuple(dict.fromkeys(kind.name for kind in EVERY_FIGURE))

@@ -13,6 +13,7 @@ class Section(Enum):
     STUDY = "The study"
     TASK = "The task (all axes)"
     TRAINING = "Training (all axes)"
+    EXTENSIVE = "Attention of extensive rank (all axes). Its alpha is n/d²."
     HISTOGRAM = "The histogram task (all axes). It also takes seeds."
     RUN = "How to run. None of these changes a result beyond rounding, or recomputes a cell."
     REPORT = "What to report"

@@ -16,6 +16,7 @@ from attnphase.catalog.tables import (
     predicted_escapes,
     transitions,
 )
+from attnphase.extensive import limits as extensive
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Kind:
     narrow: Mapping[str, Callable[[Sequence[Any]], Sequence[Any]]] = field(default_factory=dict)
     keeps_files: bool = False  # beside its cells: `compute` then gets their paths last
     together: tuple[str, ...] = ()  # axes whose cells always share a job
+    refusal: Callable[[costs.Values, float, float], str] | None = None  # given GB and threads
 
     def estimate(self, values: costs.Values) -> float:
         """The seconds of one job with these values, less its start-up."""
@@ -66,6 +68,7 @@ TASK = affecting(Part.TEACHER, Part.STUDENT)
 SAMPLE = ("alpha", *affecting(Part.SAMPLE))
 OPTIMIZER = affecting(Part.OPTIMIZER)
 DESCENT = (*TASK, "alpha", "dim", "method", "init_scale", "effort")
+WIDE = ("alpha", "ridge", "teacher_width", "student_width", "tokens", "score_noise")
 CURVED = ("transition", "comparison")  # the figures that draw the theory along α
 NUMPY_START, NUMBA_START = 0.4, 1.0
 
@@ -193,6 +196,36 @@ _DECLARED = [
         costs.descent_mb,
         NUMBA_START,
         wanted=bayes,
+    ),
+    Kind(
+        "extensive_theory",
+        "attnphase.jobs.extensive_theory:fixed_points",
+        WIDE,
+        lambda values, shared: 0.3,
+        costs.theory_mb,
+        NUMBA_START,
+        batches=True,
+    ),
+    Kind(
+        "extensive_training",
+        "attnphase.jobs.extensive:compute",
+        (*WIDE, "dim", "seed", *OPTIMIZER),
+        extensive.seconds,
+        lambda values: costs.PYTHON_MB + math.ceil(costs.cell_bytes(values) / 1e6),
+        NUMPY_START,
+        batches=True,
+        on_device=True,
+        refusal=extensive.refusal,
+    ),
+    Kind(
+        "extensive_bayes",
+        "attnphase.jobs.extensive_theory:optima",
+        ("alpha", "teacher_width", "tokens", "score_noise"),
+        lambda values, shared: 0.1,
+        costs.theory_mb,
+        NUMBA_START,
+        wanted=lambda config: bayes(config) or 0 in config["score_noise"],
+        together=("alpha",),
     ),
     Kind(
         "histogram",

@@ -1,6 +1,6 @@
 """The tables of a study, each after those that it is made from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -182,9 +182,21 @@ _DECLARED = [
         wanted=lambda config: config["pictures"],
         renamed={"attention": "student_attention"},
     ),
+    Table("theory.csv", "attnphase.tables.extensive:fixed_points", cells=("extensive_theory",)),
+    Table("training.csv", "attnphase.tables.extensive:runs", cells=("extensive_training",)),
+    Table("spectra.csv", "attnphase.tables.extensive:spectra", cells=("extensive_training",)),
+    Table("bayes.csv", "attnphase.tables.extensive:optima", cells=("extensive_bayes",)),
     Table("histogram.csv", "attnphase.tables.histogram:runs", cells=("histogram",)),
     Table("histogram_curves.csv", "attnphase.tables.histogram:curves", cells=("histogram",)),
     Table("histogram_attention.json", "attnphase.tables.histogram:matrices", cells=("histogram",)),
     Table("histogram_summary.csv", "attnphase.tables.histogram:summary", tables=("histogram.csv",)),
 ]
-TABLES = {table.name: table for table in _DECLARED}
+
+
+def table_for(name: str, kinds: Collection[str] = ()) -> Table:
+    """Experiments may make tables of one name, each from its own kinds of cell."""
+    named = [table for table in _DECLARED if table.name == name]
+    return next((table for table in named if set(table.cells[:1]) <= set(kinds)), named[0])
+
+
+TABLES = {table.name: table_for(table.name) for table in _DECLARED}

@@ -11,6 +11,7 @@ from attnphase.family import mixing
 MEMBER_AXES = (
     *(axis for axis in TASK if axis not in ("model", "parameters")),
     *("token_law", "sampling", "samples", "epochs", "unfreeze_epochs"),
+    *("teacher_width", "student_width"),
 )
 Member = dict[str, tuple[Any, ...]]
 

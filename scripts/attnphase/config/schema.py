@@ -35,7 +35,7 @@ _OPTIONS = [
         "experiment",
         v.name(*dict.fromkeys(experiment.name for experiment in EXPERIMENTS)),
         SOLVABLE,
-        "a solvable model, or histogram: a small transformer that counts tokens",
+        "solvable; extensive, for a rank of order d; or histogram, a small transformer that counts",
         Section.STUDY,
     ),
     Key(
@@ -234,7 +234,11 @@ def validate(raw: Mapping[str, Any]) -> Config:
             nearest = v.suggestion(name, [*KEYS, *(alias for alias in ALIASES if len(alias) > 2)])
             faults[name] = f"unknown key; {nearest}see the keys in docs/config.md"
     if not faults:
-        values = members.with_lengths(members.spread(values))
+        values, chosen = members.spread(values), experiment_of(values)
+        values = members.with_lengths(values) if "mixing" in chosen.axes else values
+        for name, own in chosen.defaults.items():
+            if values[name] == KEYS[name].parser.parse(KEYS[name].default):
+                values[name] = KEYS[name].parser.parse(own)
         faults = _misplaced(values)
     if faults:
         shown = plain(values) | given
@@ -263,6 +267,8 @@ def _misplaced(values: Mapping[str, Any]) -> dict[str, str]:
                 faults[name] = f"only {owner.called} uses it; {mend}"
     if not values["seeds"] and all("seed" in KINDS[kind].axes for kind in chosen.kinds):
         faults["seeds"] = f"{chosen.called} has no theory; give it a seed or more"
+    if not set(values["optimizer"]) <= set(chosen.optimizers):
+        faults["optimizer"] = f"{chosen.called} takes {', '.join(chosen.optimizers)}"
     if chosen is FAMILY:
         try:
             v.several(v.name(*INITS)).parse(values["init"])

@@ -43,7 +43,8 @@ def page(folder: Path, tables: Mapping[str, pd.DataFrame], plan: Mapping[str, An
     environment.filters |= {"cell": _cell, "symbols": _symbols}
     template = environment.get_template(f"{plan['text'].rpartition('.')[2]}.html")
     parts = resolve_name(f"{plan['text']}:parts")(tables, plan)
-    if "theory" in tables:
+    has_branches = "branch" in tables.get("theory", ())
+    if has_branches:
         shown = [*telling(tables["theory"]), "is_global", "replicon"]
         parts["past"] = past_symmetry(tables["theory"])[shown].head(MOST_ROWS)
     if "best_time" in tables:
@@ -51,7 +52,7 @@ def page(folder: Path, tables: Mapping[str, pd.DataFrame], plan: Mapping[str, An
         parts["stops"] = tables["best_time"][telling(tables["best_time"]) + results].head(MOST_ROWS)
     if "bayes_thresholds" in tables:
         parts["recovery"] = readable(tables["bayes_thresholds"])
-    if "training" in tables:
+    if has_branches and "training" in tables:
         parts["agreement"] = agreement(tables["training"], tables["theory"])
     return template.render(
         study=folder.name,

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sized
 from importlib.util import find_spec
+from itertools import product
 
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.costs import Values, cell_bytes, lengths
@@ -86,6 +87,12 @@ def remarks(config: Config) -> list[str]:
 def check_data(config: Config, cluster: bool = False, kinds: Iterable[str] | None = None) -> None:
     """Each cell has a sentence, room for its positions, and fits in memory."""
     combinations.check(config)
+    limit = config["memory_gb"] or (CLUSTER_GB if cluster else machine_gb())
+    threads = config["threads"] if config["device"] == "cpu" else math.inf
+    for member, kind in product(config.each_member(), kinds or grids.kinds(config)):
+        refusal = KINDS[kind].refusal
+        if refusal and (reason := refusal(grids.values(member, kind), limit, threads)):
+            raise InputError(reason)
     sampled = [x for x in kinds or grids.kinds(config) if "sampling" in KINDS[x].axes]
     if not sampled:
         return
@@ -102,7 +109,6 @@ def check_data(config: Config, cluster: bool = False, kinds: Iterable[str] | Non
             f"dim = {d} is too small for the positions of {L} tokens. Raise it to {L}."
         )
     need = max(cell_bytes(_sized(x, kind)) for x in config.each_member() for kind in sampled) / 1e9
-    limit = config["memory_gb"] or (CLUSTER_GB if cluster else machine_gb())
     if need > limit:
         raise InputError(
             f"dim = {max(config['dim'])} with alpha = {max(config['alpha']):g} needs {need:,.1f} "

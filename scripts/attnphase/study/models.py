@@ -8,6 +8,7 @@ from typing import Any
 from attnphase.catalog import values as v
 from attnphase.catalog.axes import AXES, FILE_AXES
 from attnphase.catalog.columns import RESERVED
+from attnphase.catalog.experiments import SOLVABLE
 from attnphase.config.schema import KEYS, Card, Config
 from attnphase.errors import InputError
 from attnphase.family import mixing
@@ -30,6 +31,8 @@ def loaded(config: Config) -> Config:
     """With every field of its model in `parameters`, and its starts in `init`."""
     limits.check_combinations(config)
     (text,) = config["model"]
+    if config["experiment"] != SOLVABLE:
+        return config
     if text == models.BUILT_IN:
         _check_functions(config)
         return config

@@ -16,7 +16,7 @@ from typing import Any, TypedDict
 
 from attnphase.catalog.experiments import experiment_of
 from attnphase.catalog.figures import EVERY_FIGURE, STYLES
-from attnphase.catalog.tables import TABLES
+from attnphase.catalog.tables import table_for
 from attnphase.cells.fingerprint import checksum
 from attnphase.cells.paths import Grid
 from attnphase.cells.revisions import Code
@@ -40,7 +40,7 @@ class TablePlan(TypedDict):
 
 
 def table_plan(config: Config, name: str, code: Code | None = None) -> TablePlan:
-    table, code = TABLES[name], code or grids.todays_code(config)
+    table, code = table_for(name, grids.kinds(config)), code or grids.todays_code(config)
     kinds = [kind for kind in table.cells if kind in grids.kinds(config, code)]
     plan = TablePlan(
         grids={kind: grids.grid(config, kind, code) for kind in kinds},
@@ -96,7 +96,8 @@ def plans(config: Config) -> dict[str, Plan]:
     """By the path, in the study's folder, of the output that each makes."""
     wide = outputs.as_targets(config)
     tables = {
-        name: _plan(table_plan(wide, name), _table_code(name)) for name in outputs.tables(wide)
+        name: _plan(table_plan(wide, name), _table_code(wide, name))
+        for name in outputs.tables(wide)
     }
     made_from = {name: tables[name].path.stem for name in outputs.tables(config)}
     figures = figures_plan(config, chosen(config), tables)
@@ -132,9 +133,10 @@ def _plan(content: Mapping[str, Any], code: str) -> Plan:
     return Plan(FOLDER / f"{name[:16]}.json", content)
 
 
-def _table_code(name: str) -> str:
-    own = _code("attnphase.tables.build:", TABLES[name].build)
-    return "".join([own, *map(_table_code, TABLES[name].tables)])
+def _table_code(config: Config, name: str) -> str:
+    table = table_for(name, grids.kinds(config))
+    own = _code("attnphase.tables.build:", table.build)
+    return "".join([own, *(_table_code(config, parent) for parent in table.tables)])
 
 
 @cache

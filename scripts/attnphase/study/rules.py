@@ -11,7 +11,7 @@ from typing import Any
 from attnphase.catalog import costs
 from attnphase.catalog.axes import AXES
 from attnphase.catalog.figures import FIGURES, FORMS
-from attnphase.catalog.tables import TABLES
+from attnphase.catalog.tables import table_for
 from attnphase.config.schema import Config
 from attnphase.errors import InputError
 from attnphase.files import PACKAGE, WORKFLOW, write_text
@@ -120,9 +120,10 @@ class Study:
         if not self.protected:
             self.protected = True
             safeguards.protect_cells(self.workflow, bool(self.config["batch"]))
-        table = TABLES[wildcards.table]
+        kinds = grids.kinds(outputs.as_targets(self.config))
+        table = table_for(wildcards.table, kinds)
         files = [f"{self.folder}/{name}" for name in table.tables]
-        for kind in grids.kinds(outputs.as_targets(self.config)):
+        for kind in kinds:
             if kind in table.cells:
                 files += [f"{CELLS}/{path}" for path in grids.cells(self.config, kind)]
         if self.workflow.is_main_process and self.report is not None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from attnphase.catalog.axes import AXES
+from attnphase.catalog.kinds import KINDS
 from attnphase.catalog.tables import TABLES
 from attnphase.cells import revisions
 from attnphase.config.schema import Config, validate
@@ -38,7 +39,7 @@ class Saved:
     def changed_code(self) -> list[str]:
         """The study's kinds, optimizers and user's files that are others today."""
         used = grids.kinds(self.config, self.code)
-        if "training" in used:
+        if any("method" in KINDS[kind].axes for kind in used):
             used += self.config["optimizer"]
         changed = [name for name in used if self.code[name] != revisions.revision(name)]
         with suppress(InputError):  # from another folder, a file may not be found

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from attnphase.catalog.tables import TABLES
+from attnphase.catalog.tables import table_for
 from attnphase.files import read_table, write_text
 from attnphase.study.plans import TablePlan
 from attnphase.tables.cells import read_cells
@@ -15,7 +15,7 @@ from attnphase.tables.cells import read_cells
 
 def build(name: str, plan: TablePlan, root: Path, folder: Path, partial: bool = False) -> None:
     """Write `folder/name` from the cells under `root` and from other tables in `folder`."""
-    table = TABLES[name]
+    table = table_for(name, plan["grids"])
     sources: dict[str, Any] = read_all(folder, table.tables)
     for kind in plan["grids"]:
         if kind in table.cells:

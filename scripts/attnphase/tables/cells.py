@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from attnphase.catalog.axes import AXES, axis_named
-from attnphase.catalog.columns import FAMILY_VALUES, LOSSES
+from attnphase.catalog.columns import EXTENSIVE_VALUES, FAMILY_VALUES, LOSSES
 from attnphase.catalog.kinds import TASK
 from attnphase.cells import paths, store
 from attnphase.model.summary import OVERLAP, PREFIXES
@@ -50,7 +50,7 @@ def axes(frame: pd.DataFrame, but: Iterable[str] = ()) -> list[str]:
 
 
 def is_family(frame: pd.DataFrame) -> bool:
-    return "model" not in frame
+    return "model" not in frame and "teacher_width" not in frame
 
 
 def overlaps(frame: pd.DataFrame, *prefixes: str) -> list[str]:
@@ -61,6 +61,8 @@ def overlaps(frame: pd.DataFrame, *prefixes: str) -> list[str]:
 
 def values(frame: pd.DataFrame) -> list[str]:
     """The numbers that sum a student up."""
+    if "teacher_width" in frame:
+        return EXTENSIVE_VALUES
     return FAMILY_VALUES if is_family(frame) else [*LOSSES, *overlaps(frame)]
 
 

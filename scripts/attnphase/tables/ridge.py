@@ -21,9 +21,11 @@ def best_ridge(theory: pd.DataFrame) -> pd.DataFrame:
     `interior`: between the grid's points, on one branch. `edge`: at an end of the grid, beyond
     which the best λ may lie. `branch_end`: beside a λ at which another branch is the global one.
     """
+    if "branch" not in theory:  # it has one fixed point
+        return best_ridge(theory.assign(branch="", is_global=True)).drop(columns="branch")
     rows = []
     for keys, points in group_rows(theory, pooled=["ridge", "branch"]):
-        failed = points.status[points.status.isin(UNKNOWN)]
+        failed = points.status[points.status.isin([*UNKNOWN, "too_narrow"])]
         best = {"status": failed.iloc[0]} if len(failed) else _best(points)
         count = int((points.status == "not_converged").sum())
         rows.append({**keys, **best, "not_converged": count})

@@ -155,6 +155,11 @@ def advice(tables: Mapping[str, pd.DataFrame]) -> list[str]:
             f"Kinked: {kinked:,} of the theory's fixed points. The loss has a kink, on which the "
             "inner problem is solved only roughly. Round the kink off, or check them by training."
         )
+    if "theory" in tables and (narrow := (tables["theory"].status == "too_narrow").sum()):
+        lines.append(
+            f"Too narrow: at {narrow:,} points the theory's rank exceeds `student_width`, so its "
+            "numbers are those of a wider student. Raise the width, or the ridge."
+        )
     if "theory" in tables and (past := len(past_symmetry(tables["theory"]))):
         lines.append(
             f"Past replica symmetry: {past:,} of the theory's minima. Their replicon exceeds 1, so "

@@ -39,7 +39,7 @@ class Drawn(Sample[Model]):
         self.u, self.L = u.numpy(), u.shape[1]
         basis, R = np.linalg.qr(self.rng(7).standard_normal((d, u.shape[2])))
         self.V = (basis * np.sign(np.diag(R))).T  # the directions, (K, d)
-        progress.doing(f"drawing {self.n:,} sentences at d = {self.d:,}")
+        progress.doing(f"drawing {self.size}")
         self.X = None if sampling == "lazy" else self._dense()
 
     def _dense(self) -> Array:

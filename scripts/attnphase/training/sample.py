@@ -73,6 +73,10 @@ class Sample(ABC, Generic[Own]):
     n: int
     d: int
 
+    @property
+    def size(self) -> str:
+        return f"{self.n:,} sentences at d = {self.d:,}"
+
     def rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([*self.entropy, stream])
 
@@ -85,9 +89,9 @@ class Sample(ABC, Generic[Own]):
     def tokens_on(self, backend: Backend) -> Tokens:
         """Lazy tokens remember their products, so each call gives another matrix of one law."""
 
-    @abstractmethod
     def fresh(self, n: int, stream: int) -> "Sample[Own]":
-        """n other sentences of the same teacher, held whole. Each `stream` has its own."""
+        """For `online`: n other sentences of the same teacher. Each `stream` has its own."""
+        raise NotImplementedError
 
     @abstractmethod
     def losses(self, models: Sequence[Own], backend: Backend) -> Losses: ...
@@ -111,9 +115,9 @@ class Sample(ABC, Generic[Own]):
         size `scale`. They may be asked to lie `near` the size of a minimum.
         """
 
-    @abstractmethod
     def spans(self) -> dict[str, Array]:
         """By name, orthonormal rows along the special directions."""
+        return {}
 
     def turns(self, model: Own, Q: Array) -> Array:
         """Directions (some, R d) in which Q (R, d) can move and leave the risk alone."""

@@ -1,7 +1,8 @@
 """Train students that share their sentences, and report on each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ def train(
     tokens: Tokens | None = None,
     settle: bool = False,
     scale: float = NOISE,
+    risk_of: type[Risk] = Risk,
 ) -> list[Trained]:
     """One result for each (task, start), all on one token matrix.
 
@@ -49,7 +51,8 @@ def train(
     try:
         tokens = tokens or data.tokens_on(backend)
         starts = [(task, _starts(data, task, init, optimizer, scale)) for task, init in cells]
-        results = _best_starts(data, starts, optimizer, backend, tokens, trajectory, settle)
+        risks = partial(risk_of, data, backend=backend, tokens=tokens)
+        results = _best_starts(data, starts, optimizer, risks, trajectory, settle)
     except OutOfRoom:
         unknown = np.full((data.d, len(cells[0][0].model.columns)), np.nan)
         return [Trained(unknown, {"status": "out_of_memory"}) for _ in cells]
@@ -68,8 +71,7 @@ def _best_starts(
     data: Sample[Any],
     cells: Sequence[tuple[Task, list[Array]]],
     optimizer: Optimizer,
-    backend: Backend,
-    tokens: Tokens,
+    risks: Callable[[Sequence[Task]], Risk],
     trajectory: bool,
     settle: bool,
 ) -> list[Trained]:
@@ -80,8 +82,7 @@ def _best_starts(
     for first in progress.over(range(0, len(runs), size)):
         owners, tasks, weights = zip(*runs[first : first + size], strict=True)
         with np.errstate(all="ignore"):  # a divergence is reported in the row
-            risk = Risk(data, tasks, backend, tokens)
-            results = _piece(risk, np.stack(weights), optimizer, trajectory, settle)
+            results = _piece(risks(tasks), np.stack(weights), optimizer, trajectory, settle)
         for k, trained in zip(owners, results, strict=True):
             ends[k].append(trained)
     return [min(found, key=lambda end: end.row.get("train_loss", np.inf)) for found in ends]
@@ -109,7 +110,7 @@ def _piece(
     ceiling = 10 * np.maximum(
         risk.size(Q, risk.value(Q)), risk.n * risk.L * data.model.sigma**2 / 100
     )
-    progress.doing(f"training on {data.n:,} sentences at d = {data.d:,}")
+    progress.doing(f"training on {data.size}")
     Q = optimizer.run(risk, Q, watch)
     losses = risk.value(Q)
     sound = np.flatnonzero(np.isfinite(losses) & (losses < ceiling))

@@ -1,0 +1,61 @@
+"""Extensive rank: the theory against the paper's, and a gradient against its products."""
+
+import tracemalloc
+from functools import partial
+
+from timing import fixed_point, timed  # isort: skip  (first: it sets the threads)
+
+import numpy as np
+import torch
+
+from attnphase.extensive.model import Extensive
+from attnphase.extensive.risk import SquaredRisk
+from attnphase.extensive.sample import Squared
+from attnphase.extensive.theory import solve
+from attnphase.family.model import RIDGE, Family
+from attnphase.training.backend import Backend
+from attnphase.training.sample import RANDOM, Task
+
+MODEL = Extensive(score_noise=0.5)
+
+
+def theory() -> None:
+    unit = fixed_point(Family(), 2, RIDGE, "semantic")
+    print(f"the paper's fixed point at α = 2: {unit:.3f} s")
+    for alpha, ridge in [(0.1, 0.01), (1, 0.01), (0.2, 0.001)]:
+        took = timed(partial(solve, MODEL, alpha, ridge), 3)
+        print(
+            f"the theory at α = {alpha}, λ = {ridge}: {took:.2f} s, or {took / unit:.1f} of those"
+        )
+
+
+def gradient(alpha: float, d: int) -> None:
+    tracemalloc.start()
+    data = Squared(MODEL, alpha, d, 0)
+    risk = SquaredRisk(data, [Task(MODEL, RIDGE)], Backend())
+    Q = risk.backend.put(np.stack(data.starts(RANDOM, MODEL, 1)))
+    risk.gradient(Q)
+    memory = tracemalloc.get_traced_memory()[1] / data.X.nbytes
+    tracemalloc.stop()
+    X, S, out = data.X.reshape(-1, d), Q.reshape(d, d), np.empty_like(data.X.reshape(-1, d))
+    products = timed(lambda: X.T @ np.matmul(X, S, out=out))
+    ours, plain = timed(lambda: risk.gradient(Q)), timed(partial(autograd, data), 3)
+    print(
+        f"a gradient at α = {alpha}, d = {d}: {ours:.3f} s, or {ours / products:.2f} times its two "
+        f"products; plain autograd takes {plain / ours:.1f} times as long; "
+        f"memory is {memory:.2f} times the tokens'"
+    )
+
+
+def autograd(data: Squared) -> None:
+    x, d = torch.from_numpy(data.X), data.dim
+    W, y = torch.randn(d, d, requires_grad=True), torch.tensor(data.labels(MODEL)).float()
+    S = W.T @ W / d
+    h = (x @ S @ x.mT - S.trace() * torch.eye(data.L)) / d**0.5
+    (((y - h.softmax(2)) ** 2).sum() + RIDGE * d * S.trace()).backward()
+
+
+if __name__ == "__main__":
+    theory()
+    for size in (100, 200):
+        gradient(0.5, size)

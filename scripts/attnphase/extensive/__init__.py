@@ -1,0 +1,1 @@
+"""Attention whose rank grows with d: its prior, its theory and its training."""
