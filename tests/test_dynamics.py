@@ -93,7 +93,7 @@ def test_so_have_logistic_and_one_pass():
         slow(LOGISTIC | LAZY | gd(0.05, 400)),
         slow(LOGISTIC | DENSE | sgd(0.02, 800, 0.02)),
         slow(LOGISTIC | DENSE | {"optimizer": "online"}),
-        slow(LAZY | gd(0.3, 30) | {"model": "single_location", "alpha": 4, "ridge": 0.3}),
+        slow(LAZY | gd(0.1, 30) | {"model": "single_location", "alpha": 4, "ridge": 0.3}),
         *(
             slow(PAPER | LAZY | gd(2, 30) | member)
             for member in (
@@ -124,6 +124,8 @@ def test_training_follows_the_theory(settings):
                 "optimizer" not in settings
             )
             gap = np.abs(seen.mean().to_numpy() - rows[name])
+            if name == "test_error" and settings.keys() & {"causal", "student_rank"}:
+                gap -= 0.5 / settings["dim"]  # ‖S p‖²/(d L), which these make large
             assert (gap <= 4 * error + (bias + 10 / settings["dim"]) * rows[name]).all(), name
 
 

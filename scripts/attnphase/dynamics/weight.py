@@ -58,6 +58,7 @@ class Weight:
         new = slice(k, k + size)
         self.Z[:, new, size : k + size] = noise
         self.Z[:, size : k + size, new] = noise.mT
+        self.Z[:, new, new] = (noise[..., -size:] + noise[..., -size:].mT) / 2  # despite rounding
         variance = np.trace(noise[..., -size:], axis1=1, axis2=2)[:, None, None]
         before, self.jitter = self.jitter, JITTER * variance * np.eye(size)
         self.Z[:, new, new] += self.jitter + before
