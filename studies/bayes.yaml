@@ -1,6 +1,6 @@
 # What is in the data, what the best student takes, and what descent finds.
 study: bayes
-alpha: [0.15, 0.3, 0.5, 1, 1.5, 2.25, 3, 4, 5.5, 7.5, 10, 13]
+alpha: [0.15, 0.3, 0.5, 1, 1.5, 2.25, 3, 4, 5.5, 7.5, 10, 13, 18, 25]
 omega: [0, 0.1, 0.2, 0.3]
 dim: 2000
 sampling: lazy

@@ -20,7 +20,7 @@ ALPHA = r"$\alpha = n/d^2$"
 NAMES = {"test_error": "test error", "train_loss": "training loss", "rank": "rank over $d$"}
 NAMES |= {"matrix_error": r"tr$(S - S^*)^2/d$"}
 DOUBTS = {"not_converged": "theory did not converge", "too_narrow": "the student is too narrow"}
-MOST_PANELS, BINS = 6, 30
+MOST_PANELS, MOST_BINS, IN_A_BIN = 6, 30, 12
 
 
 def along(tables: Tables, axis: str, other: str | None = None) -> Figure:
@@ -113,7 +113,8 @@ def spectrum(tables: Tables) -> Figure:
 def _bars(ax: Axes, rows: pd.DataFrame) -> None:
     above, ok = rows.eigenvalue[rows.eigenvalue > RESOLVED], (rows.status == "converged").all()
     if len(above):
-        counts, edges = np.histogram(above, BINS, (0, above.max()))
+        bins = min(MOST_BINS, 3 + len(above) // IN_A_BIN)
+        counts, edges = np.histogram(above, bins, (0, above.max()))
         height, label = counts / np.diff(edges) / len(rows), "training"
         label += "" if ok else "; a run did not converge"
         ax.stairs(height, edges, fill=ok, color="#56B4E9", label=label)

@@ -76,6 +76,8 @@ def _few(entries: list[FigureEntry], most: int) -> list[FigureEntry]:
     """Of those that compare the most axes, some spread evenly over the list."""
     widest = max((len(entry["compared"]) for entry in entries), default=0)
     entries = [entry for entry in entries if len(entry["compared"]) == widest]
+    if len(entries) > most and widest > 1:  # the same two axes throughout
+        entries = [entry for entry in entries if entry["compared"] == entries[0]["compared"]]
     if len(entries) <= most:
         return entries
     return [entries[(2 * k + 1) * len(entries) // (2 * most)] for k in range(most)]
