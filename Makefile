@@ -10,7 +10,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist lo
 .PHONY: all setup test test-slow lint bench docs revisions
 
 all: $(RUNS)
-	$(BIN)/snakemake --cores $(CORES) --config settle=true
+	$(BIN)/snakemake --cores $(CORES) --config settle=true batch=alpha,omega,init,seed,branch
 
 setup: $(READY)
 

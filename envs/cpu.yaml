@@ -1,4 +1,4 @@
-# For `snakemake --sdm conda`. The versions follow requirements.txt. CPU jobs do not use torch.
+# For `snakemake --sdm conda`. The versions follow requirements.txt. These jobs do not use torch.
 channels:
   - conda-forge
 dependencies:

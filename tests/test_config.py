@@ -249,9 +249,10 @@ def test_each_study_is_valid_and_documented(path):
     assert config["study"] == path.stem and path.name in (ROOT / "docs" / "studies.md").read_text()
 
 
-@pytest.mark.parametrize("name", ["cpu", "cuda"])
+@pytest.mark.parametrize("name", ["cpu", "torch", "cuda"])
 def test_conda_versions_follow_the_pip_pins(name):
     pins = dict(re.findall(r"^(\S+)==(\S+)", (ROOT / "envs/requirements.txt").read_text(), re.M))
-    conda = re.findall(r"- (\w+)(?:-base)?==?(\S+)", (ROOT / f"envs/{name}.yaml").read_text())
+    listed = (ROOT / f"envs/{name}.yaml").read_text().replace("pytorch-cpu", "torch")
+    conda = re.findall(r"- (\w+)(?:-base)?==?(\S+)", listed)
     assert len(conda) >= 5
     assert all(pins[package] == version for package, version in conda if package != "python")

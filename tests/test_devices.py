@@ -9,8 +9,10 @@ import pytest
 import torch
 
 import attnphase
+from attnphase import cli
+from attnphase.catalog.optimizers import OPTIMIZERS
 from attnphase.errors import InputError
-from attnphase.jobs import devices
+from attnphase.jobs import cards, devices
 from attnphase.optimizers.amp import MessagePassing
 from attnphase.training.backend import Backend
 from attnphase.training.train import train
@@ -122,3 +124,20 @@ def test_a_gpu_job_keeps_the_sites_request(project, rule):
     )
     resources = re.search(r"resources: (.*gpu=1.*)", printed)[1].split(", ")
     assert {"slurm_partition=big", "gres=gpu:1", "mem_mb=3000"} <= set(resources)
+
+
+@pytest.mark.parametrize("options", [["--without-card"], pytest.param([], marks=needs_cuda)])
+def test_one_command_checks_every_path_of_a_card(options, capsys):
+    cli.main(["gpu", *options])
+    assert capsys.readouterr().out.count("agrees") == len(cards.PATHS) > len(OPTIMIZERS)
+
+
+def test_that_command_fails_on_a_wrong_result_and_without_a_card(monkeypatch):
+    monkeypatch.setattr(cards, "PATHS", {"flow": cards.PATHS["flow"]})
+    monkeypatch.setattr(torch, "tanh", torch.sigmoid)
+    with pytest.raises(SystemExit, match="flow: over 1% off"):
+        cli.main(["gpu", "--without-card"])
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(SystemExit, match="no CUDA device"):
+        cli.main(["gpu"])
+    assert cards.gap({"status": "diverged"}, {"status": "diverged"}) > cards.TOLERANCE

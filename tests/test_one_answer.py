@@ -13,6 +13,7 @@ from attnphase.theory.find import find
 from attnphase.theory.solve import solve
 from attnphase.theory.stability import growth
 from attnphase.theory.weak import reweighted
+from attnphase.thresholds import neighbours
 from attnphase.thresholds.curves import octave
 from attnphase.thresholds.landscape import Landscape
 from helpers import system
@@ -81,3 +82,20 @@ def test_two_heads_jump_before_their_positional_minimum_turns_unstable():
     land.rungs = [0.45, 0.7, 1]
     critical = alpha_c_and_l(land)[0]
     assert critical.status == "found" and 0.62 < critical.value < 0.72
+
+
+def test_a_point_between_neighbours_is_the_one_that_a_search_finds():
+    land = Landscape(task := system())
+    known = [land.point("semantic", alpha, land.count) for alpha in (1.4, 2.0)]
+    between, alone = neighbours.continued(known, 1.7), find(1.7, task, "semantic", land.count)
+    assert between.values == pytest.approx(alone.values, rel=1e-3)
+    assert neighbours.continued(known, 2.1) is None
+
+
+def test_neighbours_say_nothing_across_an_onset():
+    land = Landscape(system())
+    known = [land.point("semantic", alpha, land.count) for alpha in (0.3, 0.45, 0.7, 1.0)]
+    assert neighbours.absent(known, 0.37, land.count).status == "absent"
+    assert find(0.37, land.system, "semantic", land.count).status == "absent"
+    assert known[2].status == "absent" != known[3].status
+    assert not neighbours.absent(known, 0.85, land.count) and not neighbours.continued(known, 0.85)

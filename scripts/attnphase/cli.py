@@ -1,4 +1,4 @@
-"""The `attnphase` command: start a project, and look into a running one. Snakemake runs it."""
+"""The `attnphase` command: start a project, look into a running study, and check a GPU."""
 
 import argparse
 import sys
@@ -78,17 +78,35 @@ def partial(folder: Path) -> None:
     print(f"Partial tables are in {folder / 'partial'}/. Missing cells have the status `pending`.")
 
 
+def gpu(without_card: bool) -> None:
+    """Check every path that a GPU takes against the CPU. Run it on a node that has a card."""
+    from attnphase.jobs import cards, cells
+
+    failed = []
+    for outcome in cards.outcomes(cells.NO_CARD if without_card else cells.CURRENT_CARD):
+        failed += [] if outcome.agrees else [outcome.path]
+        verdict = "agrees" if outcome.agrees else "DIFFERS"
+        times = f"CPU {outcome.cpu_seconds:.2f} s, torch {outcome.card_seconds:.2f} s"
+        print(f"{outcome.path:<15} {verdict}, by {outcome.gap:.0e}; {times}", flush=True)
+    if failed:
+        raise InputError(f"{', '.join(failed)}: over {cards.TOLERANCE:.0%} off the CPU's result.")
+
+
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="attnphase", description=__doc__)
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for action in (init, status, partial):
+    for action in (init, status, partial, gpu):
         command = commands.add_parser(
             action.__name__, help=action.__doc__, description=action.__doc__
         )
         command.set_defaults(action=action)
         if action is init:
             command.add_argument("folder", type=Path, metavar="DIR")
+        elif action is gpu:
+            command.add_argument(
+                "--without-card", action="store_true", help="run the same code in torch on the CPU"
+            )
         else:
             command.add_argument(
                 "folder",
@@ -98,8 +116,8 @@ def main(argv: list[str] | None = None) -> None:
                 metavar="STUDY",
                 help="its name, or the path of its folder",
             )
-    arguments = parser.parse_args(argv)
+    arguments = vars(parser.parse_args(argv))
     try:
-        arguments.action(arguments.folder)
+        arguments.pop("action")(**arguments)
     except (InputError, OSError) as error:
         sys.exit(f"attnphase: {error}")

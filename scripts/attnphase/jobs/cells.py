@@ -21,6 +21,7 @@ from attnphase.training.backend import Backend
 from attnphase.waiting import telling
 
 CURRENT_CARD = "current"  # the device of a process that outlives its job, and so must lock no card
+NO_CARD = "torch"  # a card's code, run by torch on the CPU
 
 
 def main(kind: str, device: str, first: str, *more: str) -> None:
@@ -77,6 +78,8 @@ def _memory(gb: str) -> float:
 
 
 def _card(grid: paths.Grid, device: str) -> Backend:
+    if device == NO_CARD:
+        return Backend("cpu")
     from attnphase.jobs import devices  # a CPU job's time is mostly imports
 
     card = devices.current_card() if device == CURRENT_CARD else devices.claim_card()

@@ -23,7 +23,7 @@ def threshold(cells: Sequence[Settings]) -> Results:
 
 def boundary(cells: Sequence[Settings]) -> Results:
     for index, land in enumerate(_landscapes(cells)):
-        onset, end = semantic_onset(land), positional_end(land)
+        onset, end = semantic_onset(land), positional_end(land.afresh())
         found = onset.columns("alpha_semantic_onset") | end.columns("alpha_positional_end")
         yield index, {**SEARCHED, **found, "alpha_positional_end_by": end.by}
 

@@ -97,9 +97,9 @@ class CellRule:
 
     @property
     def environment(self) -> str:
-        """For conda. Only the environment for CUDA has torch."""
-        needs_torch = self.on_card or limits.torch_user(self.config)
-        return "../envs/cuda.yaml" if needs_torch else "../envs/cpu.yaml"
+        """For conda. CUDA's libraries are gigabytes, which a job without a card is spared."""
+        name = "cuda" if self.on_card else "torch" if limits.torch_user(self.config) else "cpu"
+        return f"../envs/{name}.yaml"
 
     def cells(self, wildcards: Any, output: Any) -> list[str]:
         """A job's arguments: its first output, and the values of each axis that varies."""

@@ -26,6 +26,7 @@ from attnphase.study import (
     models,
     outputs,
     safeguards,
+    stamps,
 )
 from attnphase.study.cell_rule import CELLS, CellRule
 from attnphase.study.figures import FigureEntry
@@ -48,6 +49,7 @@ class Study:
     wait_for: Callable[[str], object] | None = None  # the checkpoint that fetches a model
     report: Path | None = None
     protected: bool = False
+    announced: bool = False
 
     @property
     def unfetched(self) -> list[str]:
@@ -115,7 +117,10 @@ class Study:
         return self.plan(REPORT)
 
     def table_sources(self, wildcards: Any) -> list[str]:
-        """The table's cells, and the tables that it is derived from."""
+        """The tables that it is derived from, and its cells unless it is up to date with them.
+
+        Snakemake spends far longer on a cell than it takes to look at its date.
+        """
         self.plan(wildcards.table)
         if not self.protected:
             self.protected = True
@@ -123,9 +128,13 @@ class Study:
         kinds = grids.kinds(outputs.as_targets(self.config))
         table = table_for(wildcards.table, kinds)
         files = [f"{self.folder}/{name}" for name in table.tables]
-        for kind in kinds:
-            if kind in table.cells:
-                files += [f"{CELLS}/{path}" for path in grids.cells(self.config, kind)]
+        own = [kind for kind in kinds if kind in table.cells]
+        cells = [f"{CELLS}/{path}" for kind in own for path in grids.cells(self.config, kind)]
+        if not self._is_current(wildcards.table, cells):
+            files += cells
+            if self.workflow.is_main_process and not self.announced:
+                self.announced = True
+                _announce(self.config)
         if self.workflow.is_main_process and self.report is not None:
             safeguards.mend_future_dates(self.report.parents[2] / file for file in files)
         return files
@@ -148,6 +157,13 @@ class Study:
         text = resolved(self.config.saved(), contents.current(self.config))
         write_text(Path(self.folder, "config.yaml"), text)
         contents.keep(contents.copies(self.config), Path(self.folder))
+
+    def _is_current(self, table: str, cells: list[str]) -> bool:
+        if self.report is None or not safeguards.is_plain_run(self.workflow):
+            return False
+        output = self.report.parent / table
+        is_ours = stamps.made_by(output) == self.plans[table].path.stem
+        return is_ours and safeguards.are_older(self.report.parents[2], cells, output)
 
     def _other(self, wildcards: Any) -> tuple[Config, FigureEntry]:
         """A figure that is asked for as a target, and the study as it would be with that kind."""
@@ -176,8 +192,6 @@ def load(merged: dict[str, Any], workflow: Any) -> Study:
             )
         study = Study(models.loaded(invocation.read_config(merged, workflow)), workflow, launch)
         limits.check_size(study.config)
-        if workflow.is_main_process:
-            _announce(study.config)
         if not conda:
             limits.check_torch(study.config)
         if study.unfetched:

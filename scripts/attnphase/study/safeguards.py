@@ -33,8 +33,7 @@ def protect_cells(workflow: Any, batched: bool) -> None:
     from snakemake.settings.enums import RerunTrigger
 
     execution = workflow.execution_settings
-    folders = {Path(str(rule.basedir)).resolve() for rule in workflow.rules if rule.output}
-    if folders == {WORKFLOW / "rules"}:
+    if _has_only_our_rules(workflow):
         workflow.dag_settings.rerun_triggers = {RerunTrigger.MTIME}
         if execution is not None:
             execution.keep_incomplete = True
@@ -43,3 +42,29 @@ def protect_cells(workflow: Any, batched: bool) -> None:
             "attnphase: if a batch fails, Snakemake will delete its finished cells. "
             "--keep-incomplete prevents that; it also keeps the outputs of your own failed jobs."
         )
+
+
+def is_plain_run(workflow: Any) -> bool:
+    """Whether Snakemake only brings our outputs up to date, and so needs no finished cell.
+
+    To force a rule, to draw the jobs' graph or to delete all output, it must know of every cell.
+    """
+    asked = workflow.dag_settings
+    picks = asked.forceall or asked.forcerun or asked.until or asked.omit_from or asked.batch
+    runs = workflow.execution_settings is not None and workflow.is_main_process
+    return bool(runs and not picks and _has_only_our_rules(workflow))
+
+
+def are_older(root: Path, files: Iterable[str], output: Path) -> bool:
+    """Whether they all exist, and none is newer than `output`."""
+    try:
+        made = output.stat().st_mtime
+        # A Path for each of 100,000 cells would take longer than the look itself.
+        return all(os.stat(f"{root}/{file}").st_mtime <= made for file in files)  # noqa: PTH116
+    except OSError:
+        return False
+
+
+def _has_only_our_rules(workflow: Any) -> bool:
+    folders = {Path(str(rule.basedir)).resolve() for rule in workflow.rules if rule.output}
+    return folders == {WORKFLOW / "rules"}

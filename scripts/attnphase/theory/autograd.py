@@ -8,11 +8,10 @@ from attnphase.model.arrays import Array, sentences_at_once
 from attnphase.model.base import Model
 from attnphase.model.fresh import fields
 from attnphase.theory.inner import Kernel
-from attnphase.theory.lanes import lanes_for, shielded
+from attnphase.theory.lanes import STRAGGLERS, lanes_for, shielded
 
 NUDGE = 1e-3  # of z, in the finite difference that gives the curvature at zero
 POWERS = 12  # steps toward the most negative curvature
-STRAGGLERS = 0.003  # a call of torch costs as much as some hundreds of sentences in it
 KICK = 1.7  # the root mean square of a kicked field, in units of σ
 
 

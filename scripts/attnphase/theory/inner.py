@@ -33,8 +33,9 @@ class Inner(NamedTuple):
 class Kernel:
     """A loss in so many `lanes`. `kicked` takes z and the nodes' kicks to starts (n, some, L, k).
 
-    A model may have the whole search in closed form, (μ, y, W, first, kicks) → z, M and `split`,
-    and with it the Hessian, (z, y) → (n, L k, L k).
+    A model may have the whole search in closed form, and with it the Hessian, (z, y) → (n, L k,
+    L k). `minimise` takes (μ, y, W, first, kicks, follows) to z, M and each node's rival minimum,
+    whose entries are `NONE` if it has none. If it `follows`, the kicks are those rivals.
     """
 
     loss: Loss
@@ -63,6 +64,7 @@ class InnerProblem:
             drift,
         )
         self.known: Minima | None = None
+        self.rivals = kicks
         self.searched: tuple[Array, Array] | None = None
         self.last: Inner | None = None
 
@@ -71,7 +73,7 @@ class InnerProblem:
         mu = np.ascontiguousarray(mu)
         first = mu if first is None else first
         if self.kernel.minimise:
-            z, M, split = self.kernel.minimise(mu, self.y, W, first, self.kicks)
+            z, M, split = self._in_closed_form(mu, W, first)
         else:
             z, M, split = self._in_lanes(mu, W, first)
         f = (z - mu).reshape(-1, len(W)).dot(W).reshape(z.shape)
@@ -117,6 +119,15 @@ class InnerProblem:
     def _metric(self, W: Array) -> Array:
         return np.kron(np.linalg.inv(self.geometry.C), W)
 
+    def _in_closed_form(self, mu: Array, W: Array, first: Array) -> tuple[Array, Array, Array]:
+        assert self.kernel.minimise
+        if self.last is None or self._has_drifted(mu, W):
+            starts, self.searched = (first, self.kicks, False), (mu, W)
+        else:
+            starts = self.last.z, self.rivals, True
+        z, M, self.rivals = self.kernel.minimise(mu, self.y, W, *starts)
+        return z, M, self.rivals[:, 0, 0] < NONE
+
     def _in_lanes(self, mu: Array, W: Array, first: Array) -> tuple[Array, Array, Array]:
         metric, count = self._metric(W), len(mu)
         problem = self.kernel.loss, self.kernel.lanes, self.kernel.stragglers, mu, self.y, metric
@@ -144,7 +155,7 @@ class InnerProblem:
             yield waiting
 
     def _has_drifted(self, mu: Array, W: Array) -> bool:
-        if self.searched is None:
+        if self.searched is None or not self.drift:
             return True
         old_mu, old_W = self.searched
         of_mu = np.linalg.norm(mu[:256] - old_mu[:256]) / np.linalg.norm(mu[:256])

@@ -20,7 +20,7 @@ REMEMBERED = 12  # the largest n at which a node keeps the inverse Hessians of i
 LONGEST = 0.5  # step, and its share of ‖z − μ‖ where that is above 1
 PRECISION = 1e-9  # a descent ends at a step whose square is this share of ‖z − μ‖²
 SAME, BOUND_FOR = 1e-5, 4e-4  # squared distances to a known minimum
-LAST_TRIES = 4
+STRAGGLERS, LAST_TRIES = 0.003, 4  # a round costs as much as some hundreds of nodes in it
 LANE_BYTES = 2**24  # for the inverse Hessians, or for the L × L matrices, of all lanes
 
 # (z, y, the lanes in use, the value's row, the gradient's rows), which it fills

@@ -1,6 +1,8 @@
 """The branches of one model as functions of α, solved on demand and remembered."""
 
 from collections.abc import Sequence
+from copy import copy
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from attnphase.theory.solve import sketch
 from attnphase.theory.stability import growth
 from attnphase.theory.system import System
 from attnphase.theory.verdicts import lowest
+from attnphase.thresholds import neighbours
 
 RUNGS = (0.01, 0.03, 0.1, 0.2, 0.3, 0.45, 0.7, 1.0, 1.4, 2.0, 3.0, 4.5, 7.0, 10.0, 14.0, 20.0)
 
@@ -24,7 +27,11 @@ class Reading(NamedTuple):
 
 
 class Landscape:
-    """All branches of a system, up to `alpha_max`."""
+    """All branches of a system, up to `alpha_max`.
+
+    A search closes in on one α, and most of its points lie between two that it has already. Those
+    come from their `neighbours`, and all others from the search of `solve`.
+    """
 
     def __init__(self, system: System, alpha_max: float = 20.0) -> None:
         self.system, self.all = system, system.branches if system.is_supported else ()
@@ -33,17 +40,32 @@ class Landscape:
         self.rungs = [float(alpha) for alpha in ladder if alpha < alpha_max] + [alpha_max]
         self.points: dict[tuple[str, float, int], FixedPoint] = {}
         self._decided: dict[tuple[str, float], FixedPoint] = {}
+        self._find = cache(find)
+
+    def afresh(self) -> "Landscape":
+        """For another search. It shares only what does not depend on the order of the questions."""
+        land = copy(self)
+        land.points, land._decided = {}, {}
+        return land
 
     def point(self, branch: str, alpha: float, count: int) -> FixedPoint:
-        """As `solve` has it on its way. It does not depend on what was asked before."""
         if (branch, alpha, count) not in self.points:
-            first = self.point(branch, alpha, self.count) if count > self.count else None
             self.points[branch, alpha, count] = (
-                follow(first, count)
-                if first and first.status != "absent"
-                else find(alpha, self.system, branch, count)
+                neighbours.absent(self._known(branch, self.count), alpha, count)
+                or neighbours.continued(self._known(branch, count), alpha)
+                or self._searched(branch, alpha, count)
             )
         return self.points[branch, alpha, count]
+
+    def _searched(self, branch: str, alpha: float, count: int) -> FixedPoint:
+        first = self.point(branch, alpha, self.count) if count > self.count else None
+        if first and first.status != "absent":
+            return follow(first, count)
+        return self._find(alpha, self.system, branch, count)
+
+    def _known(self, branch: str, count: int) -> list[FixedPoint]:
+        own = (point for (b, _, n), point in self.points.items() if (b, n) == (branch, count))
+        return sorted(own, key=lambda point: point.alpha)
 
     def decided(self, branch: str, alpha: float) -> FixedPoint:
         """Absent exactly where `solve` has it so."""
@@ -53,7 +75,17 @@ class Landscape:
 
     def best(self, branches: Sequence[str], alpha: float, count: int) -> FixedPoint | None:
         """The lowest of those branches that exist."""
-        points = [p for b in branches if (p := self.point(b, alpha, count)).status != "absent"]
+        known = {branch: self._known(branch, self.count) for branch in branches}
+        rivals = [
+            branch
+            for branch in branches
+            if not any(
+                neighbours.is_outrun(known[branch], known[other], alpha)
+                and self.point(other, alpha, count).status != "absent"
+                for other in branches
+            )
+        ]
+        points = [p for b in rivals if (p := self.point(b, alpha, count)).status != "absent"]
         return (
             points[lowest(np.array([p.values["train_loss"] for p in points]))] if points else None
         )

@@ -22,22 +22,26 @@ from attnphase.training.backend import Backend
 NEGLIGIBLE_RIGHT, NEGLIGIBLE_LEFT = 3e-4, 2e-3
 ROUNDING = 3e-6  # of a difference of squared norms in single precision
 BLOCK_BYTES, FEWEST_ROWS, MOST_ROWS = 2**25, 4, 128
+AT_ONCE = 2**15  # random numbers, so that their transform stays in the cache
 
 
 class Rows:
-    """A growing matrix. It grows by blocks, since a copy would need twice the memory."""
+    """A growing matrix. It grows by blocks, since a copy would need twice the memory.
+
+    The host gives a block its memory only as it is filled, so there a block can be tall.
+    """
 
     def __init__(self, width: int, backend: Backend) -> None:
         self.width, self.backend, self.count = width, backend, 0
-        self.height = int(np.clip(BLOCK_BYTES // (4 * width), FEWEST_ROWS, MOST_ROWS))
+        self.reserved = int(np.clip(BLOCK_BYTES // (4 * width), FEWEST_ROWS, MOST_ROWS))
+        self.height = self.reserved if backend.device else min(8 * self.reserved, MOST_ROWS)
         self.blocks: list[Tensor] = []
         self.filled = [backend.empty(0, width)]  # the part of each block that is in use
 
     def append(self, row: Tensor) -> None:
-        place = self.count % self.height
-        if place == 0:
-            # Four matrices grow at once, and a block does not show as used until it is filled.
-            self.backend.require(4 * 4 * self.height * self.width)
+        if self.count % self.reserved == 0:  # four matrices grow at once
+            self.backend.require(4 * 4 * self.reserved * self.width)
+        if (place := self.count % self.height) == 0:
             self.blocks.append(self.backend.empty(self.height, self.width))
         self.blocks[-1][place] = row
         self.filled = [*self.blocks[:-1], self.blocks[-1][: place + 1]]
@@ -70,9 +74,12 @@ class Side:
 
 def _normal(rng: np.random.Generator, size: int, sigma: float) -> Array:
     """Box and Muller's transform, which in single precision is twice as fast as NumPy's."""
-    a, b = rng.random((2, (size + 1) // 2), np.float32)
-    radius, angle = np.sqrt(-2 * sigma**2 * np.log(1 - a)), np.float32(2 * np.pi) * b
-    return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])[:size]
+    both = rng.random((2, (size + 1) // 2), np.float32)
+    for first in range(0, both.shape[1], AT_ONCE):
+        a, b = both[:, first : first + AT_ONCE]
+        radius, angle = np.sqrt(-2 * sigma**2 * np.log(1 - a)), np.float32(2 * np.pi) * b
+        a[:], b[:] = radius * np.cos(angle), radius * np.sin(angle)
+    return both.ravel()[:size]
 
 
 class LazyGaussian:

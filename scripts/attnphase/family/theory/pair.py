@@ -13,11 +13,12 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.theory.compiled import compiled, inlined
+from attnphase.theory.lanes import NONE
 
-LANES = 32
+LANES, ROWS = 32, 13
 # Offsets into one flat array: the point, its value, the Newton step and the share of it to try,
-# the problem (μ and T's diagonal), and the tries left.
-X, Y, VALUE, DX, DY, SHARE, MX, MY, T1, T2, LEFT = range(0, 11 * LANES, LANES)
+# the problem (μ and T's diagonal), the tries left, and s at the point that is tried.
+X, Y, VALUE, DX, DY, SHARE, MX, MY, T1, T2, LEFT, S1, S2 = range(0, ROWS * LANES, LANES)
 
 
 @inlined
@@ -36,7 +37,13 @@ def _advance(lane: Array, w: float) -> None:
     for i in range(LANES):
         x = lane[X + i] + lane[SHARE + i] * lane[DX + i]
         y = lane[Y + i] + lane[SHARE + i] * lane[DY + i]
-        s1, s2 = _logistic(x * (x - y)), _logistic(y * (y - x))
+        lane[S1 + i], lane[S2 + i] = x * (x - y), y * (y - x)
+    for i in range(2 * LANES):  # in a short loop of its own, its long chain of products overlaps
+        lane[S1 + i] = _logistic(lane[S1 + i])
+    for i in range(LANES):
+        x = lane[X + i] + lane[SHARE + i] * lane[DX + i]
+        y = lane[Y + i] + lane[SHARE + i] * lane[DY + i]
+        s1, s2 = lane[S1 + i], lane[S2 + i]
         ex, ey, e1, e2 = x - lane[MX + i], y - lane[MY + i], s1 - lane[T1 + i], s2 - lane[T2 + i]
         value = 0.5 * w * (ex * ex + ey * ey) + e1 * e1 + e2 * e2
 
@@ -69,11 +76,16 @@ def _advance(lane: Array, w: float) -> None:
 
 
 @inlined
-def _start(mu: Array, first: Array, kicks: Array, node: int, k: int) -> tuple[float, float, bool]:
+def _start(
+    mu: Array, first: Array, kicks: Array, follows: bool, node: int, k: int
+) -> tuple[float, float, bool]:
     """The node's k-th start, and whether it is its last."""
     mx, my, count = mu[node, 0, 0], mu[node, 1, 0], kicks.shape[1]
-    # Far from the origin the logistics are steps, with a narrow minimum along each of them.
-    last = k == count + (3 if count and mx * mx + my * my > 4.0 else 0)
+    if follows:
+        last = k == 1 or kicks[node, 0, 0] == NONE
+    else:
+        # Far from the origin the logistics are steps, with a narrow minimum along each of them.
+        last = k == count + (3 if count and mx * mx + my * my > 4.0 else 0)
     if k == 0:
         return first[node, 0, 0], first[node, 1, 0], last
     if k <= count:
@@ -83,39 +95,43 @@ def _start(mu: Array, first: Array, kicks: Array, node: int, k: int) -> tuple[fl
     return (mx, 0.0, last) if k == count + 2 else (0.0, my, last)
 
 
+@inlined
+def _record(x: float, y: float, value: float, j: int, z: Array, M: Array, rival: Array) -> None:
+    """Keep node j's lowest minimum in z and M, and its next in `rival`, as (x, y, value)."""
+    is_other = M[j] < NONE and (x - z[j, 0, 0]) ** 2 + (y - z[j, 1, 0]) ** 2 > 1e-6
+    if value < M[j] * (1 - 1e-9):  # a tie keeps the first
+        x, z[j, 0, 0] = z[j, 0, 0], x
+        y, z[j, 1, 0] = z[j, 1, 0], y
+        value, M[j] = M[j], value
+    if is_other and value < rival[j, 0, 2]:
+        rival[j, 0, 0], rival[j, 0, 1], rival[j, 0, 2] = x, y, value
+
+
 @compiled
 def minimise_pair(
-    mu: Array, T: Array, W: Array, sigma2: float, first: Array, kicks: Array
+    mu: Array, T: Array, W: Array, sigma2: float, first: Array, kicks: Array, follows: bool
 ) -> tuple[Array, Array, Array]:
-    """z, M and `split` of `inner.Inner`."""
+    """As `inner.Kernel.minimise`."""
     n = len(mu)
-    z, M, split = np.zeros_like(mu), np.full(n, 1e300), np.zeros(n, np.bool_)
-    lane, owner = np.zeros(11 * LANES), np.full(LANES, -1)
+    z, M, rival = np.zeros_like(mu), np.full(n, NONE), np.full((n, 1, 3), NONE)
+    lane, owner = np.zeros(ROWS * LANES), np.full(LANES, -1)
     node, k, busy = 0, 0, 0
     while node < n or busy:
         for i in range(LANES):
             if lane[LEFT + i] > 0.0:
                 continue
-            j = owner[i]
-            if j >= 0:
-                apart = (lane[X + i] - z[j, 0, 0]) ** 2 + (lane[Y + i] - z[j, 1, 0]) ** 2
-                split[j] |= (M[j] < 1e300) & (apart > 1e-6)
-                if sigma2 * lane[VALUE + i] < M[j] * (1 - 1e-9):  # a tie keeps the first
-                    z[j, 0, 0], z[j, 1, 0], M[j] = (
-                        lane[X + i],
-                        lane[Y + i],
-                        sigma2 * lane[VALUE + i],
-                    )
+            if owner[i] >= 0:
+                _record(lane[X + i], lane[Y + i], sigma2 * lane[VALUE + i], owner[i], z, M, rival)
                 owner[i], busy = -1, busy - 1
             if node < n:
-                lane[X + i], lane[Y + i], last = _start(mu, first, kicks, node, k)
+                lane[X + i], lane[Y + i], last = _start(mu, first, kicks, follows, node, k)
                 lane[MX + i], lane[MY + i] = mu[node, 0, 0], mu[node, 1, 0]
                 lane[T1 + i], lane[T2 + i] = T[node, 0, 0], T[node, 1, 1]
-                lane[VALUE + i], lane[SHARE + i], lane[LEFT + i] = 1e300, 0.0, 150.0
+                lane[VALUE + i], lane[SHARE + i], lane[LEFT + i] = NONE, 0.0, 150.0
                 owner[i], busy = node, busy + 1
                 node, k = (node + 1, 0) if last else (node, k + 1)
         _advance(lane, W[0, 0] / sigma2)
-    return z, M, split
+    return z, M, rival
 
 
 def hessian_pair(z: Array, T: Array, sigma2: float) -> Array:

@@ -18,7 +18,7 @@ from attnphase.family.theory.turning import of_heads, split_growth
 from attnphase.model.arrays import Array, sentences_at_once
 from attnphase.model.base import Model
 from attnphase.theory.inner import Kernel
-from attnphase.theory.lanes import lanes_for
+from attnphase.theory.lanes import STRAGGLERS, lanes_for
 from attnphase.theory.nodes import Nodes
 from attnphase.theory.state import State
 from attnphase.theory.system import FAINT, SEED_S, Counts, Overlap, System
@@ -42,9 +42,7 @@ def _pair(model: Family, basis: Array) -> Kernel | None:
         softmax_loss(model, basis),
         partial(kicked, model, basis),
         lanes=2**14,
-        minimise=lambda mu, T, W, first, kicks: minimise_pair(
-            mu, T, W, model.sigma**2, first, kicks
-        ),
+        minimise=lambda mu, T, W, *starts: minimise_pair(mu, T, W, model.sigma**2, *starts),
         hessian=lambda z, T: hessian_pair(z, T, model.sigma**2),
     )
 
@@ -53,12 +51,12 @@ def _softmax(model: Family, basis: Array) -> Kernel | None:
     if not model.student.is_softmax:
         return None
     lanes = lanes_for(model.L, basis.shape[1], 264 if model.L <= 8 else 72)
-    return Kernel(softmax_loss(model, basis), partial(kicked, model, basis), lanes)
+    return Kernel(softmax_loss(model, basis), partial(kicked, model, basis), lanes, STRAGGLERS)
 
 
 def _any(model: Family, basis: Array) -> Kernel:
     lanes = lanes_for(model.L, basis.shape[1], 8200)
-    return Kernel(any_loss(model, basis), partial(kicked, model, basis), lanes)
+    return Kernel(any_loss(model, basis), partial(kicked, model, basis), lanes, STRAGGLERS)
 
 
 # The fastest first. Each gives None for a model that it does not support.

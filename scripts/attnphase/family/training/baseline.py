@@ -21,7 +21,7 @@ class BaselineRow(TypedDict):
 
 def fit(data: Sentences, models: list[Family]) -> list[BaselineRow]:
     """For each, W = (Σ y xᵀ/d)(Σ x xᵀ/d + 10⁻⁴ I)⁻¹, its test error, and that error's limit."""
-    xx = data.xx.sum(-1) + RIDGE * np.eye(data.L)
+    xx = data.xx.sum(-1, float) + RIDGE * np.eye(data.L)
     Ws = [np.linalg.solve(xx, np.tensordot(data.xx, data.T(t), ((0, 2), (1, 2)))).T for t in models]
     return [
         BaselineRow(

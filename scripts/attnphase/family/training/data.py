@@ -31,7 +31,8 @@ class Sentences:
 
     def T(self, model: Family, part: slice = slice(None)) -> Array:
         """The teacher's attention on these sentences, (L, L, some)."""
-        return model.T(self.u[..., part], self.noise[..., part] if model.score_noise else None)
+        u = self.u[..., part].astype(float, copy=False)
+        return model.T(u, self.noise[..., part] if model.score_noise else None)
 
     @cached_property
     def noise(self) -> Array:
@@ -133,7 +134,7 @@ def _draw_lazily(
     xx = model.geometry.correlate(_gram(GV, V, root, rng), axis=1)
     xx *= sigma**2 / d
     XV = sigma * GV + (V @ shift.T).astype(np.float32)[..., None]
-    u, xx, xp = map(model.geometry.correlate, (u, xx, xp))
+    u, xx, xp = (model.geometry.correlate(x).astype(np.float32) for x in (u, xx, xp))
     return Sentences(Probes(V, XV.reshape(len(V), -1)), Q_star, p, u, xx, xp, entropy, source)
 
 

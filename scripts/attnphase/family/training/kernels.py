@@ -21,6 +21,8 @@ from attnphase.family.training.data import Sentences
 from attnphase.model.arrays import SHORT, Array, Tensor, sentences_at_once, times
 from attnphase.training.backend import Backend
 
+ON_CARD = 2**23  # entries of one temporary array
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -38,15 +40,12 @@ def _pull_general(
     model: Family, XQ: Tensor, G: Tensor, H: Tensor, d: int, xp: ModuleType
 ) -> Tensor:
     """Any attention and any length: ∂ℓ/∂S = S G − H."""
-    step, parts = max(1, sentences_at_once(model.L) // len(XQ)), []
-    for part in (slice(first, first + step) for first in range(0, XQ.shape[-1], step)):
-        S, pull = model.student.linearise(XQ[..., part].swapaxes(0, 2) * d**-0.5, xp)
-        if model.L <= SHORT:
-            SG = sum(S[:, k, None] * G[k, :, None, part] for k in range(model.L))
-        else:
-            SG = times(S, G[:, :, None, part], xp)
-        parts.append(pull(SG - xp.moveaxis(H[..., part], 0, 2)).swapaxes(0, 2))
-    return parts[0] if len(parts) == 1 else xp.concat(parts, axis=-1)
+    S, pull = model.student.linearise(XQ.swapaxes(0, 2) * d**-0.5, xp)
+    if model.L <= SHORT:
+        SG = sum(S[:, k, None] * G[k, :, None] for k in range(model.L))
+    else:
+        SG = times(S, G[:, :, None], xp)
+    return pull(SG - xp.moveaxis(H, 0, 2)).swapaxes(0, 2)
 
 
 def _supports_pair(model: Family) -> bool:
@@ -98,6 +97,7 @@ class ExactLosses:
 
     def __init__(self, data: Sentences, models: Sequence[Family], backend: Backend) -> None:
         self.data, self.models, self.backend = data, list(models), backend
+        self.pp = data.p @ data.p.T / data.d
         self.kernel, shared, each = kernel_for(models[0]), [], []
         for part in self._parts():
             H = np.stack([self._labels(model, part)[0] for model in models])
@@ -117,8 +117,17 @@ class ExactLosses:
         return values
 
     def pull(self, XQ: Tensor) -> Tensor:
-        arrays = self.shared, self.each
-        return self.kernel.pull(self.models[0], XQ, *arrays, self.data.d, self.backend.xp)
+        """In parts, whose temporary arrays stay in the cache. A card is fastest with few parts."""
+        xp, n = self.backend.xp, XQ.shape[-1]
+        most = sentences_at_once(self.data.L) if xp is np else ON_CARD // self.data.L**2
+        step, arrays = max(1, most // len(XQ)), (XQ, self.shared, self.each)
+        if n <= step:
+            return self.kernel.pull(self.models[0], *arrays, self.data.d, xp)
+        pulled = xp.empty_like(XQ)
+        for part in (slice(first, first + step) for first in range(0, n, step)):
+            own = (x[..., part] for x in arrays)
+            pulled[..., part] = self.kernel.pull(self.models[0], *own, self.data.d, xp)
+        return pulled
 
     def select(self, cells: Array) -> "ExactLosses":
         part = copy(self)
@@ -136,8 +145,8 @@ class ExactLosses:
 
     def _gram(self, part: slice) -> Array:
         """G."""
-        xx, xp, p = self.data.xx[..., part], self.data.xp[..., part], self.data.p
-        return xx + xp + xp.swapaxes(0, 1) + (p @ p.T / self.data.d)[..., None]
+        xx, xp = self.data.xx[..., part], self.data.xp[..., part]
+        return self.pp[..., None] + xx + xp + xp.swapaxes(0, 1)
 
     def _labels(self, model: Family, part: slice) -> tuple[Array, float]:
         """H, and Σ ‖y‖²/(2d)."""
