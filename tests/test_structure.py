@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -67,8 +68,12 @@ def test_the_solver_the_trainer_and_the_search_know_no_softmax(part):
 
 def test_links_in_the_docs_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
-        for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / link).exists(), f"{page.name}: {link}"
+        for link, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / link if link else page
+            assert target.exists(), f"{page.name}: {link}"
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+            slugs = [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
+            assert not anchor or anchor in slugs, f"{page.name}: {link}#{anchor}"
 
 
 @pytest.mark.xdist_group("miniature")
@@ -106,6 +111,16 @@ def test_the_tutorial_runs(tmp_path):
     assert (tmp_path / "ridge-study" / "thresholds.pdf").read_bytes().startswith(b"%PDF")
     drawn = (tmp_path / "ridge-study/results/question/figures/thresholds_ridge.csv").read_text()
     assert "measured" in drawn
+    drawn = pd.read_csv(tmp_path / "ridge-study/results/largest/figures/transition.csv")
+    assert set(drawn.y_axis) == {"test error"}
+    lines = [drawn[drawn.series.str.contains(x)] for x in ("global", "random start", "Bayes")]
+    theory, trained, bayes = (np.interp(2, line.x, line.y) for line in lines)
+    assert trained == pytest.approx(theory, rel=0.05) and 1.7 < theory / bayes < 2
+
+
+def test_the_readmes_model_is_the_tutorials():
+    (model,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    assert model in (ROOT / "docs" / "tutorial.md").read_text()
 
 
 def test_the_manual_has_every_symbol_figure_and_table():

@@ -105,6 +105,16 @@ def test_the_report_stands_alone(miniature):
 
 
 @shared
+def test_the_report_opens_with_the_answer_the_doubts_and_a_figure(miniature):
+    html = (miniature.folder / "results/mini/report.html").read_text()
+    opening, rest = html.split('<h2 id="model">')
+    assert "by meaning at α<sub>c</sub> = 1.25" in opening and "The change is a jump." in opening
+    assert re.search(r"\d+ of 12 in training.csv did not converge. Runs that", opening)
+    assert re.findall('alt="(.*?)"', opening) == ["transition_omega=0.3"]
+    assert "<dt>θ</dt>" in rest and "<dt>semantic onset</dt>" not in rest
+
+
+@shared
 def test_text_stays_text_in_the_report(finished):
     folder = finished.folder / "results" / "mini"
     with (folder / "config.yaml").open("a") as file:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from attnphase.errors import InputError, MissingFile
 
@@ -40,15 +39,6 @@ def atomic(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             temporary.unlink()
-
-
-def read_table(path: Path) -> Any:
-    """A DataFrame, with every digit that was written."""
-    import pandas as pd  # a second of start-up, which cells never pay
-
-    if path.suffix == ".json":
-        return pd.read_json(path, precise_float=True, dtype=False)
-    return pd.read_csv(path, float_precision="round_trip", low_memory=False)
 
 
 def write_text(path: Path, text: str) -> None:

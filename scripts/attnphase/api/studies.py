@@ -1,12 +1,13 @@
 """What a study has stored."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from attnphase.catalog.tables import TABLES
 from attnphase.cells import paths
-from attnphase.config.schema import KEYS, canonical
+from attnphase.config.schema import KEYS, canonical, plain
 from attnphase.errors import InputError
 from attnphase.files import WORKFLOW
 from attnphase.pinned import pinned
@@ -43,13 +44,20 @@ def load_study(folder: str | Path) -> dict[str, "pd.DataFrame"]:
     return read_all(Path(folder), found)
 
 
-def figure(folder: str | Path, name: str, figure_style: str | None = None) -> "Figure":
-    """A study's figure as a matplotlib object, drawn from its tables in its style or another.
+def figure(
+    folder: str | Path,
+    name: str,
+    figure_style: str | None = None,
+    panels: Sequence[str] | None = None,
+    height: float | None = None,
+) -> "Figure":
+    """A study's figure as a matplotlib object, drawn from its tables.
 
-    `name` is that of its file, and may be any figure that the tables allow.
+    `name` is that of its file, and may be any figure that the tables allow. `panels` names those
+    to keep, such as ["test_error"], and `height` is in inches. What is not given is the config's.
     """
     from attnphase.catalog.figures import FORMS
-    from attnphase.figures.draw import draw
+    from attnphase.figures.draw import Layout, check_panels, draw
 
     folder = Path(folder).expanduser()
     config, tables = Saved.open(folder).config, load_study(folder)
@@ -60,12 +68,16 @@ def figure(folder: str | Path, name: str, figure_style: str | None = None) -> "F
     style = _parsed("figure_style", figure_style or config["figure_style"])
     if (beside := folder.absolute().parents[1] / style).is_file():
         style = str(beside)  # a config names it from the project's folder
+    picked = config["figure_panels"] if panels is None else _parsed("figure_panels", plain(panels))
+    inches = config["figure_height"] if height is None else _parsed("figure_height", plain(height))
     try:
-        return draw(entry, tables, style)
+        drawn = draw(entry, tables, style, Layout(picked, inches))
     except KeyError as error:
         if f"{error.args[0]}.csv" not in TABLES and f"{error.args[0]}.json" not in TABLES:
             raise
         raise InputError(f"{folder} lacks the table {error}. Run the whole study.") from None
+    check_panels(f"{name} has", () if panels is None else picked, drawn.panel_names)
+    return drawn
 
 
 def load_histogram(

@@ -16,7 +16,6 @@ from attnphase.cells import paths
 from attnphase.cells.paths import Grid
 from attnphase.config.schema import Config, canonical, validate
 from attnphase.errors import InputError
-from attnphase.files import read_table
 from attnphase.inputs import vocabularies
 from attnphase.inputs.definitions import Given
 from attnphase.progress import activity, share_done
@@ -24,6 +23,7 @@ from attnphase.study import contents, grids, limits, models, outputs
 from attnphase.study.cell_rule import CellRule
 from attnphase.study.forecast import Forecast, Job
 from attnphase.study.plans import table_plan
+from attnphase.study.reading import read_table
 from attnphase.waiting import duration, repeat
 
 if TYPE_CHECKING:

@@ -1,6 +1,8 @@
 """The axes. Their order is that of the names and titles of figures."""
 
 from attnphase.catalog.axis import (
+    STUDENTS,
+    TEACHERS,
     Axis,
     BranchAxis,
     FieldAxis,
@@ -49,6 +51,7 @@ _DECLARED = [
         default=models.BUILT_IN,
         example="logistic",
         help="attention is the paper's family; a file named here is run",
+        words="{name}",
         section=Section.STUDY,
         reader=models.read,
     ),
@@ -125,6 +128,7 @@ _DECLARED = [
         default=AUTO,
         example=3,
         help="the tokens in a sentence; auto is the size of the matrix in mixing, or else 2",
+        words="{count} tokens",
         symbol="L",
         tex="$L$",
     ),
@@ -146,6 +150,7 @@ _DECLARED = [
         default=Family.score_noise,
         example=0.1,
         help="the variance of the Gaussian noise on each of the teacher's scores",
+        words="label noise {value}",
         symbol="Δ",
         tex=r"$\Delta$",
     ),
@@ -156,6 +161,7 @@ _DECLARED = [
         default=Family.student_rank,
         example=2,
         help="the columns of Q in each head; above 1 the theory adds the mixed branch",
+        words="rank {count}",
         symbol="r",
         tex="$r$",
     ),
@@ -166,6 +172,7 @@ _DECLARED = [
         default=Family.teacher_rank,
         example=2,
         help="the columns of Q*",
+        words="teacher of rank {count}",
         symbol="r*",
         tex="$r^*$",
     ),
@@ -176,6 +183,7 @@ _DECLARED = [
         default=Family.position_strength,
         example=2,
         help="the norm of each token's positional encoding",
+        words="position strength {value}",
         symbol="γ",
         tex=r"$\gamma$",
     ),
@@ -186,6 +194,7 @@ _DECLARED = [
         default=Family.teacher_sharpness,
         example=2,
         help="the factor on the teacher's scores",
+        words="teacher sharpness {value}",
         symbol="β*",
         tex=r"$\beta^*$",
     ),
@@ -196,6 +205,7 @@ _DECLARED = [
         default=Family.causal,
         example=True,
         help="whether a token sees only itself and earlier ones, in teacher and student",
+        words=("no mask", "causal mask"),
     ),
     Axis(
         "tied",
@@ -204,6 +214,7 @@ _DECLARED = [
         default=Family.tied,
         example=False,
         help="false gives each head its own query and key columns",
+        words=("untied weights", "tied weights"),
     ),
     Axis(
         "heads",
@@ -212,6 +223,7 @@ _DECLARED = [
         default=Family.heads,
         example=2,
         help="the student's heads, whose attention matrices are averaged",
+        words="{count} head{s}",
     ),
     Axis(
         "condition",
@@ -220,6 +232,7 @@ _DECLARED = [
         default=Family.condition,
         example=10,
         help="the largest over the smallest eigenvalue of a token's covariance",
+        words="condition number {value}",
     ),
     Axis(
         "token_correlation",
@@ -228,6 +241,7 @@ _DECLARED = [
         default=Family.token_correlation,
         example=0.3,
         help="the correlation of neighbouring tokens, entry by entry",
+        words="token correlation {value}",
         symbol="c",
         tex="$c$",
     ),
@@ -238,6 +252,7 @@ _DECLARED = [
         default="gaussian",
         example="rademacher",
         help="the law of a token's entries in training; the theory is the Gaussian one",
+        words="{value} tokens",
     ),
     FileAxis(
         "vocabulary",
@@ -246,6 +261,7 @@ _DECLARED = [
         default=vocabularies.BUILT_IN,
         example="tests/data/vocabulary.npy",
         help="draw tokens from the rows of an embedding table, whose width replaces dim",
+        words="vocabulary: {name}",
         reader=vocabularies.read,
     ),
     FileAxis(
@@ -255,6 +271,7 @@ _DECLARED = [
         default=functions.BUILT_IN,
         example="studies/attention.py:sigmoid",
         help="the student's map from scores to matrices; a file named here is run",
+        words="{name} attention" + STUDENTS,
         reader=functions.read,
     ),
     FileAxis(
@@ -264,6 +281,7 @@ _DECLARED = [
         default=functions.BUILT_IN,
         example="studies/attention.py:linear",
         help="the same for the teacher",
+        words="{name} attention" + TEACHERS,
         reader=functions.read,
     ),
     Axis(
@@ -292,6 +310,7 @@ _DECLARED = [
         default=NOISE,
         example=0.5,
         help="the size of the random entries in a start",
+        words="start of size {value}",
         section=Section.TRAINING,
     ),
     MethodAxis(
@@ -314,6 +333,7 @@ _DECLARED = [
         default=False,
         example=True,
         help="go on by L-BFGS after the optimizer, until the run rests and so converges",
+        words=("not settled", "settled"),
         section=Section.TRAINING,
     ),
     Axis(
@@ -323,6 +343,7 @@ _DECLARED = [
         default="dense",
         example="lazy",
         help="lazy draws tokens on demand, so that time and memory grow as dim, and not dim²",
+        words="{value} tokens",
         section=Section.TRAINING,
     ),
     Axis(
@@ -344,6 +365,7 @@ _DECLARED = [
         default=Extensive.student_width,
         example=0.25,
         help="the same for the student; the theory needs it to be at least the rank",
+        words="student width {value}",
         section=Section.EXTENSIVE,
     ),
     Axis(

@@ -18,6 +18,17 @@ from attnphase.inputs import models
 from attnphase.inputs.reading import Reading
 from attnphase.theory.row import ALL
 
+_COUNTS = {"1": "one", "2": "two", "3": "three", "4": "four"}
+STUDENTS, TEACHERS = " in the student", " in the teacher"
+
+
+def as_one(phrases: Sequence[str]) -> list[str]:
+    """What holds in the student and in the teacher is said once."""
+    shared = {x.removesuffix(STUDENTS) for x in phrases if x.endswith(STUDENTS)}
+    shared &= {x.removesuffix(TEACHERS) for x in phrases if x.endswith(TEACHERS)}
+    bare = [x.removesuffix(STUDENTS).removesuffix(TEACHERS) for x in phrases]
+    return list(dict.fromkeys(b if b in shared else x for b, x in zip(bare, phrases, strict=True)))
+
 
 class Part(Enum):
     """What an axis affects. Each kind of cell names the parts that it depends on."""
@@ -34,7 +45,8 @@ class Axis:
     """An axis of numbers, words or switches, set by one key.
 
     `symbol` and `tex` stand for it in text. A `headline` axis is in the title of every figure;
-    the others only where they vary or are off their default.
+    the others only where they vary or are off their default. `words` says a value to people: it
+    may hold {value}, {count} spelt out, its plural {s}, and a file's {name}. A switch has two.
     """
 
     name: str
@@ -46,6 +58,7 @@ class Axis:
     symbol: str = ""
     tex: str = ""
     headline: bool = False
+    words: str | tuple[str, str] = ""
     key: str = ""  # if it is not the name
     aliases: tuple[str, ...] = ()
     section: Section = Section.TASK
@@ -93,9 +106,22 @@ class Axis:
         return text
 
     def title(self, text: str) -> str:
-        value = self.read(text)
-        shown = f"{value:g}" if self.parser.type in (int, float) else text
-        return f"{self.symbol or self.name} = {shown}"
+        return self.said(self.columns(text)[self.name])
+
+    def said(self, value: Any, whole: bool = False) -> str:
+        """A value of its column in words. A file goes by its last part, unless `whole`."""
+        if isinstance(self.words, tuple):
+            return self.words[bool(value)]
+        if isinstance(value, str):
+            shown = value
+        else:
+            shown = str(value).lower() if str(value) in ("True", "False") else f"{value:g}"
+        return (self.words or f"{self.symbol or self.name} = {{value}}").format(
+            value=shown,
+            count=_COUNTS.get(shown, shown),
+            s="" if shown == "1" else "s",
+            name=shown if whole else re.split("[:/]", shown)[-1],
+        )
 
 
 @dataclass(frozen=True)
@@ -153,10 +179,10 @@ class MixingAxis(FileAxis):
             return super().label(text, others)
         return f"{self.symbol}{1 + others.index(text)}"
 
-    def title(self, text: str) -> str:
-        A, shown = self.read(text), self.columns(text)[self.name]
-        is_long = len(shown) >= 40 and not isinstance(A, str)
-        return f"L = {len(A)}" if is_long else f"{self.symbol} = {shown}"
+    def said(self, value: Any, whole: bool = False) -> str:
+        if value.startswith("[[") and len(value) >= 40 and not whole:
+            return f"L = {len(json.loads(value))}"
+        return f"{self.symbol} = " + re.sub(r"(\.\d{3})\d+", r"\1", value)
 
 
 class TokensAxis(Axis):
@@ -270,8 +296,8 @@ class MethodAxis(Axis):
     def label(self, text: str, others: Sequence[str]) -> str:
         return self.read(text).label
 
-    def title(self, text: str) -> str:
-        return self.read(text).label.replace("_", " ")
+    def said(self, value: Any, whole: bool = False) -> str:
+        return str(value).replace("_", " ")
 
 
 class BranchAxis(Axis):

@@ -3,6 +3,7 @@
 from attnphase.family.heads import HeadColumns
 from attnphase.theory.row import GROWTHS, Diagnostics
 
+LABEL = "label"  # of a member, in a study that gives any
 LOSSES = ["train_loss", "test_error"]
 FAMILY_VALUES = ["q", "m", "theta", *LOSSES]
 EXTENSIVE_VALUES = ["q", "m", *LOSSES, "rank", "matrix_error"]
@@ -28,5 +29,5 @@ RESERVED = (
     *("loss_gap", "runs", "not_converged", "probability", "low", "high", "best_ridge"),
     *("points", "strays", "scan", "changes", "reason", "statuses", "overlap", "overlaps", "rate"),
     *("cosine", "is_winner", "at_end", "beats_end", "t_best", "t_end", "t_leave", "t_found"),
-    *("is_hard", "is_exact", "blind_error", "alpha_weak", "alpha_perfect"),
+    *("is_hard", "is_exact", "blind_error", "alpha_weak", "alpha_perfect", LABEL),
 )

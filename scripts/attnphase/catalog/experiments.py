@@ -26,7 +26,8 @@ class Experiment:
     """`name` is a value of the key `experiment`, and `called` how a message refers to it.
 
     It takes the keys of its `axes`, its other `keys`, and those that every study has. `text` names
-    a module with the functions `parts` and `summary`, beside the report's template of that name.
+    a module beside the report's template of that name. It has the functions `answer`, `parts` and
+    `summary`, and in `LEADING` the kinds of figure that may open the report.
     """
 
     name: str

@@ -247,6 +247,11 @@ def _tokens(value: Any) -> tuple[int | None, ...]:
     return (*[None] * (len(counts) < max(1, len(items))), *found)
 
 
+def _panels(value: Any) -> tuple[str, ...]:
+    """In the order given. Which names exist is known only when a figure is drawn."""
+    return tuple(dict.fromkeys(str(item).strip() for item in _items(value, str)))
+
+
 def word(value: Any) -> str:
     if not re.fullmatch(r"[a-z][a-z0-9_]*", text := str(value).strip().lower()):
         raise ValueError("give the name of a start, such as random")
@@ -307,6 +312,7 @@ PARAMETERS = Parser(_parameters, "names, each with a value, a list or a range", 
 STARTS = Parser(word, "random, or a start of the model's")
 FUNCTIONS = texts(_function, "softmax, or file.py:function")
 VOCABULARIES = texts(_vocabulary, "none, a .npy file, or a Hugging Face model[@revision][:tensor]")
+PANELS = Parser(_panels, "a list of the names of panels")
 FOLDER = Parser(_folder, "up to 100 letters, digits and . _ -")
 
 

@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 from attnphase.catalog import values as v
 from attnphase.catalog.axes import AXES, FILE_AXES
+from attnphase.catalog.columns import LABEL
 from attnphase.catalog.experiments import EXPERIMENTS, FAMILY, SOLVABLE, Experiment, experiment_of
 from attnphase.catalog.figures import FIGURES, STYLES
 from attnphase.catalog.keys import Key, Section
@@ -42,7 +43,7 @@ _OPTIONS = [
         "members",
         members.parser(lambda entries: canonical(entries)),
         [],
-        "models to set side by side, such as [{}, {heads: 2}, {causal: true}]",
+        "models to set side by side, such as [{}, {heads: 2}, {label: masked, causal: true}]",
         Section.STUDY,
     ),
     Key("device", v.name("cpu", "cuda"), "cpu", "where training runs: cpu or cuda", Section.RUN),
@@ -124,8 +125,22 @@ _OPTIONS = [
         "the figures' size and fonts: page, column, talk, or a .mplstyle file",
         Section.REPORT,
     ),
+    Key(
+        "figure_panels",
+        v.PANELS,
+        [],
+        "such as [test_error]: a figure that has some of these panels shows those alone",
+        Section.REPORT,
+    ),
+    Key(
+        "figure_height",
+        v.optional(v.within(1.5, 30)),
+        None,
+        "of each figure, in inches; null lets its panels decide",
+        Section.REPORT,
+    ),
 ]
-_SHARED = ("study", "experiment", "members", "figures", "figure_style")
+_SHARED = ("study", "experiment", "members", *(x.name for x in _OPTIONS if "figure" in x.name))
 _FIRST = [key for key in _OPTIONS if key.section is Section.STUDY]
 KEYS = {k.name: k for s in Section for k in [*_FIRST, *AXIS_KEYS, *_OPTIONS] if k.section is s}
 
@@ -194,6 +209,8 @@ def plain(value: Any) -> Any:
     """Lists for tuples, ranges, arrays and tensors, at any depth."""
     if hasattr(value, "tolist") and not isinstance(value, type):
         return value.tolist()
+    if isinstance(value, members.Member) and value.label:
+        return {LABEL: value.label} | plain(dict(value))
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, range):
@@ -269,6 +286,10 @@ def _misplaced(values: Mapping[str, Any]) -> dict[str, str]:
         faults["seeds"] = f"{chosen.called} has no theory; give it a seed or more"
     if not set(values["optimizer"]) <= set(chosen.optimizers):
         faults["optimizer"] = f"{chosen.called} takes {', '.join(chosen.optimizers)}"
+    try:
+        members.check_labels(values["members"])
+    except ValueError as error:
+        faults["members"] = str(error)
     if chosen is FAMILY:
         try:
             v.several(v.name(*INITS)).parse(values["init"])

@@ -8,10 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from attnphase.bayes.reading import OPTIMAL, THRESHOLDS
+from attnphase.catalog.columns import LABEL
 from attnphase.figures.curves import Tables
+from attnphase.figures.labels import name_line
+from attnphase.figures.legend import legend, remark
 from attnphase.figures.numbers import record
-from attnphase.figures.sheet import legend, panels
-from attnphase.figures.style import ALPHA, COLOURS, OMEGA, intervals, literal, log_ticks
+from attnphase.figures.sheet import panels
+from attnphase.figures.style import ALPHA, COLOURS, OMEGA, intervals, literal, log_ticks, shades
 from attnphase.figures.threshold_lines import threshold_line
 from attnphase.tables.text import member_names
 
@@ -23,7 +26,7 @@ def bayes_line(ax: Axes, tables: Tables, colour: Any = None, of: str = "") -> No
     rows, colour = tables["bayes_curves"], colour or COLOURS["bayes"]
     if rows.test_error.isna().all():
         why = "no bayes_error" if rows.overlap.notna().any() else rows.status.iloc[0]
-        ax.plot([], [], " ", label=f"Bayes-optimal: {why}")
+        remark(ax, f"Bayes-optimal: {why}")
         return
     best, ok, hard = rows.test_error_optimal, rows.status == "converged", rows.is_hard.eq(True)
     parts: dict[str, tuple[pd.Series, dict[str, Any]]] = {
@@ -36,8 +39,8 @@ def bayes_line(ax: Axes, tables: Tables, colour: Any = None, of: str = "") -> No
     }
     for label, (y, style) in parts.items():
         if y.notna().any():
-            ax.plot(rows.alpha, y, color=colour, lw=1.2, **style)
-            ax.plot([], [], color=COLOURS["bayes"], lw=1.2, label=label, **style)
+            (line,) = ax.plot(rows.alpha, y, color=colour, lw=1.2, **style)
+            name_line(line, label.replace(", ", ",\n"))
             record(ax, ", ".join(filter(None, [label, of])), rows.alpha, y, status=rows.status)
 
 
@@ -62,10 +65,13 @@ def information(tables: Tables) -> Figure:
         threshold_line(ax, tables["bayes_thresholds"], name)
     threshold_line(ax, tables["thresholds"], "alpha_c")
     halves = tables.get("random_thresholds", pd.DataFrame(columns=["dim", "method"]))
-    names = member_names(halves, ["dim", "method"], "")
-    for (name, rows), marker in zip(halves.groupby(names), cycle("^v<>")):
-        label = literal(", ".join(filter(None, ["descent from a random start", str(name)])))
-        intervals(ax, rows, "alpha_half", "omega", COLOURS["random"], marker, label, across=True)
+    names = member_names(halves.drop(columns=LABEL, errors="ignore"), ["dim", "method"], "")
+    palette = shades(names.nunique()) if names.nunique() > 1 else [COLOURS["random"]]
+    for (name, rows), colour, marker in zip(
+        halves.sort_values("dim").groupby(names, sort=False), palette, cycle("^v<>")
+    ):
+        label = literal(", ".join(filter(None, ["random start", str(name)])))
+        intervals(ax, rows, "alpha_half", "omega", colour, marker, label, across=True)
     ax.set(xscale="log", xlabel=ALPHA, ylabel=OMEGA)
     log_ticks(ax.xaxis)
     legend(figure)

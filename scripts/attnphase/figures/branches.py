@@ -1,5 +1,7 @@
 """Any model's branches: along α, and as phases over α and one more axis."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -8,20 +10,25 @@ from matplotlib.figure import Figure
 from attnphase.catalog.kinds import shown
 from attnphase.figures.bayes import bayes_line, located
 from attnphase.figures.curves import UNSURE, Curves, Tables
+from attnphase.figures.labels import name_line
+from attnphase.figures.legend import entry, key, legend
 from attnphase.figures.numbers import record
-from attnphase.figures.sheet import legend, panels
+from attnphase.figures.sheet import panels
 from attnphase.figures.style import (
     ALPHA,
     CHANGES,
     RECOVERY,
+    UNSOLVED,
     axis_name,
     colours,
     flag,
+    hollow,
     is_continuous,
     literal,
     log_ticks,
     marker,
     points,
+    starts,
     value_name,
 )
 from attnphase.tables.cells import drawn
@@ -36,7 +43,7 @@ def branches(tables: Tables) -> Figure:
     that the runs ended on.
     """
     names, curves = drawn(tables["theory"]), Curves(tables)
-    figure, axes = panels(len(names), aspect=0.85 if len(names) < 4 else 0.7, sharex=True)
+    figure, axes = panels(names, aspect=0.85 if len(names) < 4 else 0.7, sharex=True)
     for ax, name in zip(axes, names, strict=True):
         curves.draw(ax, name)
         if "training" in tables:
@@ -56,7 +63,8 @@ def _runs(ax: Axes, training: pd.DataFrame, name: str, palette: dict[str, str]) 
         shape, ok = marker(init, training.init), runs.status == "converged"
         y, series = runs.reindex(columns=[name])[name], f"{init} start, ends {branch}"
         points(ax, runs.alpha, y, ok, palette[branch], shape, series=series)
-        ax.plot([], [], shape, ms=4, color="0.3", label=f"training, {init} start")
+        key(ax, literal(branch), palette[branch])
+    starts(ax, training.init)
 
 
 def phases(tables: Tables, axis: str) -> Figure:
@@ -82,14 +90,16 @@ def phases(tables: Tables, axis: str) -> Figure:
         record(ax, kind, rows.alpha, rows[axis], err=rows.alpha_err, status=rows.branch_above)
     for name, rows in recovery.items():
         at = rows[axis].map(places)
-        ax.vlines(rows[name], at - 0.5, at + 0.5, lw=1.1, **RECOVERY[name])
+        x, y = np.repeat(rows[name], 3), np.ravel([at - 0.5, at + 0.5, at * np.nan], "F")
+        (line,) = ax.plot(x, y, lw=1.1, **RECOVERY[name] | {"label": None})
+        name_line(line, RECOVERY[name]["label"])
         record(ax, name, rows[name], rows[axis], err=rows[f"{name}_err"])
         unsure = rows[f"{name}_status"] == "not_converged"
-        flag(ax, rows[name][unsure], at[unsure], "theory did not converge")
+        flag(ax, rows[name][unsure], at[unsure], UNSOLVED)
     if "training" in tables:
         _ends(ax, tables["training"], axis, places, palette)
     failed = theory[theory.status.isin(UNSURE)]
-    flag(ax, failed.alpha, failed[axis].map(places), "theory did not converge")
+    flag(ax, failed.alpha, failed[axis].map(places), UNSOLVED)
     step = 1 + len(values) // 12 if is_continuous(changes[axis]) else 1
     ax.set_yticks(range(0, len(values), step), [literal(short(x, axis)) for x in values[::step]])
     ax.set(xlabel=ALPHA, ylabel=axis_name(axis), xlim=(low, high), ylim=(-0.5, len(values) - 0.5))
@@ -111,8 +121,9 @@ def _band(
     names = [rows.branch_below.iloc[0], *rows.branch_above]
     for start, end, branch in zip(edges, edges[1:], names, strict=False):
         if start < end:
-            style = {"color": palette[branch], "alpha": 0.35, "lw": 0, "label": branch}
-            ax.fill_betweenx([place - 0.5, place + 0.5], start, end, **style)
+            style: dict[str, Any] = {"color": palette[branch], "alpha": 0.35}
+            ax.fill_betweenx([place - 0.5, place + 0.5], start, end, lw=0, **style)
+            key(ax, literal(branch), palette[branch], alpha=0.35, lw=7, solid_capstyle="butt")
     for status in set(rows.status) - {"found", "none"}:
         flag(ax, [0.5], [place], f"the search: {status}", transform=ax.get_yaxis_transform())
 
@@ -126,8 +137,9 @@ def _ends(
         face = palette[branch] if ok else "white"
         ax.plot(alpha, places[value], "o", ms=4, color=palette[branch], mfc=face)
         record(ax, f"training, ends {branch}", alpha, value, converged=ok)
-        label = "training" if ok else "a run did not converge"
-        ax.plot([], [], "o", ms=4, color="0.3", mfc="0.3" if ok else "white", label=label)
+        entry(ax, "training", marker="o")
+        if not ok:
+            hollow(ax)
 
 
 def _scale(ax: Axes, low: float, high: float) -> None:

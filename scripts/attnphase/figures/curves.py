@@ -10,7 +10,19 @@ from scipy.interpolate import PchipInterpolator
 
 from attnphase.catalog.kinds import shown
 from attnphase.family.branches import WITH_THETA
-from attnphase.figures.style import CHANGES, DASHES, LINES, PAST, colours, flag, literal
+from attnphase.figures.labels import name_line
+from attnphase.figures.legend import entry, key, remark
+from attnphase.figures.style import (
+    CHANGES,
+    DASHES,
+    LINES,
+    PAST,
+    UNSOLVED,
+    colours,
+    flag,
+    literal,
+    upright,
+)
 from attnphase.model.arrays import Array
 from attnphase.theory.verdicts import TIE, lowest
 
@@ -94,11 +106,12 @@ class Curves:
         branches: list[str] | None = None,
         colour: Any = None,
         of: str = "",
+        tag: str = "",
     ) -> None:
         """Thick where a branch is the global minimum; without `colour`, thin elsewhere, and dotted
         where it is a saddle. Past replica symmetry it is dashed.
 
-        `of` tells these lines from others in the figure's numbers.
+        `of` tells these lines from others in the figure's numbers, and `tag` in the panel.
         """
         is_global = self.is_global()
         for branch in [b for b in self.branches if branches is None or b in branches]:
@@ -111,15 +124,20 @@ class Curves:
                 f"global, {PAST}": (is_global[branch] & past, {"lw": 1.8, "ls": DASHES}),
             }
             if (past & (is_global[branch] if colour else ~saddle)).any():
-                ax.plot([], [], ls=DASHES, color="black", lw=1.1, label=f"theory, {PAST}")
+                entry(ax, PAST, ls=DASHES, lw=1.1)
             if not colour and np.isfinite(y).any():
                 thin = ~saddle & ~(is_global[branch] & past)
                 parts["minimum"] = thin & ~past, {"lw": 0.7, "alpha": 0.7}
                 parts[PAST] = thin & past, {"lw": 0.7, "alpha": 0.7, "ls": DASHES}
                 parts["saddle"] = saddle, {"lw": 1.1, "ls": ":"}
-                ax.plot([], [], color=shade, lw=1.8, label=literal(f"theory, {branch}"))
+                key(ax, literal(branch), shade)
+                entry(ax, "theory, global minimum", lw=1.8)
+                if (thin & ~past & ~is_global[branch] & np.isfinite(y)).any():
+                    entry(ax, "local minimum", spare=True, lw=0.7)
                 if saddle.any():
-                    ax.plot([], [], ":", color="black", lw=1.1, label="theory, a saddle")
+                    entry(ax, "saddle", spare=True, ls=":", lw=1.1)
+            if tag and branch in ("mixed", "shared"):  # these have a line for each overlap
+                name_line(ax.plot(self.alpha, y, color=shade, lw=0)[0], tag)
             for part, (where, style) in parts.items():
                 shown_y = np.where(where, y, np.nan)
                 ax.plot(self.alpha, shown_y, color=shade, gid=f"{series}, {part}", **style)
@@ -127,21 +145,23 @@ class Curves:
             failed = rows[rows.alpha.between(*self.alpha[[0, -1]]) & rows.status.isin(UNSURE)]
             alone = self.cells[(self.cells.branch == branch) & (self.cells.status == "converged")]
             if not colour and len(alone) and not np.isfinite(y).any():  # no curve passes through it
-                ax.plot(alone.alpha, alone[name], "*", color=shade, label=f"theory, {branch}")
-            flag(ax, failed.alpha, failed[name], "theory did not converge")
+                ax.plot(alone.alpha, alone[name], "*", color=shade, gid=f"theory, {branch}")
+                key(ax, literal(branch), shade)
+                entry(ax, "theory", marker="*")
+            flag(ax, failed.alpha, failed[name], UNSOLVED)
         if (self.cells.status == "unsupported").all():
-            ax.plot([], [], " ", label="no theory for so many columns")
+            remark(ax, "no theory for so many columns")
 
     def mark_thresholds(self, ax: Axes) -> None:
         for change in self.changes[self.changes.alpha.between(*self.alpha[[0, -1]])].itertuples():
-            ax.axvline(change.alpha, lw=0.8, zorder=1, **CHANGES[change.transition])
+            upright(ax, change.alpha, CHANGES[change.transition])
         for name in ("alpha_c", "alpha_l") if len(self.thresholds) else ():
             if self.alpha[0] <= self.thresholds[name] <= self.alpha[-1]:
-                ax.axvline(self.thresholds[name], lw=0.8, zorder=1, **LINES[name])
+                upright(ax, self.thresholds[name], LINES[name])
             else:
                 value, status = self.thresholds[name], self.thresholds[f"{name}_status"]
                 where = status.replace("_", " ") if pd.isna(value) else f"{value:.3g}, off the axis"
-                ax.plot([], [], " ", label=f"{LINES[name]['label']}: {where}")
+                remark(ax, f"{LINES[name]['label']}: {where}")
 
 
 def _changes(tables: Tables) -> pd.DataFrame:

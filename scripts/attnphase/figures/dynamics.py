@@ -1,5 +1,6 @@
 """Where descent goes from a random start, and by which way."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,25 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables
+from attnphase.figures.legend import entry, key, legend
 from attnphase.figures.maps import tiles
 from attnphase.figures.numbers import record
-from attnphase.figures.sheet import legend, panels
+from attnphase.figures.sheet import panels
 from attnphase.figures.style import (
     ALPHA,
     COLOURS,
+    LINES,
+    MARKERS,
     OMEGA,
+    SHAPES,
     colours,
     flag,
+    hollow,
+    literal,
     plane,
     shades,
     star,
+    upright,
     value_name,
 )
 from attnphase.figures.threshold_lines import threshold_line
@@ -41,35 +49,28 @@ def random_starts(tables: Tables) -> Figure:
         for name in MECHANISMS:
             rows = outcomes[outcomes.mechanism == name]
             ax.fill_between(rows.alpha, rows.low, rows.high, color=COLOURS[name], alpha=0.15, lw=0)
-            ax.plot(
-                rows.alpha, rows.probability, "o-", ms=4, color=COLOURS[name], label=name, gid="_"
-            )
+            style: dict[str, Any] = {"color": COLOURS[name], "marker": MARKERS[name], "ms": 4}
+            ax.plot(rows.alpha, rows.probability, **style)
+            key(ax, f"ends {name}", COLOURS[name], MARKERS[name])
             ends = {"low": rows.low, "high": rows.high, "converged": rows.not_converged == 0}
             record(ax, name, rows.alpha, rows.probability, **ends)
             open_rows = rows[rows.not_converged > 0]
             if len(open_rows):
-                ax.plot(
-                    open_rows.alpha,
-                    open_rows.probability,
-                    "o",
-                    ms=4,
-                    mfc="white",
-                    mec="0.2",
-                    label="a run did not converge",
-                    gid="_",
-                )
+                ax.plot(open_rows.alpha, open_rows.probability, ls="", mfc="white", **style)
+                hollow(ax)
         for alpha_c in thresholds.alpha_c.dropna():
-            ax.axvline(alpha_c, color="black", lw=0.8, label=r"$\alpha_c$")
+            upright(ax, alpha_c, LINES["alpha_c"])
         ax.set(xlabel=ALPHA, ylabel="share of runs")
     else:
-        figure, axes = panels(4, aspect=0.7, sharex=True, sharey=True)
+        figure, axes = panels(list(MECHANISMS), aspect=0.7, sharex=True, sharey=True)
         for ax, name in zip(axes, MECHANISMS, strict=True):
             rows = outcomes[outcomes.mechanism == name].set_index(["alpha", "omega"])
             colours = LinearSegmentedColormap.from_list("", ["white", COLOURS[name]])
             mesh = tiles(
                 ax, rows.probability, rows.not_converged == 0, cmap=colours, vmin=0, vmax=1
             )
-            figure.colorbar(mesh, ax=ax, label=f"share that ends {name}")
+            ax.figure.colorbar(mesh, ax=ax, ticks=[0, 1], label="share")
+            ax.set(title=f"ends {name}")
             threshold_line(ax, thresholds, "alpha_c")
     legend(figure)
     return figure
@@ -82,19 +83,20 @@ def random_gap(tables: Tables) -> Figure:
     rest on some runs that had not converged. Each panel is one optimizer.
     """
     table, outcomes = tables["random_thresholds"], tables["random_starts"]
-    figure, axes = panels(table.optimizer.nunique(), sharey=True, sharex=True)
+    figure, axes = panels(sorted(table.optimizer.unique()), sharey=True, sharex=True)
+    pairs = sorted(set(zip(table.dim, table.method, strict=True)))
+    palette = dict(zip(pairs, shades(len(pairs)), strict=True))
     step = 0.012 * max(np.ptp(table.omega), 0.1)
     for ax, (optimizer, rows) in zip(axes, table.groupby("optimizer"), strict=True):
         threshold_line(ax, tables["thresholds"], "alpha_c")
         series = rows.groupby(["dim", "method"])
-        for k, (((d, method), runs), colour) in enumerate(
-            zip(series, shades(series.ngroups), strict=True)
-        ):
+        for k, ((d, method), runs) in enumerate(series):
+            colour = palette[d, method]
             omega = runs.omega + step * (k - (series.ngroups - 1) / 2)
             label = f"$d$ = {d}, {short(method, 'method')}"
-            style: dict[str, Any] = {"marker": "o", "ms": 4, "lw": 0.8, "color": colour}
-            ax.plot(runs.alpha_half, omega, **style)
-            ax.plot([], [], label=label, **style)
+            shape = SHAPES[k % len(SHAPES)]
+            ax.plot(runs.alpha_half, omega, marker=shape, ms=4, lw=0.8, color=colour)
+            key(ax, label, colour, shape)
             ends = {"low": runs.alpha_half_low, "high": runs.alpha_half_high}
             record(
                 ax, label, runs.alpha_half, runs.omega, **ends, converged=runs.not_converged == 0
@@ -103,12 +105,10 @@ def random_gap(tables: Tables) -> Figure:
             ax.hlines(omega, low, high.clip(upper=runs.alpha_max), color=colour, lw=0.8)
             unsettled = (runs.not_converged > 0) & runs.alpha_half.notna()
             ax.plot(
-                runs.alpha_half[unsettled], omega[unsettled], "o", ms=4, mfc="white", mec=colour
+                runs.alpha_half[unsettled], omega[unsettled], shape, ms=4, mfc="white", mec=colour
             )
             if unsettled.any():
-                ax.plot(
-                    [], [], "o", ms=4, color="black", mfc="white", label="a run did not converge"
-                )
+                hollow(ax)
             for index, run in runs[runs.alpha_half.isna()].iterrows():
                 same = (
                     outcomes[["omega", "dim", "method"]] == run[["omega", "dim", "method"]]
@@ -148,7 +148,7 @@ def _plane(paths: pd.DataFrame, tables: Tables) -> Figure:
     theory, (x, y), palette = tables["theory"], plane(tables["training"]), colours(tables)
     ending = "mechanism" if is_family(paths) else "branch"
     alphas = spread(paths.alpha.unique())
-    figure, axes = panels(len(alphas), aspect=1, sharex=True, sharey=True)
+    figure, axes = panels(at_alphas(alphas), aspect=1, sharex=True, sharey=True)
     for ax, alpha in zip(axes, alphas, strict=True):
         for (seed, init), run in paths[paths.alpha == alpha].groupby(["seed", "init"]):
             end = run.iloc[-1]
@@ -157,10 +157,12 @@ def _plane(paths: pd.DataFrame, tables: Tables) -> Figure:
                 continue
             colour, ok = palette[end[ending]], end.status == "converged"
             ax.plot(run[x], run[y], color=colour, lw=0.7, alpha=0.7)
-            ax.plot(end[x], end[y], "o", ms=3, color=colour, mfc=colour if ok else "white")
-            ax.plot([], [], "o", ms=3, color=colour, label=f"ends {end[ending]}")
+            shape = MARKERS.get(end[ending], "o")
+            ax.plot(end[x], end[y], shape, ms=3, color=colour, mfc=colour if ok else "white")
+            key(ax, literal(end[ending]), colour, shape)
+            entry(ax, "end of a run", spare=True, marker="o")
             if not ok:
-                ax.plot([], [], "o", ms=3, color="black", mfc="white", label="not converged")
+                hollow(ax)
             series = f"{init} start, seed {seed}, ends {end[ending]}"
             record(ax, series, run[x], run[y], converged=ok)
         for point in theory[(theory.alpha == alpha) & (theory.status == "converged")].itertuples():
@@ -168,6 +170,11 @@ def _plane(paths: pd.DataFrame, tables: Tables) -> Figure:
         ax.set(title=rf"$\alpha$ = {alpha:.3g}", xlabel=value_name(x), ylabel=value_name(y))
     legend(figure)
     return figure
+
+
+def at_alphas(alphas: Iterable[float]) -> list[str]:
+    """The names of panels that each have one α."""
+    return [f"alpha={alpha:g}" for alpha in alphas]
 
 
 def spread(values: np.ndarray) -> list[float]:

@@ -1,5 +1,6 @@
 """The figures of attention of extensive rank."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -7,19 +8,33 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from attnphase.catalog.axes import axis_named
 from attnphase.extensive.sample import RESOLVED
 from attnphase.extensive.spectrum import rule
 from attnphase.figures.curves import Tables
+from attnphase.figures.dynamics import at_alphas
+from attnphase.figures.labels import name_line
+from attnphase.figures.legend import key, legend
 from attnphase.figures.numbers import record
-from attnphase.figures.sheet import legend, panels
-from attnphase.figures.style import COLOURS, axis_name, flag, log_ticks, note, points, shades
-from attnphase.tables.text import short
+from attnphase.figures.sheet import panels
+from attnphase.figures.style import (
+    COLOURS,
+    SHAPES,
+    UNSOLVED,
+    axis_name,
+    both,
+    flag,
+    log_ticks,
+    note,
+    points,
+    shades,
+    wrapped,
+)
+from attnphase.tables.text import value_names
 
 ALPHA = r"$\alpha = n/d^2$"
 NAMES = {"test_error": "test error", "train_loss": "training loss", "rank": "rank over $d$"}
 NAMES |= {"matrix_error": r"tr$(S - S^*)^2/d$"}
-DOUBTS = {"not_converged": "theory did not converge", "too_narrow": "the student is too narrow"}
+DOUBTS = {"not_converged": UNSOLVED, "too_narrow": "the student is too narrow"}
 MOST_PANELS, MOST_BINS, IN_A_BIN = 6, 30, 12
 
 
@@ -28,31 +43,25 @@ def along(tables: Tables, axis: str, other: str | None = None) -> Figure:
     standard errors. The rank is the share of the eigenvalues of S that are above zero. Without
     noise, the dash-dotted line is the Bayes-optimal error.
     """
-    figure, axes = panels(len(NAMES), aspect=0.7, sharex=True)
+    figure, axes = panels(list(NAMES), aspect=0.7, sharex=True)
     grid = tables.get("training", tables["theory"])
     values = sorted(grid[other].unique()) if other else [None]
-    for value, colour in zip(values, shades(len(values)) if other else ["black"], strict=True):
+    labels = value_names(grid, other, values) if other else [""]
+    palette = shades(len(values)) if other else ["black"]
+    for value, label, colour, shape in zip(values, map(wrapped, labels), palette, cycle(SHAPES)):
         own = {n: t[t[other] == value] if other in t else t for n, t in tables.items()}
-        label = f"{axis_named(other).tex or other} = {short(value, other)}" if other else ""
         for ax, name in zip(axes, NAMES, strict=True):
             shade = colour if other in own["theory"] else "black"
             _line(ax, own["theory"], axis, name, f"theory, {label}", color=shade)
             if "training" in own:
                 runs = own["training"]
                 ok, series = runs.status == "converged", f"training, {label}"
-                points(
-                    ax,
-                    runs[axis],
-                    runs[name],
-                    ok,
-                    colour,
-                    "o",
-                    None if other else "training",
-                    series,
-                )
+                points(ax, runs[axis], runs[name], ok, colour, shape, label, series)
+            elif other:
+                key(ax, label, colour)
+            both(ax, trains="training" in own)
             if name in own.get("bayes", ()):
                 _bayes(ax, own["bayes"], axis, name, colour if other in own["bayes"] else None)
-        axes[0].plot([], [], color=colour, label=label or "theory")
     for ax, name in zip(axes, NAMES.values(), strict=True):
         ax.set(ylabel=name)
         _across(ax, grid[axis])
@@ -65,12 +74,13 @@ def best_ridge(tables: Tables) -> Figure:
     are the λ of the grid. A triangle is at an end of that grid, so a better λ may lie beyond it.
     """
     best, theory = tables["best_ridge"], tables["theory"]
-    figure, axes = panels(3, sharex=True)
-    for ax, name in zip(axes, ["best_ridge", "test_error", "rank"], strict=True):
+    names = "best_ridge", "test_error", "rank"
+    figure, axes = panels(names, sharex=True)
+    for ax, name in zip(axes, names, strict=True):
         for ridge, rows in theory.groupby("ridge") if name in theory else ():
             _line(ax, rows, "alpha", name, f"ridge = {ridge:g}", color="0.8", lw=0.6)
         for status, rows in best.dropna(subset=name).groupby("status"):
-            mark, label = ("v", "at an end of the grid") if status == "edge" else ("o", "best λ")
+            mark, label = ("<", "at an end of the grid") if status == "edge" else ("o", "best λ")
             ax.plot(rows.alpha, rows[name], mark, ms=3.5, color="black", label=label)
         doubtful = best[best.not_converged > 0]
         flag(ax, doubtful.alpha, doubtful[name], DOUBTS["not_converged"])
@@ -93,7 +103,7 @@ def spectrum(tables: Tables) -> Figure:
     theory = theory.iloc[
         np.unique(np.linspace(0, len(theory) - 1, MOST_PANELS).round()).astype(int)
     ]
-    figure, axes = panels(len(theory), aspect=0.7)
+    figure, axes = panels(at_alphas(theory.alpha), aspect=0.7)
     for ax, point in zip(axes, theory.itertuples(), strict=True):
         doubt = f"\n{DOUBTS[point.status]}" if point.status in DOUBTS else ""
         ax.set(title=rf"$\alpha$ = {point.alpha:g}{doubt}", xlabel="eigenvalue", ylabel="density")
@@ -121,23 +131,23 @@ def _bars(ax: Axes, rows: pd.DataFrame) -> None:
         record(ax, "training", (edges[1:] + edges[:-1]) / 2, height, converged=ok)
 
 
-def _line(ax: Axes, rows: pd.DataFrame, axis: str, name: str, series: str, **style: Any) -> None:
+def _line(ax: Axes, rows: pd.DataFrame, axis: str, name: str, series: str, **style: Any) -> Any:
     """It is level along an axis that the rows do not depend on."""
     series, style = series.removesuffix(", "), {"lw": 1.3} | style
     if axis not in rows:
-        ax.axhline(rows[name].iloc[0], gid=series, **style)
-        return
+        return ax.axhline(rows[name].iloc[0], gid=series, **style)
     rows = rows.sort_values(axis)
-    ax.plot(rows[axis], rows[name], gid=series, **style)
+    (line,) = ax.plot(rows[axis], rows[name], gid=series, **style)
     for status, label in DOUBTS.items():
         doubtful = rows[rows.status == status]
         flag(ax, doubtful[axis], doubtful[name], label)
+    return line
 
 
 def _bayes(ax: Axes, rows: pd.DataFrame, axis: str, name: str, colour: Any = None) -> None:
     if rows[name].notna().any():
-        _line(ax, rows, axis, name, "Bayes-optimal", color=colour or COLOURS["bayes"], ls="-.")
-        ax.plot([], [], "-.", color=COLOURS["bayes"], label="Bayes-optimal")
+        style = {"color": colour or COLOURS["bayes"], "ls": "-."}
+        name_line(_line(ax, rows, axis, name, "Bayes-optimal", **style), "Bayes-optimal")
 
 
 def _across(ax: Axes, values: pd.Series) -> None:

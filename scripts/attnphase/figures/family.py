@@ -4,21 +4,32 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables
+from attnphase.figures.legend import key, legend
 from attnphase.figures.numbers import record
-from attnphase.figures.sheet import legend, panels
-from attnphase.figures.style import ALPHA, COLOURS, MARKERS, flag, intervals, wrapped
+from attnphase.figures.sheet import panels
+from attnphase.figures.style import (
+    ALPHA,
+    COLOURS,
+    MARKERS,
+    UNSOLVED,
+    flag,
+    hollow,
+    intervals,
+    starts,
+    wrapped,
+)
 from attnphase.tables.cells import axes as axes_of
 from attnphase.tables.heads import ARRANGEMENTS
 from attnphase.tables.text import member_names
 
 
 def heads(tables: Tables) -> Figure:
-    """Left: in theory, the loss of heads that work apart, relative to that of heads that all carry
-    both overlaps, with 95% error bars. Middle: how far each trained student's heads have split the
-    work, from 0 (alike) to 1 (one semantic, another positional); only students with both overlaps
-    have a split. Right: the share of runs that end apart, with 95% intervals.
+    """First, in theory: the loss of heads that work apart, relative to that of heads that all
+    carry both overlaps, with 95% error bars. The split says how far a trained student's heads have
+    divided the work, from 0 (alike) to 1 (one semantic, another positional); only students with
+    both overlaps have one. Last: the share of runs that end apart, with 95% intervals.
     """
-    figure, (left, middle, right) = panels(3, sharex=True)
+    figure, (left, middle, right) = panels(["loss_difference", "split", "share"], sharex=True)
     theory, runs, shares = tables["theory"], tables["training"], tables["heads"]
     apart, shared = (theory[theory.branch == b].set_index("alpha") for b in ARRANGEMENTS.values())
     gap = 100 * (apart.train_loss / shared.train_loss - 1)
@@ -26,7 +37,7 @@ def heads(tables: Tables) -> Figure:
     left.errorbar(gap.index, gap, err, color="black", marker="o", ms=3, ls="", elinewidth=0.8)
     record(left, "theory", gap.index, gap, err=err)
     failed = gap[(apart.status == "not_converged") | (shared.status == "not_converged")]
-    flag(left, failed.index, failed, "theory did not converge")
+    flag(left, failed.index, failed, UNSOLVED)
     left.axhline(0, color="0.8", lw=0.8, zorder=0)
     for k, (init, own) in enumerate(runs.groupby("init")):
         colour, marker, both = COLOURS[init], MARKERS[init], own[own.mechanism == "mixed"]
@@ -34,6 +45,9 @@ def heads(tables: Tables) -> Figure:
             series = f"{init} start" + ("" if ok else ", not converged")
             face = colour if ok else "white"
             middle.plot(rows.alpha, rows.split, marker, ms=3, color=colour, mfc=face, gid=series)
+            key(middle, f"{init} start", colour, marker)
+            if not ok:
+                hollow(middle)
         rows = shares[(shares.init == init) & (shares.arrangement == "apart")]
         rows = rows.rename(columns={"low": "probability_low", "high": "probability_high"})
         rows = rows.assign(alpha=rows.alpha * (1 + 0.015 * k))  # or intervals would hide each other
@@ -53,7 +67,7 @@ def agreement(tables: Tables) -> Figure:
     gaps = tables["theory_gaps"]
     gaps = gaps.assign(member=member_names(gaps, axes_of(gaps, but=["init"])))
     names = list(gaps.member.unique())
-    figure, axes = panels(2, aspect=0.3 + 0.12 * len(names), sharey=True)
+    figure, axes = panels(["train_loss", "test_error"], aspect=0.3 + 0.12 * len(names), sharey=True)
     figure.set_figheight(max(figure.get_figheight(), 0.035 * len(names) * figure.rc["font.size"]))
     offsets = dict(
         zip(gaps.init.unique(), np.linspace(-0.2, 0.2, gaps.init.nunique()), strict=True)
@@ -65,8 +79,10 @@ def agreement(tables: Tables) -> Figure:
         value, err = 100 * gaps[name], 100 * gaps[f"{name}_err"]
         rows = gaps.assign(x=value, x_low=value - err, x_high=value + err)
         for (init, ended), own in rows.dropna(subset="x").groupby(["init", "mechanism"]):
-            style = COLOURS[ended], MARKERS[init], f"{init} start, ends {ended}"
-            intervals(ax, own, "x", "place", *style, across=True, opens=False)
+            style, series = (COLOURS[ended], MARKERS[init], None), f"{init} start, ends {ended}"
+            intervals(ax, own, "x", "place", *style, across=True, opens=False, series=series)
+            key(ax, f"ends {ended}", COLOURS[ended])
+        starts(ax, gaps.init)
         lost = rows.place[rows.x.isna()]
         flag(ax, [0.97] * len(lost), lost, "no fixed point", transform=ax.get_yaxis_transform())
         ax.axvline(0, color="0.8", lw=0.8, zorder=0)

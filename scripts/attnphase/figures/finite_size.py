@@ -2,15 +2,19 @@
 
 from matplotlib.figure import Figure
 
+from attnphase.family.branches import OVERLAPS
 from attnphase.figures.curves import UNSURE, Tables
+from attnphase.figures.legend import colour_bar, key, legend
 from attnphase.figures.numbers import record
-from attnphase.figures.sheet import legend, panels
+from attnphase.figures.sheet import panels
 from attnphase.figures.style import (
-    COLOURS,
     DASHES,
     PAST,
+    UNSOLVED,
     colours,
     flag,
+    hollow,
+    literal,
     log_ticks,
     marker,
     plane,
@@ -18,17 +22,18 @@ from attnphase.figures.style import (
     shades,
     standing,
     star,
+    start_colour,
     value_name,
 )
 
 
 def finite_size(tables: Tables) -> Figure:
-    """Left: where each run ends in the plane of two overlaps, darker as d grows; stars are the
-    theory's fixed points. Right: the test error against d, as means over seeds with standard
+    """Dots are where each run ends in the plane of two overlaps, darker as d grows; stars are the
+    theory's fixed points. The test error is drawn against d, as means over seeds with standard
     errors, with the theory's branches as horizontal lines. Those of saddles are dotted, and those
     past replica symmetry dashed.
     """
-    figure, (left, error) = panels(2)
+    figure, (left, error) = panels(["overlaps", "test_error"])
     training, theory = tables["training"], tables["theory"]
     (x, y), palette = plane(training), colours(tables)
     for (d, runs), colour in zip(
@@ -37,17 +42,23 @@ def finite_size(tables: Tables) -> Figure:
         faces = [colour if status == "converged" else "white" for status in runs.status]
         left.scatter(runs[x], runs[y], s=10, c=faces, edgecolors=[colour], linewidths=0.5)
         record(left, f"d = {d}", runs[x], runs[y], converged=runs.status == "converged")
-        left.plot([], [], "o", ms=3, color=colour, label=f"$d$ = {d}")
+        if (runs.status != "converged").any():
+            hollow(left)
+    dims = [f"$d$ = {d}" for d in sorted(training.dim.unique())]
+    colour_bar([left], dict(zip(dims, shades(len(dims)), strict=True)))
     for point in theory.dropna(subset="train_loss").itertuples():
         colour = palette[point.branch]
         star(left, point, [x, y], colour)
         dashes = {"a saddle": ":", PAST: DASHES}.get(standing(point), "-")
-        error.axhline(point.test_error, color=colour, ls=dashes, label=f"theory, {point.branch}")
+        error.axhline(point.test_error, color=colour, ls=dashes, gid=f"theory, {point.branch}")
+        key(error, literal(point.branch), colour)
     failed = theory[theory.status.isin(UNSURE)]
-    flag(left, failed[x], failed[y], "theory did not converge")
+    flag(left, failed[x], failed[y], UNSOLVED)
     for init, runs in training.groupby("init"):
-        style = COLOURS.get(init, "0.2"), marker(init, training.init), f"{init} start"
-        points(error, runs.dim, runs.test_error, runs.status == "converged", *style)
+        style = start_colour(init, training.init), marker(init, training.init)
+        label = init if init in OVERLAPS else f"{init} start"
+        ok = runs.status == "converged"
+        points(error, runs.dim, runs.test_error, ok, *style, label, f"{init} start")
     left.set(xlabel=value_name(x), ylabel=value_name(y))
     error.set(xscale="log", xlabel="$d$", ylabel="test error")
     log_ticks(error.xaxis)

@@ -7,11 +7,10 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables
+from attnphase.figures.legend import entry, key, legend
 from attnphase.figures.numbers import record
-from attnphase.figures.sheet import legend, panels
-from attnphase.figures.style import COLOURS, points
-
-UNFITTED = "a run did not converge"
+from attnphase.figures.sheet import panels
+from attnphase.figures.style import COLOURS, MARKERS, UNSETTLED_RUN, hollow, points, upright
 
 
 def attention(tables: Tables) -> Figure:
@@ -22,7 +21,7 @@ def attention(tables: Tables) -> Figure:
     first = tables["histogram_attention"].sort_values("seed").groupby("solution").head(1)
     count = len(first.sequences.iloc[0])
     figure, axes = panels(len(first) * count, aspect=1, columns=count)
-    for line, run in zip(axes.reshape(-1, count), first.itertuples(), strict=True):
+    for line, run in zip(np.reshape(axes, (-1, count)), first.itertuples(), strict=True):
         colours = LinearSegmentedColormap.from_list("", ["white", COLOURS[run.solution]])
         top = np.nanmax(np.array(run.matrices, float), initial=0.1)
         for ax, tokens, A in zip(line, run.sequences, np.array(run.matrices, float), strict=True):
@@ -42,29 +41,29 @@ def curves(tables: Tables) -> Figure:
     """Each line is one run, dotted if it never fitted its training set. At the grey line Adam ends,
     the masks are dropped, and plain SGD goes on.
     """
-    figure, (left, right) = panels(2, sharex=True)
+    figure, (left, right) = panels(["train_loss", "accuracy"], sharex=True)
     table = tables["histogram_curves"]
     for (solution, seed), run in table.groupby(["solution", "seed"]):
         fitted = run.status.iloc[0] == "converged"
         style = {"color": COLOURS[solution], "lw": 0.8, "alpha": 0.7, "ls": "-" if fitted else ":"}
         for ax, y in ((left, run.train_loss), (right, 1 - run.accuracy)):
             ax.plot(run.epoch, y, marker=".", ms=1.5, gid=f"{solution}, seed {seed}", **style)
-        left.plot([], [], color=COLOURS[solution], label=solution)
-        if not fitted:
-            left.plot([], [], ":", color="black", label=UNFITTED)
+            key(ax, solution, COLOURS[solution])
+            if not fitted:
+                entry(ax, UNSETTLED_RUN, ls=":")
     for ax, label in ((left, "training loss"), (right, "1 − validation accuracy")):
-        ax.axvline(table.epochs.iloc[0], color="0.7", lw=0.8, zorder=0, label="unfreezing")
+        upright(ax, table.epochs.iloc[0], {"color": "0.5", "ls": "-", "label": "unfreezing"})
         ax.set(xlabel="epoch", ylabel=label, yscale="log")
     legend(figure)
     return figure
 
 
 def unfreezing(tables: Tables) -> Figure:
-    """Each line is one run. Left: its validation accuracy before and after training on without the
-    masks. Right: how far its weights moved in training, and how far after that. A minimum of the
-    unmasked model moves little.
+    """Each line is one run: its validation accuracy before and after training on without the masks,
+    and how far its weights moved in training and after that. A minimum of the unmasked model moves
+    little.
     """
-    figure, (left, right) = panels(2)
+    figure, (left, right) = panels(["accuracy", "distance"])
     runs = tables["histogram"]
     _pairs(left, runs, "accuracy", "accuracy_unfrozen")
     _pairs(right, runs, "distance_trained", "distance_unfrozen")
@@ -79,19 +78,27 @@ def _pairs(ax: Axes, runs: pd.DataFrame, before: str, after: str) -> None:
     for _, run in runs.iterrows():
         x, colour = solutions.index(run.solution) + np.array([-0.25, 0.25]), COLOURS[run.solution]
         face = colour if run.status == "converged" else "white"
-        ax.plot(x, run[[before, after]], "o-", lw=0.5, ms=3, color=colour, mfc=face)
+        ax.plot(
+            x,
+            run[[before, after]],
+            f"{MARKERS[run.solution]}-",
+            lw=0.5,
+            ms=3,
+            color=colour,
+            mfc=face,
+        )
         record(ax, f"{run.solution}, seed {run.seed}", [before, after], run[[before, after]])
         if run.status != "converged":
-            ax.plot([], [], "o", ms=4, color="black", mfc="white", label=UNFITTED)
+            hollow(ax)
     ax.set_xticks(range(len(solutions)), [f"before  after\n{name}" for name in solutions])
 
 
 def score(tables: Tables) -> Figure:
-    """Left: the semantic score, which is 1 if attention treats an equal token like the token
-    itself, 0 if like any other, and ½ if it singles the equal token out from both. Right: the
-    validation accuracy. Small dots are runs; large marks are their means, with standard errors.
+    """The semantic score is 1 if attention treats an equal token like the token itself, 0 if like
+    any other, and ½ if it singles the equal token out from both. The accuracy is on sequences not
+    trained on. Small dots are runs; large marks are their means, with standard errors.
     """
-    figure, axes = panels(2, sharex=True)
+    figure, axes = panels(["semantic_score", "accuracy"], sharex=True)
     table = tables["histogram"]
     solutions, swept = list(table.solution.unique()), table.samples.nunique() > 1
     for ax, name in zip(axes, ("semantic_score", "accuracy"), strict=True):
@@ -99,7 +106,7 @@ def score(tables: Tables) -> Figure:
             colour, ok = COLOURS[solution], runs.status == "converged"
             x = runs.samples if swept else runs.solution.map(solutions.index)
             ax.plot(x, runs[name], ".", ms=2, color=colour, gid=f"{solution}, each run")
-            points(ax, x, runs[name], ok, colour, "o", solution)
+            points(ax, x, runs[name], ok, colour, MARKERS[solution], solution)
         if swept:
             ax.set(xscale="log", xlabel="training sequences")
         else:

@@ -6,52 +6,63 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables
+from attnphase.figures.labels import name_line
+from attnphase.figures.legend import entry, key, legend, remark
 from attnphase.figures.maps import tiles
 from attnphase.figures.numbers import record
-from attnphase.figures.sheet import legend, panels
+from attnphase.figures.sheet import panels
 from attnphase.figures.style import (
     ALPHA,
     COLOURS,
     LINES,
     MARKERS,
+    MEASURED,
     OMEGA,
     flag,
+    hollow,
     intervals,
     log_ticks,
     shades,
+    starts,
+    upright,
 )
 from attnphase.figures.threshold_lines import MARKS, threshold_line
 
+RANDOM = COLOURS["random"], MARKERS["random"]
+
 
 def gap_map(tables: Tables) -> Figure:
-    """Left: α_c and α_l as training measures them, with 95% intervals, beside the theory's lines.
-    Others: from each start, the test error relative to that of the theory's branch with the same
+    """First: α_c and α_l as training measures them, with 95% intervals, beside the theory's lines.
+    The maps: from each start, the test error relative to that of the theory's branch with the same
     mechanism. A plus marks a difference beyond its 95% interval. On grey tiles descent ends in a
     mechanism for which the theory has no fixed point.
     """
     gaps, measured = tables["theory_gaps"], tables["thresholds_measured"]
-    figure, (lines, *maps) = panels(1 + gaps.init.nunique(), aspect=1, sharey=True)
+    figure, (lines, *maps) = panels(["thresholds", *sorted(gaps.init.unique())], 1, sharey=True)
     for name, marker in MARKS.items():
         threshold_line(lines, tables["thresholds"], name)
         label = f"{LINES[name]['label']}, measured"
-        intervals(lines, measured, name, "omega", COLOURS["semantic"], marker, label, across=True)
+        intervals(lines, measured, name, "omega", MEASURED, marker, label, across=True)
     lines.set(xlabel=ALPHA, ylabel=OMEGA)
     norm = SymLogNorm(3, vmin=-30, vmax=30)
     colours = colormaps["PuOr_r"].with_extremes(bad="0.8")
     for ax, (init, rows) in zip(maps, gaps.groupby("init"), strict=True):
         at = rows.set_index(["alpha", "omega"])
-        mesh = tiles(ax, 100 * at.gap, at.not_converged == 0, cmap=colours, norm=norm)
+        tiles(ax, 100 * at.gap, at.not_converged == 0, cmap=colours, norm=norm)
         differs = rows[rows.status == "differs"]
         ax.plot(differs.alpha, differs.omega, "k+", ms=9, zorder=1.5, label="differs from theory")
         failed = rows[rows.status.isin(["no_numbers", "not_converged"])]
         flag(ax, failed.alpha, failed.omega, "theory or training failed")
-        ax.set(title=f"{init} start", ylabel="")
-    ticks = [-30, -10, -3, 0, 3, 10, 30]
-    figure.colorbar(mesh, ax=maps, label="test error − theory's, in %", ticks=ticks, format="%g")
+        ax.set(title=f"{init} start")
+    if shown := [ax for ax in maps if ax.figure is figure]:
+        ticks, label = [-30, -10, -3, 0, 3, 10, 30], "test error − theory's, in %"
+        bar = ScalarMappable(norm, colours)
+        figure.colorbar(bar, ax=shown, label=label, ticks=ticks, format="%g")
     legend(figure)
     return figure
 
@@ -60,11 +71,12 @@ def threshold_scaling(tables: Tables) -> Figure:
     """α_c and α_l as training measures them at each d, with 95% intervals. The curve is the fit of
     a limit plus a term in 1/d, the band is that limit's interval, and the black line is the theory.
     """
-    figure, axes = panels(2)
+    figure, axes = panels(list(MARKS))
     measured, fits = tables["thresholds_measured"], tables["threshold_limits"]
-    d, colour = np.geomspace(measured.dim.min(), measured.dim.max()), COLOURS["semantic"]
+    d, colour = np.geomspace(measured.dim.min(), measured.dim.max()), MEASURED
     for ax, (name, marker) in zip(axes, MARKS.items(), strict=True):
         intervals(ax, measured, name, "dim", colour, marker, None)
+        entry(ax, "training", marker="o", color=colour)
         for value in tables["thresholds"][name].dropna():
             ax.axhline(value, color="black", lw=0.8, label="theory")
         fit = fits[(fits.threshold == name) & (fits.power == 1)].iloc[0]
@@ -79,11 +91,11 @@ def threshold_scaling(tables: Tables) -> Figure:
 
 
 def escape(tables: Tables) -> Figure:
-    """Left: the median time at which a random start reaches a cosine of one half with the teacher,
-    with 95% intervals. On these axes a growth as log d is a straight line. Right: the α at which
-    half the runs have ended semantic, beside the theory's α_c.
+    """The median time at which a random start reaches a cosine of one half with the teacher, with
+    95% intervals. On these axes a growth as log d is a straight line. Beside it: the α at which
+    half the runs have ended semantic, and the theory's α_c.
     """
-    figure, (left, right) = panels(2, sharex=True)
+    figure, (left, right) = panels(["time", "alpha_half"], sharex=True)
     times = tables["escape_times"].rename(
         columns={"t_low": "t_median_low", "t_high": "t_median_high"}
     )
@@ -97,15 +109,14 @@ def escape(tables: Tables) -> Figure:
         else:
             left.plot(rows.dim, rows.t_median, color=colour, lw=0.8)
     if never := sorted(set(times.alpha) - set(reached.alpha)):
-        left.plot(
-            [], [], " ", label=rf"$\alpha$ = {', '.join(f'{a:g}' for a in never)}: not reached"
-        )
-    intervals(right, tables["random_thresholds"], "alpha_half", "dim", "black", "s", None)
+        remark(left, rf"$\alpha$ = {', '.join(f'{a:g}' for a in never)}: not reached")
+    intervals(right, tables["random_thresholds"], "alpha_half", "dim", *RANDOM, None)
     for value in tables["thresholds"].alpha_c.dropna():
-        right.axhline(value, lw=0.8, **LINES["alpha_c"])
-    left.set(xscale="log", xlabel="$d$", ylabel="time to find meaning", ylim=(0, None))
-    log_ticks(left.xaxis)
-    right.set(xlabel="$d$", ylabel=r"$\alpha_{1/2}$", ylim=(0, None))
+        label = LINES["alpha_c"]["label"]
+        name_line(right.axhline(value, lw=0.8, color="black", gid=label), label)
+    for ax, name in ((left, "time to find meaning"), (right, r"$\alpha_{1/2}$")):
+        ax.set(xscale="log", xlabel="$d$", ylabel=name, ylim=(0, None))
+        log_ticks(ax.xaxis)
     legend(figure)
     return figure
 
@@ -117,26 +128,26 @@ def _predicted(ax: Axes, escapes: pd.DataFrame, alpha: float, colour: Any) -> No
     ax.plot(rows.dim, t.where(error.notna()), color=colour, lw=1.4)
     if (t.notna() & error.isna()).any():
         ax.plot(rows.dim, t, ":", color=colour, lw=1.4)
-        ax.plot([], [], ":", color="0.3", lw=1.4, label="predicted, with no upper bound")
-    ax.plot([], [], color="0.3", lw=1.4, label="predicted")
+        ax.plot(rows.dim, t.where(error.isna()), "2", color=colour, ms=7)
+        entry(ax, "predicted, with no upper bound", marker="2", ms=7, ls=":")
+    entry(ax, "predicted", lw=1.4)
     record(ax, f"predicted, α = {alpha:g}", rows.dim, t, err=error, status=rows.status)
 
 
 def curvature(tables: Tables) -> Figure:
     """Each point is the end of one run, coloured by its mechanism, and hollow if the run or the
-    eigenvalue had not converged. Left: the lowest eigenvalue of the Hessian; below zero the end is
-    no minimum. Right: the cosine of its eigenvector with the teacher's Q*.
+    eigenvalue had not converged. Where the lowest eigenvalue of the Hessian is below zero, the end
+    is no minimum. Beside it is the cosine of its eigenvector with the teacher's Q*.
     """
-    figure, (left, right) = panels(2, sharex=True)
+    figure, (left, right) = panels(["curvature", "cosine"], sharex=True)
     runs, thresholds = tables["training"], tables["thresholds"].iloc[0]
     left.axhline(0, color="0.8", lw=0.8, zorder=0)
     for ax, name in ((left, "curvature"), (right, "curvature_cos_semantic")):
         _ends(ax, runs, name)
         if pd.notna(end := thresholds.alpha_positional_end):
-            style = LINES["alpha_positional_end"] | {"label": "positional end, theory"}
-            ax.axvline(end, lw=1, **style)
+            upright(ax, end, LINES["alpha_positional_end"])
         for alpha in tables["saddles"].alpha_saddle.dropna() if "saddles" in tables else []:
-            ax.axvline(alpha, color="black", lw=0.8, label="half are saddles or gone")
+            upright(ax, alpha, {"color": MEASURED, "ls": "-", "label": "half are saddles or gone"})
         ax.set(xscale="log", xlabel=ALPHA)
         log_ticks(ax.xaxis)
     failed = runs.alpha[runs.curvature.isna()]
@@ -159,5 +170,9 @@ def _ends(ax: Axes, runs: pd.DataFrame, name: str) -> None:
         ok = (rows.status == "converged") & (rows.curvature_status == "converged")
         label = f"{init} start, ends {ended}"
         ax.plot(rows.alpha[~ok], rows[name][~ok], mfc="white", **style)
-        ax.plot(rows.alpha[ok], rows[name][ok], label=label, gid="_", **style)
+        ax.plot(rows.alpha[ok], rows[name][ok], **style)
         record(ax, label, rows.alpha, rows[name], converged=ok)
+        key(ax, f"ends {ended}", COLOURS[ended])
+        if not ok.all():
+            hollow(ax)
+    starts(ax, runs.init)

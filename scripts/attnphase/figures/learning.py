@@ -6,9 +6,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables
+from attnphase.figures.legend import entry, key, legend
 from attnphase.figures.numbers import record
-from attnphase.figures.sheet import legend, panels
-from attnphase.figures.style import COLOURS, PALETTE, flag, literal, log_ticks, note, value_name
+from attnphase.figures.sheet import panels
+from attnphase.figures.style import (
+    UNSOLVED,
+    flag,
+    literal,
+    log_ticks,
+    marker,
+    note,
+    start_colour,
+    value_name,
+)
 from attnphase.tables.cells import drawn
 
 TIMES = 14  # at which training is drawn
@@ -24,21 +34,22 @@ def learning_curves(tables: Tables) -> Figure:
     theory = tables["dynamics"]
     runs = tables.get("trajectories", theory[:0]).dropna(subset="t")
     names, inits = drawn(theory), sorted(theory.init.unique())
-    figure, axes = panels(len(names), aspect=0.7, sharex=True)
+    figure, axes = panels(names, aspect=0.7, sharex=True)
     is_linear = theory.optimizer.iloc[0] == "online"
-    for k, init in enumerate(inits):
-        colour, curve = COLOURS.get(init, PALETTE[k % len(PALETTE)]), theory[theory.init == init]
+    for init in inits:
+        colour, curve = start_colour(init, inits), theory[theory.init == init]
         own = runs[runs.init == init]
-        axes[0].plot([], [], color=colour, lw=1.8, label=literal(f"{init} start"))
+        shape = marker(init, inits)
         for ax, name in zip(axes, names, strict=True):
+            key(ax, literal(f"{init} start"), colour, shape if len(own) else "")
             _theory(ax, curve[is_linear | (curve.t > 0)], name, colour, init)
             if len(own) and name in own:
-                _training(ax, own, name, colour, init, is_linear)
+                _training(ax, own, name, colour, shape, is_linear)
         for best in tables["best_time"].query("init == @init and t_best.notna()").itertuples():
             t = best.t_best if is_linear else max(best.t_best, curve.t[curve.t > 0].min())
             face = "white" if best.at_end else colour
             axes[1].plot(t, best.test_error, "*", ms=10, mfc=face, mec=colour, zorder=4)
-            axes[1].plot([], [], "*", ms=9, color="0.3", label="best time to stop")
+            entry(axes[1], "best time to stop", spare=True, marker="*", ms=9)
             record(axes[1], f"best time, {init} start", best.t_best, best.test_error)
     for ax, name in zip(axes, names, strict=True):
         ax.set(xlabel="sentences seen over $d$" if is_linear else "time", ylabel=value_name(name))
@@ -57,18 +68,18 @@ def _theory(ax: Axes, curve: pd.DataFrame, name: str, colour: str, init: str) ->
     t, y, error, ok = curve.t, curve[name], curve[f"{name}_err"], curve.status == "converged"
     ax.fill_between(t, y - 2 * error, y + 2 * error, color=colour, alpha=0.2, lw=0)
     ax.plot(t, y.where(ok), color=colour, lw=1.4)
-    ax.plot([], [], color="0.3", lw=1.4, label="theory")
+    entry(ax, "theory", lw=1.4)
     record(ax, f"theory, {init} start", t, y, err=error, status=curve.status)
     if (curve.status == "not_converged").any():
         ax.plot(t, y, ":", color=colour, lw=1.4)
-        ax.plot([], [], ":", color="0.3", lw=1.4, label="theory did not converge")
+        entry(ax, UNSOLVED, ls=":", lw=1.4)
     for status in curve.status[y.isna()].unique():
         at = t[curve.status == status].iloc[:1]
         flag(ax, at, [0.03], status.replace("_", " "), transform=ax.get_xaxis_transform())
 
 
 def _training(
-    ax: Axes, runs: pd.DataFrame, name: str, colour: str, init: str, is_linear: bool
+    ax: Axes, runs: pd.DataFrame, name: str, colour: str, shape: str, is_linear: bool
 ) -> None:
     """Each run of flow has its own times, so all are read off at the first one's."""
     paths = [path for _, path in runs.groupby("seed")]
@@ -78,6 +89,6 @@ def _training(
     even = (np.linspace if is_linear else np.geomspace)(known[0], known[-1], TIMES)
     times = np.unique(known[np.abs(known - even[:, None]).argmin(1)])
     y = pd.DataFrame([np.interp(times, path.t, path[name], right=np.nan) for path in paths])
-    ax.errorbar(times, y.mean(), y.sem(), fmt="o", ms=3, color=colour, elinewidth=0.8, zorder=3)
-    ax.plot([], [], "o", ms=3, color="0.3", label="training")
-    record(ax, f"training, {init} start", times, y.mean(), err=y.sem())
+    ax.errorbar(times, y.mean(), y.sem(), fmt=shape, ms=3, color=colour, elinewidth=0.8, zorder=3)
+    entry(ax, "training", marker="o")
+    record(ax, f"training, {runs.init.iloc[0]} start", times, y.mean(), err=y.sem())

@@ -9,9 +9,10 @@ from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables
+from attnphase.figures.legend import legend
 from attnphase.figures.numbers import record
-from attnphase.figures.sheet import legend, panels
-from attnphase.figures.style import ALPHA, COLOURS, OMEGA, note
+from attnphase.figures.sheet import panels
+from attnphase.figures.style import ALPHA, COLOURS, OMEGA, hollow, note
 from attnphase.figures.threshold_lines import threshold_line
 from attnphase.model.arrays import Array
 from attnphase.tables.measured import loss_gap, lowest, with_baseline
@@ -54,17 +55,8 @@ def tiles(ax: Axes, values: pd.Series, converged: pd.Series, **options: Any) -> 
     record(ax, "training", at.alpha, at.omega, value=values, converged=converged[values.index])
     failed = converged.index[~converged].to_frame()
     if len(failed):
-        ax.plot(
-            failed.alpha,
-            failed.omega,
-            "o",
-            ms=2,
-            mfc="white",
-            mec="0.2",
-            mew=0.5,
-            label="a run did not converge",
-            gid="_",
-        )
+        ax.plot(failed.alpha, failed.omega, "o", ms=2, mfc="white", mec="0.2", mew=0.5)
+        hollow(ax)
     ax.set(xlim=(x[0], x[-1]), ylim=(y[0], y[-1]), xlabel=ALPHA, ylabel=OMEGA)
     if len(table.index) == 1:
         ax.set_yticks(table.index)

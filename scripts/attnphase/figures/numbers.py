@@ -30,7 +30,7 @@ def numbers(figure: Sheet) -> pd.DataFrame:
             panel=1 + figure.axes.index(ax),
             title=ax.get_title(),
             x_axis=ax.get_xlabel(),
-            y_axis=ax.get_ylabel(),
+            y_axis=ax.get_ylabel().replace("\n", " "),
         )
         for ax, rows in found
         if len(rows)

@@ -1,5 +1,7 @@
 """All regions and lines of the theory over (α, ω)."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -7,8 +9,19 @@ from scipy.interpolate import PchipInterpolator
 
 from attnphase.figures.bayes import located
 from attnphase.figures.curves import Tables
-from attnphase.figures.sheet import legend, panels
-from attnphase.figures.style import ALPHA, COLOURS, LINES, OMEGA, flag, log_ticks
+from attnphase.figures.labels import name_line
+from attnphase.figures.legend import SPARE, legend
+from attnphase.figures.sheet import panels
+from attnphase.figures.style import (
+    ALPHA,
+    BASELINE,
+    COLOURS,
+    LINES,
+    OMEGA,
+    UNSOLVED,
+    flag,
+    log_ticks,
+)
 from attnphase.figures.threshold_lines import threshold_line
 from attnphase.model.arrays import Array
 
@@ -49,18 +62,25 @@ def phase_diagram(tables: Tables) -> Figure:
     ]
     for start, end, colour, opacity, label in regions:
         if np.any(np.subtract(end, start) > 0):
-            ax.fill_betweenx(omega, start, end, color=colour, alpha=opacity, lw=0, label=label)
+            area = ax.fill_betweenx(omega, start, end, color=colour, alpha=opacity, lw=0)
+            area.set(label=label, gid=SPARE if label.startswith("…") else None)
     if np.any(stable > onset):
-        hatch = {"facecolor": "none", "edgecolor": COLOURS["semantic"], "hatch": "////", "lw": 0}
-        ax.fill_betweenx(omega, onset, stable, alpha=0.5, label="… with a semantic saddle", **hatch)
+        hatch: dict[str, Any] = {
+            "facecolor": "none",
+            "edgecolor": COLOURS["semantic"],
+            "hatch": "////",
+        }
+        hatch |= {"lw": 0, "alpha": 0.5}
+        ax.fill_betweenx(omega, onset, stable, label="… with a semantic saddle", gid=SPARE, **hatch)
     for name in [name for name in LINES if name in rows]:
         threshold_line(ax, rows, name)
     for name in located(tables):
         threshold_line(ax, tables["bayes_thresholds"], name)
     if pd.notna(limit := rows.omega_limit.iloc[0]):
-        ax.axhline(limit, color=COLOURS["baseline"], lw=1.2, label=rf"$\omega$ limit, {limit:.4f}")
+        label = rf"$\omega$ limit, {limit:.4f}"
+        name_line(ax.axhline(limit, gid=label, **BASELINE), label)
     failed = theory[theory.status == "not_converged"]
-    flag(ax, failed.alpha, failed.omega, "theory did not converge")
+    flag(ax, failed.alpha, failed.omega, UNSOLVED)
     ax.set(xscale="log", xlim=(low, high), xlabel=ALPHA, ylabel=OMEGA)
     log_ticks(ax.xaxis)
     legend(figure)

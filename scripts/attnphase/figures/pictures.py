@@ -7,9 +7,10 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables
-from attnphase.figures.dynamics import spread
+from attnphase.figures.dynamics import at_alphas, spread
+from attnphase.figures.legend import legend
 from attnphase.figures.numbers import record
-from attnphase.figures.sheet import legend, panels
+from attnphase.figures.sheet import panels
 from attnphase.figures.style import COLOURS, MARKERS, note
 
 FAILED = ("diverged", "out_of_memory")
@@ -23,7 +24,7 @@ def risk_plane(tables: Tables) -> Figure:
     """
     pictures = tables["pictures"]
     alphas = spread(pictures.alpha.unique())
-    figure, axes = panels(len(alphas))
+    figure, axes = panels(at_alphas(alphas))
     for ax, row in zip(axes, pictures[pictures.alpha.isin(alphas)].itertuples(), strict=True):
         ax.set(
             title=rf"$\alpha$ = {row.alpha:.3g}",
@@ -40,7 +41,7 @@ def risk_plane(tables: Tables) -> Figure:
             continue
         levels = np.linspace(plane.min(), max(np.quantile(plane, 0.8), 1.000001 * plane.min()), 21)
         filled = ax.contourf(row.axis, row.axis, plane, levels, cmap="bone", extend="max")
-        figure.colorbar(filled, ax=ax, label="$R(Q)/d$", ticks=levels[::5], format="%.4f")
+        ax.figure.colorbar(filled, ax=ax, label="$R(Q)/d$", ticks=levels[::5], format="%.4f")
         lines = [ax.get_title()]
         for init, place in (("positional", (1, 0)), ("semantic", (0, 1))):
             student = row.students[init]
@@ -69,7 +70,9 @@ def attention(tables: Tables) -> Figure:
     count = len(row.attention["teacher"])
     figure, axes = panels(3 * count, aspect=1, columns=count)
     size = min(figure.rc["font.size"], 20 * figure.get_figwidth() / (count * row.tokens))
-    for line, (name, matrices) in zip(axes.reshape(3, count), row.attention.items(), strict=True):
+    for line, (name, matrices) in zip(
+        np.reshape(axes, (3, count)), row.attention.items(), strict=True
+    ):
         colours = LinearSegmentedColormap.from_list("", ["white", COLOURS.get(name, "0.35")])
         for k, (ax, S) in enumerate(zip(line, np.array(matrices), strict=True)):
             ax.imshow(S, cmap=colours, vmin=0, vmax=1)
@@ -81,7 +84,7 @@ def attention(tables: Tables) -> Figure:
         line[0].set_ylabel(
             name
             if name == "teacher"
-            else _name(name, row.students[name]).replace(", ", "\n").replace(" start", "\nstart"),
+            else _name(name, row.students[name]).replace(",", "").replace(" ", "\n"),
             size="small",
         )
     legend(figure)

@@ -5,14 +5,25 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from attnphase.figures.curves import Tables
-from attnphase.figures.sheet import legend, panels
-from attnphase.figures.style import ALPHA, COLOURS, LINES, flag, log_ticks, note
+from attnphase.figures.legend import entry, key, legend
+from attnphase.figures.sheet import panels
+from attnphase.figures.style import (
+    ALPHA,
+    COLOURS,
+    LINES,
+    MARKERS,
+    UNSOLVED,
+    flag,
+    log_ticks,
+    note,
+    upright,
+)
 
 _VALUES = {"best_ridge": r"best $\lambda$", "test_error": "test error", "theta": r"$\theta$"}
 _MARKS = {
-    "interior": ("o", None),
-    "edge": ("v", r"at an end of the grid of $\lambda$"),
-    "branch_end": ("s", r"beside a $\lambda$ with another branch"),
+    "interior": ("", ""),
+    "edge": ("<", r"at an end of the grid of $\lambda$"),
+    "branch_end": ("X", r"beside a $\lambda$ with another branch"),
 }
 
 
@@ -22,7 +33,7 @@ def best_ridge(tables: Tables) -> Figure:
     where it changes its branch.
     """
     best, theory = tables["best_ridge"], tables["theory"]
-    figure, axes = panels(3, sharex=True)
+    figure, axes = panels(list(_VALUES), sharex=True)
     fixed = theory[theory.is_global.fillna(False).astype(bool)].sort_values("alpha")
     for ax, (name, label) in zip(axes, _VALUES.items(), strict=True):
         if name in fixed:
@@ -30,13 +41,15 @@ def best_ridge(tables: Tables) -> Figure:
         for (branch, status), rows in best.groupby(["branch", "status"]):
             marker, meaning = _MARKS[status]
             series = f"{branch}, {status}"
-            ax.plot(rows.alpha, rows[name], marker, ms=3.5, color=COLOURS[branch], gid=series)
-            ax.plot([], [], "o", ms=3.5, color=COLOURS[branch], label=branch)
-            ax.plot([], [], marker, ms=3.5, color="black", label=meaning)
+            shape = marker or MARKERS[branch]
+            ax.plot(rows.alpha, rows[name], shape, ms=4, color=COLOURS[branch], gid=series)
+            key(ax, branch, COLOURS[branch], MARKERS[branch])
+            if meaning:
+                entry(ax, meaning, marker=marker)
         doubtful = best[best.not_converged > 0]
-        flag(ax, doubtful.alpha, doubtful[name], "a fixed point did not converge")
+        flag(ax, doubtful.alpha, doubtful[name], UNSOLVED)
         for value in tables["best_ridge_thresholds"].alpha_l.dropna():
-            ax.axvline(value, lw=0.8, zorder=1, **LINES["alpha_l"])
+            upright(ax, value, LINES["alpha_l"])
         ax.set(xscale="log", xlabel=ALPHA, ylabel=label)
         log_ticks(ax.xaxis)
     if best.best_ridge.isna().all():

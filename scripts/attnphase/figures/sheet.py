@@ -2,7 +2,9 @@
 
 import logging
 import tempfile
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from io import BytesIO
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -22,6 +24,8 @@ DPI = 200
 FONT_TYPES = ("pdf.fonttype", "ps.fonttype")
 # In units of the font size: the narrowest panel, and the tallest alone and in a stack.
 NARROWEST, TALLEST, TALLEST_STACKED = 0.26, 0.42, 0.25
+MOST_STACKED = 4  # panels in one column
+_PICKED: ContextVar[Sequence[str]] = ContextVar("panels", default=())
 
 
 class Sheet(Figure):
@@ -31,6 +35,8 @@ class Sheet(Figure):
         super().__init__(**options)
         self.rc: Any = {k: v for k, v in matplotlib.rcParams.items() if _is_style(k, v)}
         self.numbers: list[Any] = []
+        self.named_lines: list[Any] = []  # each with the text to be written beside it
+        self.panel_names: list[str] = []  # also of those that were left out
 
     def savefig(self, fname: Any, **options: Any) -> None:
         fonts = {key: self.rc[key] for key in FONT_TYPES if key in self.rc}
@@ -125,34 +131,48 @@ def _check_latex(rc: Any, path: Path) -> None:
         ) from None
 
 
+@contextmanager
+def picking(names: Sequence[str]) -> Iterator[None]:
+    """A figure that has some of these panels shows those alone, in this order."""
+    token = _PICKED.set(names)
+    try:
+        yield
+    finally:
+        _PICKED.reset(token)
+
+
 def panels(
-    count: int, aspect: float = 0.85, columns: int | None = None, **options: Any
-) -> tuple[Sheet, Any]:
-    """A figure of the style's width and its axes, in as many rows as that width asks for."""
+    names: Sequence[str] | int, aspect: float = 0.85, columns: int | None = None, **options: Any
+) -> tuple[Sheet, list[Any]]:
+    """A figure of the style's width, and axes for each name, or so many without names.
+
+    A panel that is not picked gets axes on a sheet that nobody sees.
+    """
+    if isinstance(names, int):
+        return _grid(names, aspect, columns, options)
+    shown = [name for name in _PICKED.get() if name in names] or names
+    figure, axes = _grid(len(shown), aspect, columns, options)
+    figure.panel_names, own = list(names), dict(zip(shown, axes, strict=True))
+    return figure, [own.get(name) or Sheet().subplots() for name in names]
+
+
+def _grid(
+    count: int, aspect: float, columns: int | None, options: dict[str, Any]
+) -> tuple[Sheet, list[Any]]:
     width, size = matplotlib.rcParams["figure.figsize"][0], matplotlib.rcParams["font.size"]
-    fitting = columns or max(1, int(width / (NARROWEST * size)))
+    stacks = options.get("sharex") and not options.get("sharey")
+    least = 2 if count > (MOST_STACKED if stacks else MOST_STACKED - 1) else 1
+    fitting = columns or max(least, int(width / (NARROWEST * size)))
     rows = -(-count // fitting)
     columns = columns or -(-count // rows)
     height = min(aspect * width / columns, (TALLEST if rows == 1 else TALLEST_STACKED) * size)
     figure = Sheet(figsize=(width, rows * height + 0.04 * size), layout="constrained")
-    axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()
+    axes = list(figure.subplots(rows, columns, squeeze=False, **options).ravel())
     for ax in axes[count:]:
         ax.remove()
-    for ax in axes[:count]:
-        ax.tick_params(labelbottom=True)
+    for k, ax in enumerate(axes[:count]):
+        is_labelled = not options.get("sharex") or k + columns >= count
+        ax.tick_params(labelbottom=is_labelled)
+        ax.xaxis.label.set_visible(is_labelled)
+        ax.yaxis.label.set_visible(not options.get("sharey") or k % columns == 0)
     return figure, axes[:count]
-
-
-def legend(figure: Figure) -> None:
-    """One legend for all panels, below them, in as many columns as fit."""
-    entries: dict[str, Any] = {}
-    for ax in figure.axes:
-        handles, labels = ax.get_legend_handles_labels()
-        entries |= {k: h for k, h in zip(labels, handles, strict=True) if k not in entries}
-    for columns in range(min(len(entries), 5), 0, -1):
-        box = figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
-        extent = box.get_window_extent()
-        if extent.width <= 0.96 * figure.bbox.width or columns == 1:
-            figure.set_figheight(figure.get_figheight() + extent.height / figure.dpi)
-            return
-        box.remove()

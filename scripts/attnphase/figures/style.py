@@ -13,6 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, Locator, LogLocator, MaxNLocator, NullFormatter
 
 from attnphase.catalog.axes import axis_named
+from attnphase.figures.labels import name_line
+from attnphase.figures.legend import entry, key
 from attnphase.figures.numbers import record
 from attnphase.model.patterns import NONE
 from attnphase.model.summary import B2
@@ -20,25 +22,30 @@ from attnphase.tables.cells import drawn, is_family, overlaps
 from attnphase.tables.text import in_words
 from attnphase.theory.verdicts import is_past_replica_symmetry, is_saddle
 
-# Okabe and Ito's colour-blind safe palette.
+# The branches differ in lightness as well as in hue, so that they stay apart in grey.
 COLOURS = {
-    "positional": "#0072B2",
-    "semantic": "#D55E00",
-    "mixed": "#009E73",
-    "shared": "#E69F00",
-    "free": "#009E73",
-    "neither": "#8C8C8C",
-    "baseline": "#CC79A7",
-    "random": "#222222",
-    "bayes": "#5D3A9B",
+    "positional": "#004488",
+    "mixed": "#117744",
+    "semantic": "#E66100",
+    "neither": "#ABABAB",
+    "shared": "#F0CA30",
+    "free": "#33AAAA",
+    "baseline": "#C0609A",
+    "random": "#111111",
+    "bayes": "#6A44B0",
 }
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#882255", "#999933")
-MARKERS = {"positional": "s", "semantic": "o", "mixed": "D", "random": "^"}
+PALETTE = ("#004488", "#E66100", "#117744", "#F0CA30", "#551133", "#56B4E9", "#C0609A", "#999933")
+MARKERS = {"positional": "s", "semantic": "o", "mixed": "D", "shared": "h", "neither": "v"}
+MARKERS |= {"random": "^", "baseline": "P", "free": "p"}
+SHAPES = "osD^vPph"  # for the values of an axis
+_FREE_SHAPES = SHAPES.replace(MARKERS["random"], "")  # for a model's own starts
+UNSETTLED_RUN, UNSOLVED = "a run did not converge", "theory did not converge"
+BASELINE: dict[str, Any] = {"color": COLOURS["baseline"], "ls": (0, (7, 2)), "lw": 1.1}
 PAST, DASHES = "past replica symmetry", (0, (3, 1.5))
 ALPHA, OMEGA = r"$\alpha = n/d$", r"$\omega$"
 CHANGES: dict[str, dict[str, Any]] = {
-    "jump": {"label": "a jump", "color": "black", "ls": "-"},
-    "continuous": {"label": "a continuous transition", "color": "black", "ls": "--"},
+    "jump": {"label": "jump", "color": "black", "ls": "-"},
+    "continuous": {"label": "continuous", "color": "black", "ls": "--"},
 }
 LINES: dict[str, dict[str, Any]] = {
     "alpha_c": {"label": r"$\alpha_c$", "color": "black", "ls": "-"},
@@ -50,7 +57,11 @@ LINES: dict[str, dict[str, Any]] = {
 RECOVERY: dict[str, dict[str, Any]] = {
     "alpha_weak": {"label": "weak recovery", "color": COLOURS["bayes"], "ls": ":"},
     "alpha_perfect": {"label": "perfect recovery", "color": COLOURS["bayes"], "ls": "-."},
-    "alpha_perfect_optimal": {"label": "… at the optimum", "color": COLOURS["bayes"], "ls": "--"},
+    "alpha_perfect_optimal": {
+        "label": "perfect, at the optimum",
+        "color": COLOURS["bayes"],
+        "ls": "--",
+    },
 }
 
 
@@ -71,7 +82,12 @@ def _branches(tables: Mapping[str, pd.DataFrame], name: str) -> list[str]:
 
 
 def marker(init: str, inits: Any) -> str:
-    return MARKERS.get(init) or "osDvP<>"[sorted(set(inits)).index(init) % 7]
+    return MARKERS.get(init) or _FREE_SHAPES[sorted(set(inits)).index(init) % len(_FREE_SHAPES)]
+
+
+def start_colour(init: str, inits: Any) -> str:
+    """A model's own starts take the palette from its end, since its branches have the beginning."""
+    return COLOURS.get(init) or PALETTE[-1 - sorted(set(inits)).index(init) % len(PALETTE)]
 
 
 def value_name(column: str) -> str:
@@ -79,13 +95,13 @@ def value_name(column: str) -> str:
 
 
 def literal(text: str) -> str:
-    """A user's text, which matplotlib would read as mathematics between two dollar signs."""
-    return text.replace("$", r"\$")
+    """A user's text. matplotlib reads $…$ as mathematics, and hides a label that begins with _."""
+    return "\N{ZERO WIDTH SPACE}" * text.startswith("_") + text.replace("$", r"\$")
 
 
 def wrapped(name: str) -> str:
-    """A member's name as a tick label."""
-    return literal(fill(name, 26, break_on_hyphens=False))
+    """A member's name, in lines short enough for a tick or a legend."""
+    return literal(fill(name, 22, break_on_hyphens=False))
 
 
 def axis_name(axis: str) -> str:
@@ -104,7 +120,33 @@ def is_continuous(values: pd.Series) -> bool:
 def shades(count: int) -> list[Any]:
     """Colours for the values of an axis, apart from those of the mechanisms."""
     palette = sns.color_palette("rocket", as_cmap=True)
-    return [palette(x) for x in np.linspace(0.8, 0.1, count)]
+    return [palette(x) for x in (np.linspace(0.8, 0.1, count) if count != 1 else [0.45])]
+
+
+MEASURED = shades(1)[0]  # a threshold from training
+
+
+def hollow(ax: Axes) -> None:
+    entry(ax, UNSETTLED_RUN, marker="o", mfc="white")
+
+
+def both(ax: Axes, theory: str = "theory", trains: bool = True) -> None:
+    """Say that lines are theory, and points training."""
+    entry(ax, theory, lw=1.8)
+    if trains:
+        entry(ax, "training", marker="o")
+
+
+def starts(ax: Axes, inits: Any) -> None:
+    """Say which shape is which start."""
+    for init in (named := sorted(set(inits))):
+        entry(ax, f"training, {init} start", len(named) > 2, marker=marker(init, named))
+
+
+def upright(ax: Axes, alpha: float, style: Mapping[str, Any]) -> None:
+    """A threshold across a panel, with its name beside it."""
+    look = {"color": style["color"], "ls": style["ls"], "gid": style["label"]}
+    name_line(ax.axvline(alpha, lw=0.8, zorder=1, **look), style["label"])
 
 
 def points(
@@ -123,10 +165,11 @@ def points(
     style: dict[str, Any] = {"color": colour, "marker": marker, "ls": "", "ms": 4, "zorder": 3}
     for rows, face in ((ok, colour), (~ok, "white")):
         ax.errorbar(mean.index[rows], mean[rows], error[rows], mfc=face, elinewidth=0.8, **style)
-    ax.plot([], [], label=label, **style)
+    if label:
+        key(ax, label, colour, marker)
     record(ax, series or label, mean.index, mean, err=error, converged=ok)
     if not ok.all():
-        ax.plot([], [], "o", ms=4, color="black", mfc="white", label="a run did not converge")
+        hollow(ax)
     for position in mean.index[mean.isna() & ~ok]:
         flag(ax, [position], [0.03], "no numbers", transform=ax.get_xaxis_transform())
 
@@ -141,6 +184,7 @@ def intervals(
     label: str | None,
     across: bool = False,
     opens: bool = True,
+    series: str | None = None,
 ) -> None:
     """A column with its `_low` and `_high`, against another; `across` puts it on the x axis.
 
@@ -159,12 +203,13 @@ def intervals(
             line = pair([row[along]] * 2, [row[name], reach])
             ax.plot(*line, color=colour, lw=0.8, ls=":" if is_open else "-")
         ax.plot(*pair(row[along], row[name]), mfc="white" if row.not_converged else colour, **style)
-    ax.plot([], [], label=label, **style)
+    if label:
+        key(ax, label, colour, marker)
     ends = {"low": rows[f"{name}_low"], "high": rows[f"{name}_high"]}
     shown = pair(rows[along], rows[name])
-    record(ax, label or name, *shown, **ends, converged=rows.not_converged == 0)
+    record(ax, series or label or name, *shown, **ends, converged=rows.not_converged == 0)
     if (rows.not_converged > 0).any():
-        ax.plot([], [], "o", ms=4, color="black", mfc="white", label="a run did not converge")
+        hollow(ax)
     missing = rows[along][rows[name].isna()]
     edge = ax.get_yaxis_transform() if across else ax.get_xaxis_transform()
     flag(ax, *pair(missing, [0.97] * len(missing)), "not reached", transform=edge)
@@ -188,8 +233,9 @@ def star(ax: Axes, point: Any, axes: list[str], colour: str) -> None:
     style: dict[str, Any] = {"marker": "*", "ls": "", "mew": 0.6, "fillstyle": filled}
     ax.plot(x, y, ms=12, mfc=colour, mec=colour if name else "black", **style)
     record(ax, f"theory, {point.branch}", x, y, status=point.status)
-    label = f"{name or 'a fixed point'} in theory"
-    ax.plot([], [], ms=9, mfc="0.6", mec="black", label=label, **style)
+    label = f"theory, {name}" if name else "theory"
+    entry(ax, label, name == "a saddle", ms=9, mfc="0.6", mec="black", **style)
+    key(ax, literal(point.branch), colour)
 
 
 class _LogTicks(Locator):

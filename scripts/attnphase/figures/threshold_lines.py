@@ -8,14 +8,17 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import offset_copy
 from scipy.interpolate import PchipInterpolator
 
+from attnphase.figures.labels import name_line
+from attnphase.figures.legend import entry, remark
 from attnphase.figures.numbers import record
 from attnphase.figures.style import LINES, RECOVERY
 from attnphase.model.arrays import Array
 
 LEAP = 1.8  # neighbours further apart than this factor say nothing of what lies between them
 MARKS = {"alpha_c": "o", "alpha_l": "d"}  # the two thresholds that training measures too
+_GLYPHS = {">": "▶▷", "^": "▲△", "_": "–", "x": "×"}  # of those marks in text: filled, and hollow
 _ALL = LINES | RECOVERY
-_ALL_MARKS = dict.fromkeys(_ALL, "s") | MARKS | {"alpha_semantic_onset": "p"}
+_ALL_MARKS = MARKS | dict(zip([name for name in _ALL if name not in MARKS], "phs123", strict=True))
 
 
 def threshold_line(
@@ -38,21 +41,26 @@ def threshold_line(
     at, value, status = rows[along], rows[name].astype(float), rows[f"{name}_status"]
     cause, err = rows.get(f"{name}_by", status), rows[f"{name}_err"].astype(float)
     close = (np.log(value).diff().abs() < np.log(LEAP)) & (cause == cause.shift())
+    drawn = []
     for _, run in rows[value.notna()].groupby((~close).cumsum()):
         if joined and len(run) > 1:
-            line = _smooth(run[along].to_numpy(float), run[name].to_numpy(float))
-            ax.plot(*pair(*line), color=style["color"], ls=style["ls"], lw=1.1)
+            line = _smooth(run[along].to_numpy(float), run[name].to_numpy(float), along)
+            drawn += ax.plot(*pair(*line), color=style["color"], ls=style["ls"], lw=1.1)
     marker = _ALL_MARKS[name]
     marks: dict[str, Any] = {"color": style["color"], "marker": marker, "ms": 2.5 if joined else 4}
     (x, y), (xerr, yerr) = pair(at, value), pair(None, err)
     if value.notna().any():
-        ax.errorbar(x, y, yerr, xerr, ls="", elinewidth=0.8, **marks)
-        ax.plot([], [], label=style["label"], ls=style["ls"] if joined else "", lw=1.1, **marks)
+        dots = ax.errorbar(x, y, yerr, xerr, ls="", elinewidth=0.8, **marks).lines[0]
+        spans = [np.ptp(line.get_xdata() if upright else line.get_ydata()) for line in drawn]
+        if not joined and name in MARKS:
+            entry(ax, style["label"], **marks)
+        else:
+            name_line(drawn[np.argmax(spans)] if drawn else dots, style["label"])
     record(ax, name, x, y, err=err, status=status)
     if (gentle := status == "continuous").any():
-        ax.plot(
-            x[gentle], y[gentle], "o", ms=8, mfc="none", mec="black", mew=0.7, label="continuous"
-        )
+        ring: dict[str, Any] = {"marker": "o", "ms": 8, "mfc": "none", "mec": "black", "mew": 0.7}
+        ax.plot(x[gentle], y[gentle], ls="", gid="continuous", **ring)
+        entry(ax, "continuous", spare=True, **ring)
 
     arrow = "^" if upright else ">"
     # Outside the panel, where they cannot pass for values, each threshold in a lane of its own.
@@ -65,12 +73,17 @@ def threshold_line(
         label = f"{style['label']}: {why.replace('_', ' ')}"
         face = "white" if why == "beyond_range" else colour
         ax.plot(
-            *places, shape, color=colour, mfc=face, ms=4, label=label, transform=edge, clip_on=False
+            *places, shape, color=colour, mfc=face, ms=4, gid=label, transform=edge, clip_on=False
         )
+        remark(ax, f"{_GLYPHS[shape][why == 'beyond_range']}\N{NO-BREAK SPACE}{label}")
 
 
-def _smooth(x: Array, alpha: Array) -> tuple[Array, Array]:
-    """Between positive places it runs in their logarithm, which suits an axis of either scale."""
-    fine = np.geomspace(x[0], x[-1], 100) if x[0] > 0 else np.linspace(x[0], x[-1], 100)
-    known, wanted = (np.log(x), np.log(fine)) if x[0] > 0 else (x, fine)
+def _smooth(x: Array, alpha: Array, along: str) -> tuple[Array, Array]:
+    """Between positive places it runs in their logarithm, which suits an axis of either scale.
+
+    Along ω it runs as the shading of the phase diagram does.
+    """
+    is_log = x[0] > 0 and along != "omega"
+    fine = (np.geomspace if is_log else np.linspace)(x[0], x[-1], 100)
+    known, wanted = (np.log(x), np.log(fine)) if is_log else (x, fine)
     return fine, np.exp(PchipInterpolator(known, np.log(alpha))(wanted))

@@ -6,12 +6,15 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
+from attnphase.catalog.columns import LABEL
 from attnphase.figures.curves import Tables
+from attnphase.figures.legend import INK, entry, key, legend, remark
 from attnphase.figures.numbers import record
-from attnphase.figures.sheet import legend, panels
+from attnphase.figures.sheet import panels
 from attnphase.figures.style import (
     ALPHA,
     LINES,
+    UNSETTLED_RUN,
     axis_name,
     intervals,
     is_continuous,
@@ -22,7 +25,7 @@ from attnphase.figures.style import (
 )
 from attnphase.figures.threshold_lines import MARKS, threshold_line
 from attnphase.tables.cells import axes as axes_of
-from attnphase.tables.text import member_names, short
+from attnphase.tables.text import member_names, short, value_names
 
 MOST_LABELS = 49  # tiles that still have room for their numbers
 
@@ -50,7 +53,7 @@ def _along(tables: Tables, axis: str) -> Figure:
         measured = tables["thresholds_measured"]
         _measured(ax, measured.assign(place=measured[axis].map(places)), axis)
     if not is_number:
-        ax.set_xticks(list(places.values()), [literal(short(x, axis)) for x in places])
+        ax.set_xticks(list(places.values()), list(map(wrapped, value_names(rows, axis, places))))
         ax.set_xlim(-0.5, len(places) - 0.5)
     elif rows.place.min() > 0 and rows.place.max() > 8 * rows.place.min():
         ax.set_xscale("log")
@@ -64,20 +67,25 @@ def _along(tables: Tables, axis: str) -> Figure:
 
 
 def _measured(ax: Axes, measured: pd.DataFrame, axis: str) -> None:
-    names = member_names(measured, axes_of(measured, but=[axis]), "")
+    plain = measured.drop(columns=LABEL, errors="ignore")
+    names = member_names(plain, axes_of(measured, but=[axis]), "")
     for (series, rows), colour in zip(
-        measured.groupby(names), shades(names.nunique()), strict=True
+        measured.sort_values("dim").groupby(names, sort=False), shades(names.nunique()), strict=True
     ):
         for name, marker in MARKS.items():
             if len(found := rows.dropna(subset=name)):
-                label = ", ".join(filter(None, [LINES[name]["label"], "measured", literal(series)]))
-                intervals(ax, found, name, "place", colour, marker, label)
+                label = f"{LINES[name]['label']}, measured"
+                whole = ", ".join(filter(None, [label, literal(series)]))
+                intervals(ax, found, name, "place", colour, marker, None, series=whole)
+                entry(ax, label, marker=marker, color=colour if names.nunique() == 1 else INK)
+                if names.nunique() > 1:
+                    key(ax, wrapped(series or "the others"), colour)
 
 
 def _over(tables: Tables, first: str, second: str) -> Figure:
     rows, measured = tables["thresholds"], tables.get("thresholds_measured")
     names = [name for name in LINES if name in MARKS or rows[name].notna().any()]
-    figure, axes = panels(len(names), aspect=0.95)
+    figure, axes = panels(names, aspect=0.95)
     for ax, name in zip(axes, names, strict=True):
         values, statuses = (
             rows.pivot(index=second, columns=first, values=x) for x in (name, f"{name}_status")
@@ -86,7 +94,7 @@ def _over(tables: Tables, first: str, second: str) -> Figure:
         ends = (np.nanmin(known), 1.01 * np.nanmax(known)) if np.isfinite(known).any() else (1, 2)
         mesh = ax.pcolormesh(known, cmap="crest", norm=LogNorm(*ends))
         if known.size > MOST_LABELS:
-            log_ticks(figure.colorbar(mesh, ax=ax).ax.yaxis)
+            log_ticks(ax.figure.colorbar(mesh, ax=ax).ax.yaxis)
         for (j, i), value in np.ndenumerate(known):
             at, status = (values.columns[i], values.index[j]), statuses.iloc[j, i]
             record(ax, name, *at, value=value, status=status)
@@ -105,16 +113,16 @@ def _over(tables: Tables, first: str, second: str) -> Figure:
                     )
                     text += f"\n({last[name]:.3g}{'†' if last.not_converged else ''})"
                     if last.not_converged:
-                        ax.plot([], [], " ", label="† a run did not converge")
+                        remark(ax, f"† {UNSETTLED_RUN}")
             if known.size <= MOST_LABELS or status == "failed":
                 ink = "white" if value > (ends[0] * ends[1]) ** 0.5 else "black"
                 ax.text(i + 0.5, j + 0.5, text, ha="center", va="center", size="x-small", color=ink)
-        for line, key, ticks in (
+        for line, axis, ticks in (
             (ax.xaxis, first, values.columns),
             (ax.yaxis, second, values.index),
         ):
             step = 1 + len(ticks) // 7
-            labels = [literal(short(x, key)) for x in ticks[::step]]
+            labels = [literal(short(x, axis)) for x in ticks[::step]]
             line.set_ticks(np.arange(len(ticks))[::step] + 0.5, labels)
         ax.set(title=LINES[name]["label"], xlabel=axis_name(first), ylabel=axis_name(second))
     legend(figure)

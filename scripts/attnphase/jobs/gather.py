@@ -22,16 +22,17 @@ def table(plan: Any, path: Path) -> None:
 
 
 def figures(plan: Any, captions: Path) -> None:
-    from attnphase.figures.draw import save_all
+    from attnphase.figures.draw import Layout, save_all
 
     tables = read_all(captions.parents[1], plan["tables"])
-    save_all(plan["figures"], tables, plan["style"], captions)
+    save_all(plan["figures"], tables, plan["style"], captions, Layout(*plan["layout"]))
 
 
 def figure(plan: Any, png: Path) -> None:
-    from attnphase.figures.draw import save
+    from attnphase.figures.draw import Layout, save
 
-    save(plan["figures"][0], read_all(png.parents[1], plan["tables"]), plan["style"], png.parent)
+    tables = read_all(png.parents[1], plan["tables"])
+    save(plan["figures"][0], tables, plan["style"], png.parent, Layout(*plan["layout"]))
 
 
 def report(plan: Any, path: Path) -> None:

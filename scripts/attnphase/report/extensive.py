@@ -5,10 +5,37 @@ from typing import Any
 
 import pandas as pd
 
+from attnphase.catalog.columns import LABEL
+from attnphase.report.answer import Name, Sentence, setting_names
 from attnphase.tables.cells import axes
 
 SHOWN = {"test_error": "test error", "train_loss": "training loss", "rank": "rank"}
 MOST_ROWS = 24  # in the summary
+LEADING = ("along_alpha", "along")
+
+
+def answer(tables: Mapping[str, pd.DataFrame]) -> list[Sentence]:
+    theory = tables["theory"].dropna(subset="test_error")
+    if theory.empty:
+        return [["The theory has no numbers for these settings."]]
+    names, found = setting_names(theory), list[Sentence]()
+
+    def at(index: int, name: str) -> Sentence:
+        value = f"{theory[name][index]:.3g}"
+        return [value, " (", Name(names[index]), ")"] if names[index] else [value]
+
+    for name, start in (("test_error", "In theory the test error"), ("rank", "The rank over d")):
+        ends = [at(theory[name].idxmin(), name), at(theory[name].idxmax(), name)]
+        span = (
+            [" is ", *ends[0]] if len(theory) == 1 else [" runs from ", *ends[0], " to ", *ends[1]]
+        )
+        found.append([start, *span, "."])
+    if "training" in tables:
+        rows = _results({**tables, "training": tables["training"].query("dim == dim.max()")})
+        gap = (rows["trained test error"] / rows["test error"] - 1).abs().median()
+        size = f"At d = {tables['training'].dim.max():,}"
+        found.append([f"{size} training's test error is typically within {gap:.1%} of the theory."])
+    return found
 
 
 def summary(tables: Mapping[str, pd.DataFrame]) -> tuple[str, pd.DataFrame]:
@@ -23,19 +50,20 @@ def parts(tables: Mapping[str, pd.DataFrame], plan: Mapping[str, Any]) -> dict[s
 
 
 def _varied(table: pd.DataFrame) -> list[str]:
-    return [x for x in axes(table, but=["seed"]) if x == "alpha" or table[x].nunique() > 1]
+    varied = [x for x in axes(table, but=["seed"]) if x == "alpha" or table[x].nunique() > 1]
+    return [*table.filter([LABEL]), *varied]
 
 
 def _results(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     theory = tables["theory"]
-    rows = theory[[*axes(theory), "status", *SHOWN]].rename(columns=SHOWN)
+    rows = theory[[*theory.filter([LABEL]), *axes(theory), "status", *SHOWN]].rename(columns=SHOWN)
     if "training" in tables:
         runs = tables["training"].assign(failed=lambda x: x.status != "converged")
         groups = runs.groupby(axes(runs, but=["seed"]))
         means = groups[list(SHOWN)].mean().rename(columns=SHOWN).add_prefix("trained ")
         rows = rows.merge(means.assign(**{"not converged": groups.failed.sum()}).reset_index())
     kept = _varied(rows)
-    return rows[[*kept, *rows.columns.drop(axes(rows))]]
+    return rows[[*kept, *rows.columns.drop([LABEL, *axes(rows)], errors="ignore")]]
 
 
 def _best(best: pd.DataFrame) -> pd.DataFrame:

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from attnphase.catalog.columns import LABEL
+from attnphase.report.answer import Sentence
 from attnphase.tables.cells import settings
 from attnphase.tables.text import tally
 
@@ -15,6 +17,17 @@ DIGITS = {
     "distance_unfrozen": 2,
     "semantic_score": 3,
 }
+LEADING = ("histogram_attention",)
+
+
+def answer(tables: Mapping[str, pd.DataFrame]) -> list[Sentence]:
+    return [
+        [
+            f"The median {solution} run gets {runs.accuracy.median():.1%} of the counts right, "
+            f"and has a semantic score of {runs.semantic_score.median():.2f}."
+        ]
+        for solution, runs in tables["histogram"].groupby("solution")
+    ]
 
 
 def summary(tables: Mapping[str, pd.DataFrame]) -> tuple[str, pd.DataFrame]:
@@ -28,7 +41,7 @@ def parts(tables: Mapping[str, pd.DataFrame], plan: Mapping[str, Any]) -> dict[s
 def _means(table: pd.DataFrame) -> pd.DataFrame:
     """Means and standard deviations over the seeds."""
     varied = [x for x in settings(table) if x == "solution" or table[x].nunique() > 1]
-    shown = {name: table[name] for name in varied}
+    shown = {name: table[name] for name in [*table.filter([LABEL]), *varied]}
     for name, digits in DIGITS.items():
         pairs = zip(table[name], table[f"{name}_std"], strict=True)
         texts = [f"{mean:.{digits}f} ± {std:.{digits}f}" for mean, std in pairs]

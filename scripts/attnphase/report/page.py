@@ -17,11 +17,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from attnphase.catalog.axes import axis_named
-from attnphase.errors import UNSETTLED
+from attnphase.catalog.columns import LABEL
+from attnphase.report.answer import Name, Sentence
 from attnphase.study.contents import COPIES, Copy
 from attnphase.tables.agreement import agreement
 from attnphase.tables.cells import axes
-from attnphase.tables.text import advice, failures, past_symmetry, readable, unsettled
+from attnphase.tables.doubts import advice, failures, past_symmetry
+from attnphase.tables.text import readable
 
 MOST_ROWS = 50  # of each table of failures; the CSV has them all
 
@@ -33,6 +35,9 @@ def page(folder: Path, tables: Mapping[str, pd.DataFrame], plan: Mapping[str, An
         figure["png"] = b64encode(
             (folder / "figures" / f"{figure['name']}.png").read_bytes()
         ).decode()
+    kinds = resolve_name(f"{plan['text']}:LEADING")
+    leading = [figure for kind in kinds for figure in figures if figure["name"].startswith(kind)]
+    lead = next(iter([*leading, *figures]), None)
     failed = []
     for name, rows in failures(tables).items():
         why = [c for c in rows if c.endswith("status") or c in ("residual", "gradient", "t")]
@@ -40,7 +45,7 @@ def page(folder: Path, tables: Mapping[str, pd.DataFrame], plan: Mapping[str, An
         failed.append({"name": name, "count": len(rows), "of": len(tables[name]), "rows": shown})
     loader = FileSystemLoader(Path(__file__).parent)
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    environment.filters |= {"cell": _cell, "symbols": _symbols}
+    environment.filters |= {"cell": _cell, "symbols": _symbols, "sentence": _sentence}
     template = environment.get_template(f"{plan['text'].rpartition('.')[2]}.html")
     parts = resolve_name(f"{plan['text']}:parts")(tables, plan)
     has_branches = "branch" in tables.get("theory", ())
@@ -56,9 +61,10 @@ def page(folder: Path, tables: Mapping[str, pd.DataFrame], plan: Mapping[str, An
         parts["agreement"] = agreement(tables["training"], tables["theory"])
     return template.render(
         study=folder.name,
-        figures=figures,
+        answer=resolve_name(f"{plan['text']}:answer")(tables),
+        lead=lead,
+        figures=[figure for figure in figures if figure is not lead],
         failed=failed,
-        remedy=UNSETTLED if unsettled(tables) else "",
         doubts=[*advice(tables), *plan["remarks"]],
         code=[_shown(copy) for copy in plan["copies"]],
         settings=(folder / "config.yaml").read_text(encoding="utf-8"),
@@ -73,7 +79,7 @@ def _shown(copy: Copy) -> dict[str, object]:
 
 def telling(table: pd.DataFrame) -> list[str]:
     """The axes that tell its rows apart, and those that every figure names."""
-    return [
+    return [LABEL] * (LABEL in table) + [
         axis.name
         for axis in map(axis_named, axes(table))
         if axis.headline or axis.name in ("solution", "seed") or table[axis.name].nunique() > 1
@@ -84,6 +90,10 @@ def _symbols(text: str) -> Markup:
     """α_c with its subscript, and a `key` as code."""
     marked = re.sub(r"α_(.)", r"α<sub>\1</sub>", str(escape(text)))
     return Markup(re.sub(r"`(\w+)`", r"<code>\1</code>", marked))
+
+
+def _sentence(parts: Sentence) -> Markup:
+    return Markup("").join(escape(x) if isinstance(x, Name) else _symbols(x) for x in parts)
 
 
 def _cell(value: object) -> str:

@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 
 import pandas as pd
 
-from attnphase.tables.text import advice, failures
+from attnphase.tables.doubts import advice, failures
 
 
 def summary(

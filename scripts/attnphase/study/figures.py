@@ -1,12 +1,13 @@
 """The figures that a study could draw, and those that it does."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, product
 from typing import TypedDict
 
 from attnphase.catalog.axes import axis_named
+from attnphase.catalog.axis import as_one
 from attnphase.catalog.experiments import experiment_of
 from attnphase.catalog.figures import FINITE_D, FigureKind, spelt_out
 from attnphase.catalog.figures import chosen as values_of
@@ -69,7 +70,8 @@ def possible(config: Config, kind: FigureKind) -> list[FigureEntry]:
     ways: list[tuple[str, ...]] = [(axis,) for axis in swept] if kind.compares else [()]
     if kind.pairs:
         ways += combinations(swept, 2)
-    return [entry for compared in ways for entry in _entries(kind, grid, members, compared)]
+    labels = [member.label for member in config["members"]]
+    return [x for compared in ways for x in _entries(kind, grid, members, labels, compared)]
 
 
 def _few(entries: list[FigureEntry], most: int) -> list[FigureEntry]:
@@ -84,7 +86,11 @@ def _few(entries: list[FigureEntry], most: int) -> list[FigureEntry]:
 
 
 def _entries(
-    kind: FigureKind, grid: Grid, members: Sequence[Grid], compared: tuple[str, ...]
+    kind: FigureKind,
+    grid: Grid,
+    members: Sequence[Grid],
+    labels: list[str],
+    compared: tuple[str, ...],
 ) -> Iterator[FigureEntry]:
     """One figure for each combination of the axes that it does not span."""
     fixed = [axis for axis in grid if axis not in (*kind.spans, *compared)]
@@ -100,6 +106,7 @@ def _entries(
         if any(where[axis] == axis_named(axis).usual() for axis in kind.off_default):
             continue
         name, title = [kind.name, *compared], []
+        label = _label(where, members, labels)
         spanned = {a: grid[a][0] for a in kind.spans if a in TASK and len(grid[a]) == 1}
         for key, text in (spanned | where).items():
             axis, varies = axis_named(key), len(grid[key]) > 1
@@ -107,13 +114,24 @@ def _entries(
                 varies = False  # a member goes by what sets it apart
             if varies or key in kind.named:
                 name.append(f"{key}={axis.label(text, grid[key])}")
-            if varies or axis.headline or text != axis.usual():
+            is_named = label and len(members[labels.index(label)].get(key, ())) == 1
+            if (varies or axis.headline or text != axis.usual()) and not is_named:
                 title.append(axis.title(text))
         yield FigureEntry(
             name="_".join(name),
             kind=kind.name,
             draw=kind.draw,
-            title=", ".join(title),
+            title=", ".join(filter(None, [label, *as_one(title)])),
             where=where,
             compared=list(compared),
         )
+
+
+def _label(where: Mapping[str, str], members: Sequence[Grid], labels: list[str]) -> str:
+    """That of the one member in a figure, if it holds no other."""
+    shown = [
+        label
+        for label, member in zip(labels, members, strict=True)
+        if all(where[axis] in texts for axis, texts in member.items() if axis in where)
+    ]
+    return shown[0] if len(shown) == 1 else ""

@@ -36,6 +36,7 @@ class TablePlan(TypedDict):
     grids: dict[str, Grid]
     options: dict[str, Any]
     members: list[Grid]
+    labels: list[str]  # of each member, or empty
     typed: dict[str, dict[str, str]]  # by axis: the spelling of a file → its name in the config
 
 
@@ -46,6 +47,7 @@ def table_plan(config: Config, name: str, code: Code | None = None) -> TablePlan
         grids={kind: grids.grid(config, kind, code) for kind in kinds},
         options=json.loads(json.dumps({key: config[key] for key in table.keys})),  # as in a stamp
         members=grids.members(config, code),
+        labels=[member.label for member in config["members"]],
         typed={},
     )
     for axis, text in contents.named(config):
@@ -116,8 +118,9 @@ def figures_plan(config: Config, figures: list[FigureEntry], others: Mapping[str
     content = b"" if style in STYLES else located(style, "figure_style").read_bytes()
     made_from = {name: others[name].path.stem for name in outputs.tables(config)}
     look = {"style": style, "style_sha256": sha256(content).hexdigest()}
+    layout = config["figure_panels"], config["figure_height"]
     code = _code("attnphase.figures.draw:", *(kind.draw for kind in EVERY_FIGURE))
-    return _plan({"figures": figures, "tables": made_from, **look}, code)
+    return _plan({"figures": figures, "tables": made_from, "layout": layout, **look}, code)
 
 
 def mend_dates() -> None:

@@ -11,9 +11,9 @@ from attnphase.cells import revisions
 from attnphase.config.schema import Config, validate
 from attnphase.config.sources import read_file, recorded_code
 from attnphase.errors import InputError
-from attnphase.files import read_table
 from attnphase.study import contents, grids, outputs, stamps
 from attnphase.study.plans import TablePlan, table_plan
+from attnphase.study.reading import read_table
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,8 @@ class Saved:
             differing.add("kinds of cell")
         if plan["members"] != stamp.get("members", []):
             differing.add("members")
+        elif any(plan["labels"]) and plan["labels"] != stamp.get("labels"):
+            differing.add("labels")
         for kind in plan["grids"].keys() & stamp["grids"].keys():
             for axis, texts in plan["grids"][kind].items():
                 # An axis that is newer than the table was at its default.

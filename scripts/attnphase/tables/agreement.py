@@ -13,11 +13,8 @@ def agreement(training: pd.DataFrame, theory: pd.DataFrame) -> pd.DataFrame:
     Runs that ended on a branch that is absent are counted apart. An overlap that the
     branch holds at zero has no relative gap, so its own size is given.
     """
-    point = [*settings(theory, but=["branch"]), "branch"]
     series, values = settings(training, but=["seed", "init"]), drawn(theory)
-    ended = training.assign(branch=branch_of(training)).dropna(subset="branch")
-    branches = theory[theory.status == "converged"][point + values]
-    runs = ended.astype({"branch": str}).merge(branches, "left", point, suffixes=("", "_theory"))
+    runs = matched(training, theory)
     rows = []
     for (branch, d, method, settle), group in runs.groupby(["branch", "dim", "method", "settle"]):
         optimizer = f"{method}, settled" if settle else method
@@ -29,6 +26,14 @@ def agreement(training: pd.DataFrame, theory: pd.DataFrame) -> pd.DataFrame:
             row[in_words(name)] = _gap(points[name].mean(), points[f"{name}_theory"].mean())
         rows.append(row)
     return pd.DataFrame(rows)
+
+
+def matched(training: pd.DataFrame, theory: pd.DataFrame) -> pd.DataFrame:
+    """Each run, with the values of the branch that it ended on in columns that end in _theory."""
+    point = [*settings(theory, but=["branch"]), "branch"]
+    ended = training.assign(branch=branch_of(training)).dropna(subset="branch")
+    branches = theory[theory.status == "converged"][point + drawn(theory)]
+    return ended.astype({"branch": str}).merge(branches, "left", point, suffixes=("", "_theory"))
 
 
 def _gap(measured: pd.Series, theory: pd.Series) -> str:

@@ -2,17 +2,17 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from attnphase.catalog.axes import axis_named
-from attnphase.errors import UNSETTLED
+from attnphase.catalog.axis import Axis, as_one
+from attnphase.catalog.columns import LABEL
 from attnphase.model.summary import B2, OVERLAP
 from attnphase.tables.cells import axes
-from attnphase.theory.verdicts import is_past_replica_symmetry, is_saddle
 from attnphase.thresholds.threshold import with_error
 
 # As text, and as TeX.
@@ -29,11 +29,6 @@ THRESHOLDS = {
     "alpha_positional_end": ("positional end", "positional end"),
     "omega_limit": ("ω limit", r"$\omega$ limit"),
 }
-_FAILED = ["not_converged", "diverged", "out_of_memory", "failed", "kinked", "too_many_steps"]
-_JUDGED = ["theory", "training", "histogram", "thresholds", "transitions", "dynamics", "bayes"]
-_JUDGED += ["bayes_thresholds"]
-_UNSETTLING = ["online", "bayes_amp"]  # one is meant to stop, and one seeks no minimum
-_OWN = "curvature_status"  # it says nothing of the run
 # What pandas leaves, and TeX's usual fonts would print as another sign.
 _TEX = str.maketrans(
     {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
@@ -58,25 +53,39 @@ def in_words(column: str) -> str:
 def member_names(
     frame: pd.DataFrame, named: list[str], plain: str = "the plain model"
 ) -> pd.Series:
-    """Each row by those of the axes that vary, and that it has off their defaults."""
-    varied = [axis_named(name) for name in named if frame[name].nunique() > 1]
+    """Each row by its label, or else in words, by those of the axes that set it apart."""
+    labels = frame[LABEL] if LABEL in frame else pd.Series("", frame.index)
     names = []
-    for row in frame.to_dict("records"):
-        own = {}
-        for axis in varied:
-            usual = axis.usual()
-            if axis.headline or not usual or row[axis.name] != axis.columns(usual)[axis.name]:
-                own[axis.symbol or axis.name] = short(row[axis.name], axis.name)
-        if own.get("attention", "") == own.get("teacher_attention"):
-            own["both attentions"] = own.pop("attention").rpartition(":")[2]
-            del own["teacher_attention"]
-        names.append(", ".join(f"{key} = {value}" for key, value in own.items()) or plain)
-    return pd.Series(names, index=frame.index)
+    for label, row in zip(labels, frame.to_dict("records"), strict=True):
+        among, phrases = frame[labels == label] if label else frame, []
+        for axis in (axis_named(name) for name in named if among[name].nunique() > 1):
+            usual, value = axis.usual(), row[axis.name]
+            if axis.headline or label or not usual or value != axis.columns(usual)[axis.name]:
+                phrases.append(axis.said(value, _are_alike(axis, among[axis.name].unique())))
+        names.append(", ".join(filter(None, [label, *as_one(phrases)])) or plain)
+    return pd.Series(names, index=frame.index, dtype=object)
+
+
+def value_names(frame: pd.DataFrame, axis: str, values: Iterable[Any]) -> list[str]:
+    """Each value of an axis in words, or by the label of the one member that has it."""
+    record, values, names = axis_named(axis), list(values), []
+    for value in values:
+        labels = set(frame[LABEL][frame[axis] == value]) if LABEL in frame else set()
+        label = labels.pop() if len(labels) == 1 else ""
+        is_own = label and frame[axis][frame[LABEL] == label].nunique() == 1
+        names.append(label if is_own else record.said(value, _are_alike(record, values)))
+    return names
+
+
+def _are_alike(axis: Axis, values: Iterable[Any]) -> bool:
+    """Whether two of them have the same words, as two files' functions of one name do."""
+    words = [axis.said(value) for value in values]
+    return len(set(words)) < len(words)
 
 
 def readable(frame: pd.DataFrame, latex: bool = False) -> pd.DataFrame:
     """A table of thresholds with one column for each, and ω with the axes that vary."""
-    shown = {}
+    shown: dict[str, Any] = {"member": list(frame[LABEL])} if LABEL in frame else {}
     for name in axes(frame):
         if name == "omega" or frame[name].nunique() > 1:
             axis = axis_named(name)
@@ -108,61 +117,6 @@ def latex(thresholds: pd.DataFrame) -> str:
     return str(text).replace("±", r"$\pm$")
 
 
-def failures(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """The rows that did not converge, by table."""
-    found = {}
-    for name in _JUDGED:
-        if name in tables:
-            statuses = tables[name].filter(regex="status$").drop(columns=_OWN, errors="ignore")
-            found[name] = tables[name][statuses.isin(_FAILED).any(axis=1)]
-    return found
-
-
 def tally(frame: pd.DataFrame) -> dict[str, list[str]]:
     pairs = zip(frame.not_converged, frame.runs, strict=True)
     return {"not converged": [f"{a} of {b}" for a, b in pairs]}
-
-
-def unsettled(tables: Mapping[str, pd.DataFrame]) -> bool:
-    """Whether `settle` is a remedy that some run has not had."""
-    runs = tables.get("training", pd.DataFrame(columns=["status"]))
-    runs = runs[~runs.optimizer.isin(_UNSETTLING)] if "optimizer" in runs else runs
-    return bool((runs.status == "not_converged").gt(runs.get("settle", False)).any())
-
-
-def past_symmetry(theory: pd.DataFrame) -> pd.DataFrame:
-    """The fixed points past replica symmetry, less the saddles, which nothing rests on."""
-    rows = theory.to_dict("records")
-    return theory[[bool(is_past_replica_symmetry(x)) and not is_saddle(x) for x in rows]]
-
-
-def advice(tables: Mapping[str, pd.DataFrame]) -> list[str]:
-    """On the numbers that are in doubt."""
-    lines = [UNSETTLED] if unsettled(tables) else []
-    if "training" in tables and (starved := (tables["training"].status == "out_of_memory").sum()):
-        lines.append(f"{starved:,} of those ran out of memory: see docs/large_d.md to rerun them.")
-    for name, called in (
-        ("dynamics", "the theory of descent"),
-        ("bayes", "the Bayes-optimal line"),
-    ):
-        if name in tables and (tables[name].status == "not_converged").any():
-            lines.append(f"Where {called} did not converge, raise `effort`.")
-    for name in [x for x in tables if "reason" in tables[x] and not x.startswith("bayes_")]:
-        reasons = tables[name].reason.dropna().unique()
-        lines += [f"Some rows of {name}.csv have no numbers: {reason}." for reason in reasons]
-    if "theory" in tables and (kinked := (tables["theory"].status == "kinked").sum()):
-        lines.append(
-            f"Kinked: {kinked:,} of the theory's fixed points. The loss has a kink, on which the "
-            "inner problem is solved only roughly. Round the kink off, or check them by training."
-        )
-    if "theory" in tables and (narrow := (tables["theory"].status == "too_narrow").sum()):
-        lines.append(
-            f"Too narrow: at {narrow:,} points the theory's rank exceeds `student_width`, so its "
-            "numbers are those of a wider student. Raise the width, or the ridge."
-        )
-    if "theory" in tables and (past := len(past_symmetry(tables["theory"]))):
-        lines.append(
-            f"Past replica symmetry: {past:,} of the theory's minima. Their replicon exceeds 1, so "
-            "their numbers, and thresholds near them, are approximations. Check those by training."
-        )
-    return lines

@@ -138,7 +138,8 @@ class System(ABC):
     def invariants(self, state: State) -> Array:
         """Squared overlaps that no symmetry changes, to tell two fixed points apart."""
         sizes = np.linalg.eigvalsh(state.in_columns(state.q))
-        return np.concatenate([np.abs(state.a.T @ state.a).ravel(), [(state.m**2).mean()], sizes])
+        m_squared = (state.m**2).mean() if state.rank else 0.0
+        return np.concatenate([np.abs(state.a.T @ state.a).ravel(), [m_squared], sizes])
 
     @abstractmethod
     def remarks(

@@ -126,7 +126,7 @@ class ExactLosses:
         pulled = xp.empty_like(XQ)
         for part in (slice(first, first + step) for first in range(0, n, step)):
             own = (x[..., part] for x in arrays)
-            pulled[..., part] = self.kernel.pull(self.models[0], *own, self.data.d, xp)
+            pulled[..., part] = self.kernel.pull(self.models[0], *own, self.data.d, xp)  # type: ignore[call-arg]
         return pulled
 
     def select(self, cells: Array) -> "ExactLosses":

@@ -1,0 +1,61 @@
+"""Sentences that sum a table up, for the top of the report."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from attnphase.tables.agreement import matched
+from attnphase.tables.cells import axes, settings
+from attnphase.tables.text import member_names
+from attnphase.thresholds.threshold import with_error
+
+
+class Name(str):
+    """Words that may be a user's, and so are never marked up."""
+
+
+Sentence = list[str]  # its parts
+
+
+def located(rows: pd.DataFrame, column: str, symbol: str, names: pd.Series) -> Sentence:
+    """The value of a threshold with its error, or the least and the largest with their settings."""
+    rows = rows.dropna(subset=column).sort_values(column)
+
+    def at(k: int) -> Sentence:
+        row, name = rows.iloc[k], names[rows.index[k]]
+        value = with_error(row[column], row[f"{column}_err"], "found")
+        return [value, " (", Name(name), ")"] if name else [value]
+
+    if len(rows) == 1:
+        return [f"{symbol} = ", *at(0)]
+    return [f"{symbol}, which runs from ", *at(0), " to ", *at(-1)]
+
+
+def setting_names(rows: pd.DataFrame, but: tuple[str, ...] = ()) -> pd.Series:
+    """Empty where all rows have the same settings."""
+    named = axes(rows, but)
+    varies = any(rows[name].nunique() > 1 for name in named)
+    return member_names(rows, named, "the plain model" if varies else "")
+
+
+def share(count: int, total: int) -> str:
+    return "" if count == total else f" in {count} of the {total} settings"
+
+
+def training_against_theory(tables: Mapping[str, pd.DataFrame]) -> list[Sentence]:
+    """At the largest d."""
+    if "training" not in tables:
+        return []
+    training = tables["training"][tables["training"].dim == tables["training"].dim.max()]
+    runs = matched(training, tables["theory"]).dropna(subset="test_error_theory")
+    points = runs.groupby([*settings(training, but=["seed", "init"]), "branch"], dropna=False)
+    gap = (points.test_error.mean() / points.test_error_theory.mean() - 1).abs().median()
+    count = f"Of the {len(training):,} students trained at d = {training.dim.max():,}"
+    if pd.isna(gap):
+        return [[f"{count}, none ends on a branch that the theory has."]]
+    return [
+        [
+            f"{count}, {len(runs):,} end on a branch that the theory has, and their mean test "
+            f"error is typically within {gap:.1%} of it."
+        ]
+    ]

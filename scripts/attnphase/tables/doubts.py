@@ -1,0 +1,83 @@
+"""The numbers of a study that are in doubt, and what to do about each."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from attnphase.errors import UNSETTLED
+from attnphase.theory.verdicts import is_past_replica_symmetry, is_saddle
+
+_JUDGED = ["theory", "training", "histogram", "thresholds", "transitions", "dynamics", "bayes"]
+_JUDGED += ["bayes_thresholds"]
+_UNSETTLING = ["online", "bayes_amp"]  # one is meant to stop, and one seeks no minimum
+_OWN = "curvature_status"  # it says nothing of the run
+# A status → what is said of its rows, and the remedy.
+_FAILED = {
+    "not_converged": ("did not converge", ""),
+    "diverged": ("diverged", "Lower the optimizer's step, or use `flow`, which sizes its own."),
+    "out_of_memory": ("ran out of memory", "See docs/large_d.md to rerun them."),
+    "failed": (
+        "have a search that failed",
+        "Bracket that threshold in theory.csv, with a finer grid of `alpha`.",
+    ),
+    "kinked": (
+        "are kinked",
+        "The loss has a kink, on which the inner problem is solved only roughly. Round the kink "
+        "off, or check them by training.",
+    ),
+    "too_many_steps": ("would need too many steps", "Follow descent for a shorter time."),
+}
+# For rows that did not converge, by table. In the others it is `effort`.
+_FURTHER = {
+    "theory": "That happens where a branch ends. Move α a little, or check them by training.",
+    "training": "They were still moving when they stopped; try other seeds, or a larger `dim`.",
+    "histogram": "Raise `epochs`.",
+}
+
+
+def failures(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """The rows that did not converge, by table."""
+    judged = {name: tables[name] for name in _JUDGED if name in tables}
+    return {name: x[_statuses(x).isin(list(_FAILED)).any(axis=1)] for name, x in judged.items()}
+
+
+def unsettled(tables: Mapping[str, pd.DataFrame]) -> bool:
+    """Whether `settle` is a remedy that some run has not had."""
+    runs = tables.get("training", pd.DataFrame(columns=["status"]))
+    runs = runs[~runs.optimizer.isin(_UNSETTLING)] if "optimizer" in runs else runs
+    return bool((runs.status == "not_converged").gt(runs.get("settle", False)).any())
+
+
+def past_symmetry(theory: pd.DataFrame) -> pd.DataFrame:
+    """The fixed points past replica symmetry, less the saddles, which nothing rests on."""
+    rows = theory.to_dict("records")
+    return theory[[bool(is_past_replica_symmetry(x)) and not is_saddle(x) for x in rows]]
+
+
+def advice(tables: Mapping[str, pd.DataFrame]) -> list[str]:
+    """One line for each kind of doubt, with its remedy."""
+    lines = []
+    further = _FURTHER | ({"training": UNSETTLED} if unsettled(tables) else {})
+    for name, rows in failures(tables).items():
+        for status, (said, remedy) in _FAILED.items():
+            if count := (_statuses(rows) == status).any(axis=1).sum():
+                remedy = remedy or further.get(name, "Raise `effort`.")
+                lines.append(f"{count:,} of {len(tables[name]):,} in {name}.csv {said}. {remedy}")
+    for name in [x for x in tables if "reason" in tables[x] and not x.startswith("bayes_")]:
+        reasons = tables[name].reason.dropna().unique()
+        lines += [f"Some rows of {name}.csv have no numbers: {reason}." for reason in reasons]
+    if "theory" in tables and (narrow := (tables["theory"].status == "too_narrow").sum()):
+        lines.append(
+            f"Too narrow: at {narrow:,} points the theory's rank exceeds `student_width`, so its "
+            "numbers are those of a wider student. Raise the width, or the ridge."
+        )
+    if "theory" in tables and (past := len(past_symmetry(tables["theory"]))):
+        lines.append(
+            f"Past replica symmetry: {past:,} of the theory's minima. Their replicon exceeds 1, so "
+            "their numbers, and thresholds near them, are approximations. Check those by training."
+        )
+    return lines
+
+
+def _statuses(table: pd.DataFrame) -> pd.DataFrame:
+    return table.filter(regex="status$").drop(columns=_OWN, errors="ignore")
