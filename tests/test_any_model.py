@@ -310,6 +310,7 @@ def with_model(folder):
     return project
 
 
+@slow
 def test_a_study_has_its_tables_its_figures_and_its_source(tmp_path):
     project = with_model(tmp_path / "work")
     printed, folder = project.run(config=STUDY).stderr, project.folder / "results" / "s"

@@ -11,9 +11,12 @@ import torch
 import attnphase
 from attnphase import cli
 from attnphase.catalog.optimizers import OPTIMIZERS
+from attnphase.cells import paths
+from attnphase.config.schema import validate
 from attnphase.errors import InputError
 from attnphase.jobs import cards, devices
 from attnphase.optimizers.amp import MessagePassing
+from attnphase.study import grids, models
 from attnphase.training.backend import Backend
 from attnphase.training.train import train
 from helpers import ONE, RELEASED, ROOT, SNAKEMAKE, TRAINING, edit, needs_cuda, sample, task_of
@@ -75,6 +78,13 @@ def test_tokens_larger_than_the_card_are_refused(card):
     with pytest.raises(InputError, match=r"needs 3\.8 GB on the card, and A100 has 1\.0 GB free"):
         attnphase.train(1, 0.3, "semantic", dim=20_000, device="cuda")
     assert devices.claim_card() == 0  # the API holds no card
+
+
+@pytest.mark.parametrize("path", cards.PATHS)
+def test_a_job_of_each_path_fits_a_small_card(card, path):
+    kind, settings = cards.PATHS[path]
+    values = paths.values(grids.grid(models.loaded(validate(settings)), kind))
+    assert devices.cuda(0, values).device == "cuda:0"
 
 
 @needs_cuda

@@ -116,7 +116,8 @@ def train(
         warnings.warn(remark, stacklevel=2)
     backend = Backend(memory=limits.memory_bytes(config))
     if config["device"] == "cuda":
-        backend = devices.cuda(devices.current_card(), config)
+        values = grids.values(config, "training") | config.sizes()
+        backend = devices.cuda(devices.current_card(), values)
     task = task_of(own)
     start = cell["init"] if is_named else _weights(init, cell["dim"], len(task.model.columns))
     draw = partial(sample_of, own, origin[1] if origin else None)

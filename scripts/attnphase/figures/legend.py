@@ -11,6 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
 
 MOST_ENTRIES = 7
 INK = "0.3"  # of an entry that explains a shape, whatever its colour
@@ -40,7 +41,10 @@ def legend(figure: Figure) -> None:
     colours, spares = ([x for x in entries if entries[x].get_gid() == r] for r in (_COLOUR, SPARE))
     marks = [label for label in entries if label not in (*remarks, *colours)]
     if colours and len(colours) + len(marks) - len(spares) > MOST_ENTRIES:
-        colour_bar(figure.axes, {label: entries[label].get_color() for label in colours})
+        colour_bar(
+            [ax for ax in figure.axes if ax.get_subplotspec()],
+            {label: entries[label].get_color() for label in colours},
+        )
         colours = []
     while spares and len(colours) + len(marks) > MOST_ENTRIES:
         marks.remove(spares.pop())
@@ -52,12 +56,9 @@ def _entries(figure: Figure) -> dict[str, Any]:
     """By label. A colour is shown with its marker if any panel has one for it."""
     found: dict[str, Any] = {}
     for ax in figure.axes:
-        handles: list[Any]
-        handles, labels = ax.get_legend_handles_labels()
-        for handle, label in zip(handles, labels, strict=True):
-            if label not in found or (
-                handle.get_gid() == _COLOUR and handle.get_marker() != "None"
-            ):
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
+            is_marked = isinstance(handle, Line2D) and handle.get_marker() != "None"
+            if label not in found or (is_marked and handle.get_gid() == _COLOUR):
                 found[label] = handle
     return found
 

@@ -64,9 +64,9 @@ def _posterior_pull(risk: Risk, task: Task, channel: Channel) -> Pull:
 
     def pull(mu: Array, V: Array) -> tuple[Array, Array]:
         belief = V / sigma**2 + np.eye(len(V)) / risk.n  # centring blurs u by that much
-        omega = np.ascontiguousarray(mu.transpose(1, 2, 0)) / sigma
+        mean = np.ascontiguousarray(mu.transpose(1, 2, 0)) / sigma
         # Where one direction is well known, it leaves a narrow posterior for another.
-        found = posterior(channel, y, omega, belief, finer=1 if channel.K == 1 else FINER)
+        found = posterior(channel, y, mean, belief, finer=1 if channel.K == 1 else FINER)
         W = np.linalg.inv(belief)
         response = risk.n * risk.L * W - W @ found.covariance @ W
         return found.g.transpose(2, 0, 1) / sigma, response / sigma**2
@@ -80,6 +80,6 @@ def _test_error(channel: Channel, Q: Array, teacher: Array) -> float:
     along = Q.T @ teacher @ power(np.linalg.inv(teacher.T @ teacher / d), 0.5) / d
     own = Q.T @ Q / d
     u, y, xi, weights = channel.sentences(TEST_TOKENS >> (channel.L - 1).bit_length(), 0)
-    omega = u @ along.T + xi @ power(own - along @ along.T, 0.5)
+    mean = u @ along.T + xi @ power(own - along @ along.T, 0.5)
     V = np.eye(channel.K) - own
-    return float(weights @ test_errors(channel, y, omega.transpose(1, 2, 0), V))
+    return float(weights @ test_errors(channel, y, mean.transpose(1, 2, 0), V))
