@@ -1,13 +1,15 @@
 """Whole studies under this checkout and under an earlier commit, side by side, one core each.
 
-    python benchmarks/compare.py COMMIT [--config KEY=VALUE ...] [--configfile FILE]
+    python benchmarks/compare.py COMMIT [TARGET ...] [--config KEY=VALUE ...] [--configfile FILE]
+    python benchmarks/compare.py COMMIT --make
 
-Each gets an empty folder, runs the study, and runs it again with nothing to do. Side by side,
-both meet the same load on a shared machine.
+Each gets a fresh copy of its source, runs the study, and runs it again with nothing to do. Side by
+side, both meet the same load on a shared machine.
 """
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,37 +19,48 @@ from pathlib import Path
 from statistics import median
 
 ROOT = Path(__file__).resolve().parents[1]
+SNAKEMAKE = [sys.executable, "-m", "snakemake", "--cores", "1"]
+MAKE = ["make", "--old-file=.venv/.runs", "CORES=1", f"BIN={Path(sys.executable).parent}"]
+WARM_UP = ["results/warm/theory.csv", "--config", "study=warm", "alpha=1.01", "omega=0.3"]
 
 
-def run(source: Path, folder: Path, options: list[str]) -> float:
-    where = ["-s", str(source / "Snakefile"), "--directory", str(folder)]
-    command = [sys.executable, "-m", "snakemake", *where, "--cores", "1", *options]
-    env = os.environ | {"PYTHONPATH": str(source / "scripts")}
+def unpack(commit: str, folder: Path) -> None:
+    archive = subprocess.check_output(["git", "-C", ROOT, "archive", commit])
+    folder.mkdir()
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+
+
+def run(folder: Path, command: list[str]) -> float:
+    env = os.environ | {"PYTHONPATH": str(folder / "scripts")}
     began = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True, env=env)
+    subprocess.run(command, check=True, capture_output=True, env=env, cwd=folder)
     return time.perf_counter() - began
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("commit")
+    parser.add_argument("--make", action="store_true", help="time `make`, with numba's compilation")
+    parser.add_argument("--cells", type=Path, help="a folder of cells that both start with")
     known, options = parser.parse_known_args()
+    # With the edits to tracked files that are not committed yet.
+    ours = subprocess.check_output(["git", "-C", ROOT, "stash", "create"], text=True).strip()
     with tempfile.TemporaryDirectory() as temporary:
-        work = Path(temporary)
-        archive = subprocess.check_output(["git", "-C", ROOT, "archive", known.commit])
-        (work / "source").mkdir()
-        subprocess.run(["tar", "-x", "-C", work / "source"], input=archive, check=True)
-        sources = [work / "source", ROOT]
+        folders = [Path(temporary, name) for name in ("then", "now")]
+        for commit, folder in zip((known.commit, ours or "HEAD"), folders, strict=True):
+            unpack(commit, folder)
+            if known.cells:
+                shutil.copytree(known.cells, folder / "results" / "cells")
 
-        def both(name: str, options: list[str]) -> list[float]:
-            folders = [work / f"{name}{k}" for k in range(2)]
+        def both(command: list[str]) -> list[float]:
             with ThreadPoolExecutor() as pool:
-                return list(pool.map(run, sources, folders, [options] * 2))
+                return list(pool.map(run, folders, [command] * 2))
 
-        # numba's compilation is not counted.
-        both("warm", ["results/default/theory.csv", "--config", "alpha=1", "omega=0.3"])
-        study = both("study", options)
-        idle = [median(x) for x in zip(*(both("study", options) for _ in range(3)), strict=True)]
+        command = MAKE if known.make else [*SNAKEMAKE, *options]
+        if not known.make:
+            both([*SNAKEMAKE, *WARM_UP])
+        study = both(command)
+        idle = [median(x) for x in zip(*(both(command) for _ in range(3)), strict=True)]
     for name, (then, now) in {"the study": study, "nothing to do": idle}.items():
         print(f"{name}: {now:.1f} s, {now / then:.2f} of the {then:.1f} s at {known.commit}")
 

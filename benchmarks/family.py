@@ -29,6 +29,7 @@ def members() -> dict[str, tuple[Family, str]]:
         {"condition": 30},
         {"token_correlation": 0.3},
         {"student_rank": 2},
+        {"heads": 2, "tied": False},
     ]
     models = {"the paper's": Family()} | {str(own): Family(**own) for own in settings}
     three = tuple(tuple(0.8 / 3 + 0.2 * (i == j) for j in range(3)) for i in range(3))
