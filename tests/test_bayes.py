@@ -24,6 +24,8 @@ from helpers import TINY
 
 slow = pytest.mark.slow
 
+LARGE = {"dim": 24_000, "sampling": "lazy"}
+
 
 def table(name, **settings):
     return attnphase.sweep(name, progress=False, **settings)
@@ -217,7 +219,8 @@ def test_studies_of_other_students_share_its_cells():
         pytest.param({"omega": 0.3, "alpha": [0.3, 0.6], "seeds": 12}, marks=slow),
         pytest.param({"omega": 0.3, "score_noise": 0.1, "alpha": 1.5}, marks=slow),
         pytest.param({"omega": 0.3, "score_noise": 0.1, "causal": True, "alpha": 3}, marks=slow),
-        pytest.param({"omega": 0.3, "tokens": 4, "alpha": 0.15, "dim": 6000}, marks=slow),
+        # With four tokens the shortfall of finite size needs a larger d to fade.
+        pytest.param({"omega": 0.3, "tokens": 4, "alpha": 0.15, **LARGE}, marks=slow),
         pytest.param({"model": "logistic", "parameters": {"flip": 0.1}, "alpha": 1}, marks=slow),
     ],
     ids=str,

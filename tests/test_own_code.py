@@ -262,7 +262,8 @@ def test_a_study_shows_its_code_and_runs_elsewhere_on_its_copy(project, tmp_path
     config |= {"attention": "mine.py:f", "heads": 3, "tied": False, "boundaries": False}
     project.run(config=config | {"batch": "branch", "figures": "curvature"})  # no theory is solved
     html = (project.folder / "results/s/report.html").read_text()
-    assert "(BETA * scores)" in html and "# &lt;b&gt;β" in html and "f(x) = attention(" in html
+    assert "(BETA * scores)" in html and "# &lt;b&gt;β" in html
+    assert "f(x) = mean over the heads of attention(z<sub>query</sub>" in html
 
     other = type(project)(tmp_path / "other")
     (project.folder / "results" / "s").rename(other.folder / "sent")

@@ -76,7 +76,9 @@ def test_its_saved_config_runs_deletes_no_cell_and_keeps_its_numbers(old):
     assert len(before) == {FIRST: 25, LATEST: 52}[commit] and before.items() <= old.cells().items()
     assert {path.name for path in old.folder.glob("results/logs/*")} == RECOMPUTED | ALSO[commit]
     if commit == LATEST:
-        assert all("attention=" in str(p) for p in old.cells("training").keys() - before.keys())
+        # Its runs are traced, and now record more. Plain ones would be kept, by their revision.
+        assert all("traced_fully" in str(p) for p in old.cells("training").keys() - before.keys())
+        assert len(list(old.folder.glob("results/cells/training/code=*"))) == 1
     found, then = attnphase.load_study("results/old"), stored(commit)
     assert all(set(table) <= set(found[name]) for name, table in then.items())
     kept = {

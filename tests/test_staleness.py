@@ -79,7 +79,7 @@ def test_code_edits_rerun_their_own_cells(project):
     project.run(*targets, config=config)
     edit(source / "optimizers/flow.py", "Gradient flow", "The gradient flow")
     edit(source / "theory/solve.py", "\ndef solve(", "\n# A remark.\ndef solve(")
-    edit(source / "figures/style.py", "#0072B2", "#0072B3")
+    edit(source / "figures/style.py", "#004488", "#004489")
     (source / "family/model.py").touch()
     assert project.computed(*targets, config=config) == []
     edit(source / "optimizers/flow.py", "TOLERANCE = 5e-3", "TOLERANCE = 4e-3")

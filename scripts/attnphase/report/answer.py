@@ -50,12 +50,13 @@ def training_against_theory(tables: Mapping[str, pd.DataFrame]) -> list[Sentence
     runs = matched(training, tables["theory"]).dropna(subset="test_error_theory")
     points = runs.groupby([*settings(training, but=["seed", "init"]), "branch"], dropna=False)
     gap = (points.test_error.mean() / points.test_error_theory.mean() - 1).abs().median()
-    count = f"Of the {len(training):,} students trained at d = {training.dim.max():,}"
+    size = f"At d = {training.dim.max():,}"
     if pd.isna(gap):
-        return [[f"{count}, none ends on a branch that the theory has."]]
+        return [[f"{size}, no trained student ends on a branch that the theory has."]]
     return [
         [
-            f"{count}, {len(runs):,} end on a branch that the theory has, and their mean test "
-            f"error is typically within {gap:.1%} of it."
+            f"{size}, training ends on a branch of the theory in {len(runs):,} of "
+            f"{len(training):,} runs, and its mean test error there is typically "
+            f"within {gap:.1%} of the theory's."
         ]
     ]

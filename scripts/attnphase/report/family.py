@@ -41,7 +41,7 @@ def _lacking(rows: pd.DataFrame, name: str, act: str) -> list[Sentence]:
         "never": f"No amount of data makes the best student {act}",
         "beyond_range": f"Up to α = {rows.alpha_max.max():g} the best student does not {act}",
         "below_range": f"The least α that was tried makes the best student {act}",
-        "unsupported": f"The student has too many columns for a theory of {THRESHOLDS[name][0]}",
+        "unsupported": f"{THRESHOLDS[name][0]} is unknown: the student has too many columns",
         "failed": f"The search for {THRESHOLDS[name][0]} failed",
     }
     counts = {status: (rows[f"{name}_status"] == status).sum() for status in reasons}
