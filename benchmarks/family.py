@@ -29,7 +29,6 @@ def members() -> dict[str, tuple[Family, str]]:
         {"condition": 30},
         {"token_correlation": 0.3},
         {"student_rank": 2},
-        {"heads": 2, "tied": False},
     ]
     models = {"the paper's": Family()} | {str(own): Family(**own) for own in settings}
     three = tuple(tuple(0.8 / 3 + 0.2 * (i == j) for j in range(3)) for i in range(3))
@@ -39,6 +38,7 @@ def members() -> dict[str, tuple[Family, str]]:
     for name in ("linear", "sigmoid"):
         form = functions.load(f"studies/attention.py:{name}")
         models[name] = Family(attention=form, teacher_attention=form)
+    models["four columns"] = Family(heads=2, tied=False)
     laws = {law: (Family(), law) for law in ("rademacher", "uniform", "laplace")}
     return {name: (model, "gaussian") for name, model in models.items()} | laws
 
@@ -61,7 +61,7 @@ def main() -> None:
             both = timed(partial(alpha_c_and_l, land), repeats=1)
             unit = unit or both
             print(
-                f"{name:<28} slowest fixed point: {point:.2f} s; α_c and α_l: {both:.0f} s, "
+                f"{name:<28} slowest fixed point: {point:.2f} s; α_c and α_l: {both:.1f} s, "
                 f"{both / unit:.1f} times the paper's"
             )
 

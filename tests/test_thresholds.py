@@ -56,6 +56,13 @@ def test_positional_end_is_where_theta_starts_to_grow():
     assert (end.status, end.by) == ("found", "unstable") and 0.7 < end.value < 0.9
 
 
+@pytest.mark.slow
+def test_a_strong_positional_minimum_does_not_fade():
+    """m = 0 turns stable at α = 1.91, where the minimum has m = 0.21. θ grows out of it at 1.94."""
+    end = positional_end(from_rung(system(omega=0.225), 1.4))
+    assert end.by != "fades" and abs(end.value - 1.94) <= end.error < 0.06
+
+
 def test_omega_limit():
     limit = omega_limit(system().model)
     assert limit.value == pytest.approx(0.5072, abs=3e-4) and limit.error < 1e-3

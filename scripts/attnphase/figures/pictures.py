@@ -79,7 +79,8 @@ def attention(tables: Tables) -> Figure:
             record(ax, name, *np.indices(S.shape)[::-1], value=S)
             ax.spines[:].set_visible(True)
             for (i, j), value in np.ndenumerate(S):
-                ax.text(j, i, f"{value:.2f}", ha="center", va="center", size=size)
+                ink = "white" if value > 0.75 else "black"
+                ax.text(j, i, f"{value:.2f}", ha="center", va="center", size=size, color=ink)
             ax.set(xticks=[], yticks=[], title=f"no. {k + 1}" if name == "teacher" else "")
         line[0].set_ylabel(
             name

@@ -39,6 +39,9 @@ def positional_end(land: Landscape) -> Threshold:
         return read_growth(land.best(["positional"], alpha, count), ["theta"], errors)
 
     def fading(alpha: float, count: int, errors: bool) -> Reading | None:
+        own = land.point("positional", alpha, land.count)
+        if own.status != "absent" and not own.saddle.weak:
+            return None  # m = 0 may turn stable beside a strong minimum, which it leaves alone
         return negated(read_growth(land.point("neither", alpha, count), ["m"], errors))
 
     def gone(alpha: float, count: int) -> bool:
