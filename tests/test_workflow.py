@@ -149,6 +149,7 @@ def test_status_and_partial_tables(finished, capsys):
 
 
 @shared
+@pytest.mark.filterwarnings("error:constrained_layout not applied")
 def test_figures_for_one_point_mark_what_failed(miniature, tmp_path):
     """One α and one seed, at two d and two λ, with failures everywhere."""
     config = validate(MINIATURE | {"alpha": 2, "seeds": 1, "dim": [200, 400], "ridge": [0.01, 0.1]})

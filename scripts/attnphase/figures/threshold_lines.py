@@ -18,7 +18,7 @@ LEAP = 1.8  # neighbours further apart than this factor say nothing of what lies
 MARKS = {"alpha_c": "o", "alpha_l": "d"}  # the two thresholds that training measures too
 _GLYPHS = {">": "▶▷", "^": "▲△", "_": "–", "x": "×"}  # of those marks in text: filled, and hollow
 _ALL = LINES | RECOVERY
-_ALL_MARKS = MARKS | dict(zip([name for name in _ALL if name not in MARKS], "phs123", strict=True))
+_ALL_MARKS = MARKS | dict(zip([name for name in _ALL if name not in MARKS], "phs*XH", strict=True))
 
 
 def threshold_line(
@@ -69,6 +69,8 @@ def threshold_line(
     edge = offset_copy(edge, ax.get_figure(root=True), *lane, units="points")
     for why in sorted(set(status[value.isna()]) - {"not_requested"}):
         places = pair(at[status == why], [1] * sum(status == why))
+        # Or the panel might not reach as far as the mark.
+        ax.update_datalim(np.transpose(places), updatex=upright, updatey=not upright)
         shape = {"never": arrow, "beyond_range": arrow, "absent": "_"}.get(why, "x")
         label = f"{style['label']}: {why.replace('_', ' ')}"
         face = "white" if why == "beyond_range" else colour
