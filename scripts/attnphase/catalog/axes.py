@@ -320,6 +320,7 @@ _DECLARED = [
         default="flow",
         example="adam",
         help="how the student is trained; flow is the paper's descent, in few large steps",
+        words="{value}",
         symbol="optimizer",
         tex="optimizer",
         headline=True,

@@ -108,14 +108,17 @@ class Axis:
     def title(self, text: str) -> str:
         return self.said(self.columns(text)[self.name])
 
+    def shown(self, value: Any) -> str:
+        """A value of its column as a label. A user's text stays whole."""
+        if isinstance(value, str):
+            return value
+        return str(value).lower() if str(value) in ("True", "False") else f"{value:g}"
+
     def said(self, value: Any, whole: bool = False) -> str:
         """A value of its column in words. A file goes by its last part, unless `whole`."""
         if isinstance(self.words, tuple):
             return self.words[bool(value)]
-        if isinstance(value, str):
-            shown = value
-        else:
-            shown = str(value).lower() if str(value) in ("True", "False") else f"{value:g}"
+        shown = self.shown(value)
         return (self.words or f"{self.symbol or self.name} = {{value}}").format(
             value=shown,
             count=_COUNTS.get(shown, shown),
@@ -182,7 +185,11 @@ class MixingAxis(FileAxis):
     def said(self, value: Any, whole: bool = False) -> str:
         if value.startswith("[[") and len(value) >= 40 and not whole:
             return f"L = {len(json.loads(value))}"
-        return f"{self.symbol} = " + re.sub(r"(\.\d{3})\d+", r"\1", value)
+        return super().said(value, whole)
+
+    def shown(self, value: Any) -> str:
+        """A matrix keeps three decimals."""
+        return re.sub(r"(\.\d{3})\d+", r"\1", value)
 
 
 class TokensAxis(Axis):
@@ -296,7 +303,7 @@ class MethodAxis(Axis):
     def label(self, text: str, others: Sequence[str]) -> str:
         return self.read(text).label
 
-    def said(self, value: Any, whole: bool = False) -> str:
+    def shown(self, value: Any) -> str:
         return str(value).replace("_", " ")
 
 

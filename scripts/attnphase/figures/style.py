@@ -130,9 +130,9 @@ def hollow(ax: Axes) -> None:
     entry(ax, UNSETTLED_RUN, marker="o", mfc="white")
 
 
-def both(ax: Axes, theory: str = "theory", trains: bool = True) -> None:
+def both(ax: Axes, trains: bool) -> None:
     """Say that lines are theory, and points training."""
-    entry(ax, theory, lw=1.8)
+    entry(ax, "theory", lw=1.8)
     if trains:
         entry(ax, "training", marker="o")
 

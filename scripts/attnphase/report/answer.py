@@ -17,14 +17,17 @@ class Name(str):
 Sentence = list[str]  # its parts
 
 
+def with_name(value: str, name: str) -> Sentence:
+    return [value, " (", Name(name), ")"] if name else [value]
+
+
 def located(rows: pd.DataFrame, column: str, symbol: str, names: pd.Series) -> Sentence:
     """The value of a threshold with its error, or the least and the largest with their settings."""
     rows = rows.dropna(subset=column).sort_values(column)
 
     def at(k: int) -> Sentence:
-        row, name = rows.iloc[k], names[rows.index[k]]
-        value = with_error(row[column], row[f"{column}_err"], "found")
-        return [value, " (", Name(name), ")"] if name else [value]
+        row = rows.iloc[k]
+        return with_name(with_error(row[column], row[f"{column}_err"], "found"), names[row.name])
 
     if len(rows) == 1:
         return [f"{symbol} = ", *at(0)]

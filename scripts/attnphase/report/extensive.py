@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from attnphase.catalog.columns import LABEL
-from attnphase.report.answer import Name, Sentence, setting_names
+from attnphase.report.answer import Sentence, setting_names, with_name
 from attnphase.tables.cells import axes
 
 SHOWN = {"test_error": "test error", "train_loss": "training loss", "rank": "rank"}
@@ -21,8 +21,7 @@ def answer(tables: Mapping[str, pd.DataFrame]) -> list[Sentence]:
     names, found = setting_names(theory), list[Sentence]()
 
     def at(index: int, name: str) -> Sentence:
-        value = f"{theory[name][index]:.3g}"
-        return [value, " (", Name(names[index]), ")"] if names[index] else [value]
+        return with_name(f"{theory[name][index]:.3g}", names[index])
 
     for name, start in (("test_error", "In theory the test error"), ("rank", "The rank over d")):
         ends = [at(theory[name].idxmin(), name), at(theory[name].idxmax(), name)]

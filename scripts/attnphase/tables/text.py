@@ -1,11 +1,9 @@
 """Tables for people: their values as labels, and the thresholds as text or LaTeX."""
 
 import math
-import re
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from attnphase.catalog.axes import axis_named
@@ -37,12 +35,7 @@ _TEX = str.maketrans(
 
 
 def short(value: Any, axis: str) -> str:
-    """An axis's value as a label. A matrix keeps three decimals, and a user's text stays whole."""
-    if axis == "mixing":
-        return re.sub(r"(\.\d{3})\d+", r"\1", value)
-    if isinstance(value, str):
-        return value.replace("_", " ") if axis == "method" else value
-    return str(value).lower() if isinstance(value, bool | np.bool_) else f"{value:g}"
+    return axis_named(axis).shown(value)
 
 
 def in_words(column: str) -> str:
@@ -55,25 +48,33 @@ def member_names(
 ) -> pd.Series:
     """Each row by its label, or else in words, by those of the axes that set it apart."""
     labels = frame[LABEL] if LABEL in frame else pd.Series("", frame.index)
+    varied = {x: _varied(frame[labels == x] if x else frame, named) for x in set(labels)}
     names = []
     for label, row in zip(labels, frame.to_dict("records"), strict=True):
-        among, phrases = frame[labels == label] if label else frame, []
-        for axis in (axis_named(name) for name in named if among[name].nunique() > 1):
+        phrases = []
+        for axis, whole in varied[label]:
             usual, value = axis.usual(), row[axis.name]
             if axis.headline or label or not usual or value != axis.columns(usual)[axis.name]:
-                phrases.append(axis.said(value, _are_alike(axis, among[axis.name].unique())))
+                phrases.append(axis.said(value, whole))
         names.append(", ".join(filter(None, [label, *as_one(phrases)])) or plain)
     return pd.Series(names, index=frame.index, dtype=object)
+
+
+def _varied(frame: pd.DataFrame, named: list[str]) -> list[tuple[Axis, bool]]:
+    """Each axis that has several values, and whether they need their whole names."""
+    several = [axis_named(name) for name in named if frame[name].nunique() > 1]
+    return [(axis, _are_alike(axis, frame[axis.name].unique())) for axis in several]
 
 
 def value_names(frame: pd.DataFrame, axis: str, values: Iterable[Any]) -> list[str]:
     """Each value of an axis in words, or by the label of the one member that has it."""
     record, values, names = axis_named(axis), list(values), []
+    whole = _are_alike(record, values)
     for value in values:
         labels = set(frame[LABEL][frame[axis] == value]) if LABEL in frame else set()
         label = labels.pop() if len(labels) == 1 else ""
         is_own = label and frame[axis][frame[LABEL] == label].nunique() == 1
-        names.append(label if is_own else record.said(value, _are_alike(record, values)))
+        names.append(label if is_own else record.said(value, whole))
     return names
 
 
