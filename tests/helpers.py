@@ -9,6 +9,7 @@ import pytest
 import torch
 import yaml
 
+from attnphase import Model
 from attnphase.family.model import RIDGE, Family
 from attnphase.family.modules import Student, Teacher
 from attnphase.family.training.data import draw
@@ -42,6 +43,32 @@ TABLE = ROOT / "tests" / "data" / "vocabulary.npy"
 TRAINING = "results/s/training.csv"
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 TORCH = [Backend("cpu"), pytest.param(Backend("cuda"), marks=needs_cuda, id="cuda")]
+
+
+class Ridge(Model):
+    """Least squares."""
+
+    noise = 0.5
+    directions = ("teacher",)
+    columns = ("w",)
+
+    def draw(self, random):
+        u = random.normal(1, 1)
+        return u, u[:, 0, 0] + self.noise * random.normal()
+
+    def loss(self, y, z):
+        return (y - z[:, 0, 0]) ** 2 / 2
+
+
+def variant(**changes):
+    return type("Variant", (Ridge,), changes)
+
+
+def ridge_regression(alpha, ridge, noise=0.5):
+    """The overlap a and the test error of `Ridge`, in closed form."""
+    V = (np.sqrt((ridge + alpha - 1) ** 2 + 4 * ridge) - (ridge + alpha - 1)) / (2 * ridge)
+    a, gain = alpha * V / (1 + V), alpha * (V / (1 + V)) ** 2
+    return a, ((1 - a) ** 2 + noise**2) / (1 - gain) / 2
 
 
 def uniform_plus_identity(L, identity=0.2):

@@ -268,3 +268,9 @@ def test_a_study_draws_the_line(project, model):
     drawn = pd.concat(map(pd.read_csv, (folder / "figures").glob("*.csv")))
     assert {"Bayes-optimal", *([] if model else ["alpha_weak", "alpha_perfect"])} <= {*drawn.series}
     assert "What is in the data" in (folder / "report.html").read_text()
+
+
+@slow
+def test_message_passing_recovers_two_layers():
+    row = attnphase.train(1.2, model="two_layers", optimizer="bayes_amp", dim=1000).row
+    assert row["status"] == "converged" and row["overlap"] == pytest.approx(1, abs=0.005)

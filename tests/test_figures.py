@@ -9,14 +9,16 @@ from matplotlib.figure import Figure
 
 import attnphase
 from attnphase.config.schema import validate
+from attnphase.figures.branches import phases
 from attnphase.figures.numbers import numbers
+from attnphase.figures.phase_diagram import phase_diagram
 from attnphase.figures.sheet import panels
 from attnphase.figures.threshold_lines import threshold_line
 from attnphase.figures.transition import transition
 from attnphase.study import figures
 from attnphase.tables.ridge import best_ridge
 from attnphase.tables.text import latex
-from helpers import MINIATURE, ONE
+from helpers import MINIATURE, ONE, RELEASES
 
 shared = pytest.mark.xdist_group("miniature")
 NAME = "transition_omega=0.3"
@@ -181,3 +183,33 @@ def test_a_style_that_needs_latex_says_so(miniature, tmp_path, monkeypatch):
     (tmp_path / "a.mplstyle").write_text(f"text.usetex: True\ntext.latex.preamble: % {tmp_path}")
     with pytest.raises(attnphase.InputError, match=r"sets text\.usetex, and LaTeX does not work"):
         attnphase.figure(miniature.folder / "results" / "mini", NAME, tmp_path / "a.mplstyle")
+
+
+def test_no_boundary_is_drawn_between_the_values_of_a_field():
+    tables = attnphase.load_study(RELEASES / "0c9cb6d/results/old")
+    tables["transitions"].loc[0, ["branch_below", "branch_above"]] = "none"
+    figure = phases({name: tables[name] for name in ("theory", "transitions")}, "noise")
+    bands = sorted(
+        tuple(x.get_paths()[0].get_extents().intervaly) for x in figure.axes[0].collections
+    )
+    assert len(bands) == 2 and bands[0][1] < bands[1][0] - 0.2
+    assert not figure.explained  # it has neither transitions nor training
+
+
+def test_the_phase_diagram_is_blank_where_a_threshold_was_not_located():
+    tables = attnphase.load_study(RELEASES / "0c9cb6d/results/paper")
+    first = tables["thresholds"]
+    beyond = {"alpha_c_status": "beyond_range", "alpha_l_status": "never"}
+    second = first.assign(omega=0.7, alpha_c=np.nan, alpha_l=np.nan, **beyond)
+    ax = phase_diagram(tables | {"thresholds": pd.concat([first, second], ignore_index=True)}).axes[
+        0
+    ]
+    areas = [
+        x for x in ax.collections if "semantic" in x.get_label() or x.get_label() == "positional"
+    ]
+
+    def is_shaded(alpha, omega):
+        return any(path.contains_point((alpha, omega)) for x in areas for path in x.get_paths())
+
+    assert is_shaded(0.5, 0.5) and is_shaded(1, 0.5)
+    assert not is_shaded(1.4, 0.5) and not is_shaded(2, 0.5)

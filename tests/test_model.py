@@ -56,7 +56,7 @@ def test_test_errors_match_a_plain_test_set(model, law, d):
     W = rng.dirichlet(np.ones(model.L), model.L)
     student, x, y = modules(data, model, Q.T)
     cases = [
-        (student(x).detach(), student_errors(data, [model], [Q])[0]),
+        (student(x).detach(), student_errors(data, [model], [Q])[0].value),
         (torch.tensor(W) @ x, linear_errors(data, [model], [W])[0]),
     ]
     size = data.n if law == "gaussian" else TEST_SENTENCES

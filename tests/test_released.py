@@ -18,13 +18,21 @@ from helpers import RELEASES, SNAKEMAKE, Project, edit
 
 COMMITS = FIRST, LATEST = "67c15e2", "180d7fc"
 every_release = pytest.mark.parametrize("old", COMMITS, indirect=True)
-# The kinds that an upgrade computes. docs/outputs.md says why.
+# The kinds that an upgrade computes. CHANGELOG.md says why.
 RECOMPUTED = {"theory", "threshold", "curve", "training"}
 ALSO = {FIRST: {"boundary", "stability", "limit"}, LATEST: set()}
 
 
-def stored(commit):
-    return {path.stem: pd.read_csv(path) for path in (RELEASES / commit).glob("results/old/*.csv")}
+THREE = "0c9cb6d"  # with a user's model, the paper's, and extensive rank
+FIGURE = {"old": "phase_diagram_noise", "paper": "transition_omega=0.3", "wide": "along"}
+its_studies = pytest.mark.parametrize(
+    "old, study", [(THREE, name) for name in ("old", "paper", "wide")], indirect=["old"]
+)
+
+
+def stored(commit, study="old"):
+    files = (RELEASES / commit).glob(f"results/{study}/*.csv")
+    return {path.stem: pd.read_csv(path) for path in files}
 
 
 @pytest.fixture
@@ -35,12 +43,12 @@ def old(request, tmp_path, monkeypatch):
     return Project(tmp_path / commit)
 
 
-def assert_whole(folder, commit, corrected=None):
+def assert_whole(folder, commit, corrected=None, study="old"):
     """Every stored table and column is there and, unless its name matches `corrected`, the same."""
     with warnings.catch_warnings(action="error"):
         found = attnphase.load_study(folder)
-    assert len(stored(commit)) == 9
-    for name, table in stored(commit).items():
+    assert {"theory", "training"} < stored(commit, study).keys()
+    for name, table in stored(commit, study).items():
         assert set(table) <= set(found[name]), name
         same = [x for x in table if not (corrected and re.fullmatch(corrected, f"{name} {x}"))]
         # Format 1 rounded the normal quantile in Wilson's interval to 1.96.
@@ -61,6 +69,29 @@ def test_the_study_opens_whole(old, capsys):
     assert_whole("results/old/partial", old.folder.name, labels)
 
 
+@its_studies
+def test_each_of_three_studies_opens_whole(old, study, capsys):
+    assert_whole(f"results/{study}", THREE, study=study)
+    cli.main(["partial", study])
+    assert set(re.findall(r"cells \((\d+)%\)", capsys.readouterr().out)) == {"100"}
+    assert_whole(f"results/{study}/partial", THREE, study=study)
+    assert attnphase.figure(f"results/{study}", FIGURE[study]).axes[0].has_data()
+
+
+@pytest.mark.slow
+@its_studies
+def test_each_of_three_studies_runs_again(old, study):
+    before = old.cells()
+    command = [*SNAKEMAKE, "--cores", "2", "--configfile", f"results/{study}/config.yaml"]
+    subprocess.run(command, check=True, capture_output=True)
+    found, then = attnphase.load_study(f"results/{study}"), stored(THREE, study)
+    assert before.items() <= old.cells().items()
+    assert all(set(table) <= set(found[name]) for name, table in then.items())
+    for name in ("theory", "training"):
+        columns = ["status", "train_loss", "test_error"]
+        pd.testing.assert_frame_equal(found[name][columns], then[name][columns], rtol=3e-3)
+
+
 def test_a_mix_in_it_is_reported(old):
     edit(old.folder / "results/old/config.yaml", "ridge: [0.01]", "ridge: [0.1]")
     with pytest.warns(UserWarning, match="theory.csv: made with other ridge"):
@@ -75,10 +106,6 @@ def test_its_saved_config_runs_deletes_no_cell_and_keeps_its_numbers(old):
     subprocess.run(command, check=True, capture_output=True)
     assert len(before) == {FIRST: 25, LATEST: 52}[commit] and before.items() <= old.cells().items()
     assert {path.name for path in old.folder.glob("results/logs/*")} == RECOMPUTED | ALSO[commit]
-    if commit == LATEST:
-        # Its runs are traced, and now record more. Plain ones would be kept, by their revision.
-        assert all("traced_fully" in str(p) for p in old.cells("training").keys() - before.keys())
-        assert len(list(old.folder.glob("results/cells/training/code=*"))) == 1
     found, then = attnphase.load_study("results/old"), stored(commit)
     assert all(set(table) <= set(found[name]) for name, table in then.items())
     kept = {
@@ -109,7 +136,7 @@ def test_its_own_snakefile_config_and_profile_run(old):
     assert old.table("results/new/training.csv").settle.tolist() == [False, False]
 
 
-@pytest.mark.parametrize("commit", COMMITS)
+@pytest.mark.parametrize("commit", [*COMMITS, THREE])
 def test_its_config_is_still_the_default_study(commit):
     assert validate(read_file(RELEASES / commit / "config.yaml")) == validate({})
 

@@ -44,7 +44,7 @@ def labelled(y):
     "changes, cause",
     [
         ({"draw": lambda self, r: r.normal(2, 1)}, "must return two tensors"),
-        ({"draw": lambda self, r: (r.normal(2), r.normal())}, r"u with the shape \(251, 2\)"),
+        ({"draw": lambda self, r: (r.normal(2), r.normal())}, r"u with the shape \(2, 2\)"),
         ({"draw": lambda self, r: (r.normal(2, 3), r.normal())}, "K = 1 directions"),
         ({"draw": lambda self, r: (r.normal(65, 1), r.normal())}, "over the limit of 64"),
         ({"draw": labelled(lambda x: x[:1])}, "y with the shape"),

@@ -10,6 +10,7 @@ from attnphase.api.work import working
 from attnphase.errors import UNSETTLED, InputError
 from attnphase.family.model import RIDGE, Family
 from attnphase.model.arrays import Array
+from attnphase.model.estimate import is_precise
 from attnphase.model.summary import OVERLAP
 from attnphase.pinned import pinned
 from attnphase.thresholds.threshold import UNSUPPORTED, Threshold
@@ -78,7 +79,10 @@ class Student(Result):
 
     def __repr__(self) -> str:
         unsettled = self.status == "not_converged" and not self.row.get("settle")
-        return super().__repr__() + (f"\n{UNSETTLED}" if unsettled else "")
+        if unsettled and not is_precise(self.test_error, self.row["test_error_err"]):
+            return f"{super().__repr__()}\nIts test error is ± {self.row['test_error_err']:.2g}."
+        vanished = "\nIts weights have vanished." if self.row.get("vanished") else ""
+        return super().__repr__() + (f"\n{UNSETTLED}" if unsettled else vanished)
 
     @property
     @pinned()

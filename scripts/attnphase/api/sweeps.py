@@ -4,6 +4,7 @@ import os
 import tempfile
 import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,7 @@ from attnphase.errors import InputError
 from attnphase.inputs import vocabularies
 from attnphase.inputs.definitions import Given
 from attnphase.progress import activity, share_done
-from attnphase.study import contents, grids, limits, models, outputs
+from attnphase.study import contents, grids, limits, models, outputs, versions
 from attnphase.study.cell_rule import CellRule
 from attnphase.study.forecast import Forecast, Job
 from attnphase.study.plans import table_plan
@@ -60,9 +61,10 @@ def sweep(
     kinds = list(table_plan(config, name)["grids"])
     for remark in limits.remarks(config) if {"training", "picture"} & set(kinds) else ():
         warnings.warn(remark, stacklevel=2)
-    jobs = [(kind, job) for kind in kinds for job in _jobs(config, kind)]
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(results or scratch, "cells").expanduser().absolute()
+        config = versions.versioned(config, root)
+        jobs = [(kind, job) for kind in kinds for job in _jobs(config, kind)]
         _run(config, jobs, root, cores, name if progress else None)
         _build(config, name, root, Path(scratch))
         return read_table(Path(scratch, name))
@@ -78,6 +80,8 @@ def _run(
     from attnphase.jobs.cells import CURRENT_CARD
 
     files = contents.places(config)
+    if cores > 1 and config.probes:
+        _workers_for(tuple(files))
     device = "cpu" if config["device"] == "cpu" else CURRENT_CARD
     how = files, device, limits.memory_bytes(config), config["threads"]
     calls = (
@@ -108,6 +112,14 @@ def _run(
         finally:
             stop()
             bar.set_postfix_str("")
+
+
+@lru_cache(maxsize=1)
+def _workers_for(spellings: tuple[str, ...]) -> None:
+    """Those of an earlier version have its data, its environment and its libraries."""
+    from joblib.externals.loky import get_reusable_executor
+
+    get_reusable_executor(reuse=True).shutdown()
 
 
 def _job(number: int, folder: Path, *arguments: Any) -> tuple[int, int]:

@@ -36,6 +36,7 @@ class Channel(ABC):
     directions: Sequence[str]
     # The directions along which a label leaves u open. Without noise it fixes the others.
     free: list[int]
+    positions = False  # whether the tokens carry any
 
     @property
     def K(self) -> int:

@@ -16,8 +16,8 @@ from attnphase import progress
 from attnphase.bayes.channel import Channel
 from attnphase.bayes.posterior import FINER, posterior, test_errors
 from attnphase.model.arrays import Array
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import power
-from attnphase.theory.nodes import SCRAMBLES
 
 FIRST, LAST = (1e-5, 1e-3, 5e-3), 12  # values of s; the last is for each direction
 LARGEST_ALPHA = 1000

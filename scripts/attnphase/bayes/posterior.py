@@ -15,10 +15,10 @@ import numpy as np
 
 from attnphase.bayes.channel import Channel
 from attnphase.model.arrays import Array
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import power
 from attnphase.model.gaussian import inside_cube
 from attnphase.model.sobol import normal_quantile
-from attnphase.theory.nodes import SCRAMBLES
 
 ENTRIES = 2**17  # of the candidates in hand, so that they stay in the cache
 FINER = 4  # times the usual draws, where those are too few

@@ -14,7 +14,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import PchipInterpolator
 
 from attnphase.model.arrays import Array
-from attnphase.theory.nodes import SCRAMBLES
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.theory.row import STUDENT_T
 from attnphase.thresholds.threshold import Threshold
 

@@ -259,7 +259,10 @@ class FieldAxis(Axis):
         return None
 
     def spell(self, value: Any) -> str:
-        return value if isinstance(value, str) else super().spell(value)
+        return str(v.written(value)) if isinstance(value, str) else super().spell(value)
+
+    def label(self, text: str, others: Sequence[str]) -> str:
+        return text.strip('"')
 
     def read(self, text: str) -> Any:
         return v.scalar(text)

@@ -10,6 +10,7 @@ EXTENSIVE_VALUES = ["q", "m", *LOSSES, "rank", "matrix_error"]
 DIAGNOSTICS = list(Diagnostics.__annotations__)
 HEADS = list(HeadColumns.__annotations__)
 CURVATURE = ["curvature", "curvature_err", "curvature_status"]
+OF_EVERY_RUN = ["test_error_err", "vanished"]
 FAMILY_RUN = [
     *(
         "status",
@@ -21,6 +22,7 @@ FAMILY_RUN = [
         "device",
     ),
     *(*CURVATURE, "curvature_cos_semantic", "curvature_cos_positional", *HEADS),
+    *OF_EVERY_RUN,
 ]
 # No parameter may have the name of a column.
 RESERVED = (

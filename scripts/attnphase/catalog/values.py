@@ -259,33 +259,59 @@ def word(value: Any) -> str:
 
 
 def scalar(value: Any) -> bool | int | float | str:
-    """A parameter's value, whose type only its model or its function knows."""
-    text = str(value).strip()
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    if re.match(r"[-+]?\.?\d", text):
-        return int(x) if (x := number(text)).is_integer() and abs(x) < 1e12 else x
-    if not re.fullmatch(r"[\w.+-]{1,40}", text):
-        raise ValueError(f"{text!r} is not a number, true, false, or one word of up to 40 letters")
-    return text
+    """A parameter's value, where its type is not known. In double quotes it is text."""
+    typed = str(value).strip()
+    if typed.lower() in ("true", "false"):
+        return typed.lower() == "true"
+    if re.match(r"[-+]?\.?\d", typed):
+        return int(x) if (x := number(typed)).is_integer() and abs(x) < 1e12 else x
+    return _text(typed)
 
 
-def _parameters(value: Any) -> dict[str, tuple[Any, ...]]:
+def written(value: Any) -> Any:
+    """So that `scalar` gives it back: the text 0110 gets quotes."""
+    is_ambiguous = isinstance(value, str) and re.match(r"[-+]?\.?\d|(true|false)$", value, re.I)
+    return f'"{value}"' if is_ambiguous else value
+
+
+def _text(value: Any) -> str:
+    if not (match := re.fullmatch(r'("?)([\w.+-]{1,40})\1', typed := str(value).strip())):
+        raise ValueError(f"{typed!r} is not a number, true, false, or one word of up to 40 letters")
+    return match[2]
+
+
+class Parameters(dict[str, tuple[Any, ...]]):
+    """By name, their values as far as they show their type, and as they were `typed`."""
+
+    def __init__(self, values: Mapping[str, tuple[Any, ...]], typed: Mapping[str, Any]) -> None:
+        super().__init__(values)
+        self.typed = typed
+
+
+def _parameters(value: Any) -> Parameters:
     if str(value).lower() in _NOTHING:
-        return {}
+        return Parameters({}, {})
     if not isinstance(value, Mapping):
         raise ValueError("write names with their values, such as {flip: [0, 0.1]}")
-    found = {}
-    for key, given in sorted((str(key).strip(), given) for key, given in value.items()):
+    found, typed = {}, {str(key).strip(): given for key, given in value.items()}
+    for key in sorted(typed):
         if not key.isidentifier() or len(key) > 40:
             raise ValueError(f"{key!r} is no name; put a space after each colon, as in {{flip: 0}}")
         try:
-            found[key] = several(Parser(scalar, "", float)).parse(given)
+            found[key] = SCALARS.parse(typed[key])
         except ValueError as error:
-            raise ValueError(f"{key}: {error}") from None
-        except TypeError:
-            raise ValueError(f"{key}: give numbers or words, and not both") from None
-    return found
+            try:
+                found[key] = WORDS.parse(typed[key])
+            except ValueError:
+                raise ValueError(f"{key}: {error}") from None
+    return Parameters(found, typed)
+
+
+def _scalars(value: Any) -> tuple[Any, ...]:
+    try:
+        return tuple(several(Parser(scalar, "", float)).parse(value))
+    except TypeError:
+        raise ValueError("give numbers or words, and not both") from None
 
 
 def _folder(value: Any) -> str:
@@ -309,6 +335,8 @@ MIXINGS = Parser(
 TOKENS = Parser(_tokens, f"whole, 2 to {MAX_TOKENS}, or {AUTO}", int)
 MODELS = Parser(_one_model, f"{', '.join([models.BUILT_IN, *models.SHIPPED])}, or file.py:Class")
 PARAMETERS = Parser(_parameters, "names, each with a value, a list or a range", dict)
+SCALARS = Parser(_scalars, "numbers, switches or words")
+WORDS = several(Parser(_text, "words"))
 STARTS = Parser(word, "random, or a start of the model's")
 FUNCTIONS = texts(_function, "softmax, or file.py:function")
 VOCABULARIES = texts(_vocabulary, "none, a .npy file, or a Hugging Face model[@revision][:tensor]")

@@ -14,6 +14,7 @@ from attnphase.catalog.kinds import KINDS
 from attnphase.config import members
 from attnphase.errors import InputError, MissingFile
 from attnphase.family.branches import CUTOFF, INITS
+from attnphase.inputs.probes import Probe
 from attnphase.inputs.reading import Identity, Reading
 
 
@@ -163,6 +164,9 @@ class Config(Mapping[str, Any]):
     # By axis and name: where a saved study keeps its copy of a user's file.
     copies: Mapping[tuple[str, str], str] = field(default_factory=dict, compare=False)
     card: Card | None = field(default=None, compare=False)  # once the model has been loaded
+    probes: Mapping[tuple[str, str], Mapping[str, Probe]] = field(
+        default_factory=dict, compare=False
+    )
     _read: dict[tuple[str, str], Identity] = field(default_factory=dict, compare=False)
 
     def __getitem__(self, key: str) -> Any:
@@ -180,6 +184,9 @@ class Config(Mapping[str, Any]):
     def file(self, axis: str, text: str) -> Identity:
         """A user's file as it was when first asked for, so that a study has one version of it."""
         return self._read.get((axis, text)) or self.reading(axis, text).identity
+
+    def with_files(self, files: Mapping[tuple[str, str], Identity]) -> "Config":
+        return replace(self, _read={**self._read, **files})
 
     def reading(self, axis: str, text: str) -> Reading:
         try:
@@ -202,6 +209,7 @@ class Config(Mapping[str, Any]):
     def saved(self) -> dict[str, Any]:
         """As plain data, which `validate` reads back."""
         single = {k: x[0] for k, x in self.items() if KEYS[k].bare and len(x) == 1}
+        single["parameters"] = {k: list(map(v.written, x)) for k, x in self["parameters"].items()}
         return {key: plain(value) for key, value in (dict(self) | single).items()}
 
 

@@ -15,10 +15,10 @@ from attnphase.dynamics.field import MeanField, OutOfSteps, followable
 from attnphase.dynamics.one_pass import OnePass
 from attnphase.dynamics.sentences import Sentences
 from attnphase.model.arrays import Array
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.optimizers.flow import Flow
 from attnphase.optimizers.online import Online
 from attnphase.optimizers.sgd import SGD
-from attnphase.theory.nodes import SCRAMBLES
 from attnphase.training.learner import Learner, Start
 from attnphase.training.observe import Trajectory, rounded
 from attnphase.training.optimizer import Optimizer, is_watched

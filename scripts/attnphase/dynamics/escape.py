@@ -13,9 +13,9 @@ from attnphase.dynamics import limits, paths
 from attnphase.dynamics.curve import Followed, Row, Values
 from attnphase.dynamics.field import MOST_FOLLOWED, MeanField, followable
 from attnphase.model.arrays import Array
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.optimizers.flow import Flow
 from attnphase.optimizers.gd import GD
-from attnphase.theory.nodes import SCRAMBLES
 from attnphase.training.learner import Learner, Start
 from attnphase.training.optimizer import Optimizer
 from attnphase.training.sample import FOUND

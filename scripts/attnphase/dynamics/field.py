@@ -28,7 +28,7 @@ from attnphase.dynamics.response import responses
 from attnphase.dynamics.sentences import Sentences, times
 from attnphase.dynamics.weight import Weight
 from attnphase.model.arrays import Array
-from attnphase.theory.nodes import SCRAMBLES
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.training.learner import Learner, Start
 
 HESSIAN_ENTRIES = 2**15  # that one replica keeps for each step

@@ -14,7 +14,7 @@ from attnphase.dynamics.field import OutOfSteps
 from attnphase.dynamics.held import Held
 from attnphase.dynamics.sentences import Sentences
 from attnphase.model.arrays import Array
-from attnphase.theory.nodes import SCRAMBLES
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.training.learner import Learner, Start
 
 TOLERANCE = 1e-5  # of a step, which is far below the sampling error

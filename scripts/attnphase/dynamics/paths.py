@@ -12,9 +12,9 @@ from attnphase import progress
 from attnphase.dynamics.field import MeanField, OutOfSteps
 from attnphase.dynamics.limits import MOST_GRADIENTS
 from attnphase.model.arrays import Array
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.optimizers.flow import SAFETY, chebyshev_step
 from attnphase.optimizers.sgd import SGD
-from attnphase.theory.nodes import SCRAMBLES
 
 Path = Iterator[tuple[float, Array]]
 

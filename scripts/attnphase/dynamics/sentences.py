@@ -7,8 +7,8 @@ the replicas first and the sentences last: fields are (replicas, R, L, n).
 import numpy as np
 
 from attnphase.model.arrays import Array
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import power
-from attnphase.theory.nodes import SCRAMBLES
 from attnphase.training.learner import Learner
 
 # Of the fields, in units of σ, in the difference that gives the Hessian. It is wide enough for some

@@ -10,7 +10,7 @@ The covariance of w is then a product of matrices, and R(t, s) a difference of t
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.theory.nodes import SCRAMBLES
+from attnphase.model.estimate import SCRAMBLES
 
 # White noise on ζ, as a share of the variance of its last change. The covariance of the sources is
 # summed in single precision, and would otherwise not stay positive.

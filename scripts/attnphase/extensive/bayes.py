@@ -12,8 +12,8 @@ from scipy.optimize import brentq
 
 from attnphase.extensive.model import Extensive, attention
 from attnphase.extensive.spectrum import rule
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.gaussian import sobol_rule
-from attnphase.theory.nodes import SCRAMBLES
 
 DELTAS = 1e-4, 1e3  # between which e runs from under 10⁻⁸ to within 10⁻⁶ of one
 NUMBERS = 2**17  # in the nodes of one scramble

@@ -8,6 +8,7 @@ from attnphase import progress
 from attnphase.extensive.model import Extensive, attention, misfit
 from attnphase.extensive.risk import Misfits, Pairs, matrix
 from attnphase.model.arrays import Array, Tensor
+from attnphase.model.estimate import Estimate
 from attnphase.training.backend import Backend
 from attnphase.training.sample import NOISE, Row, Sample
 
@@ -52,13 +53,13 @@ class Squared(Sample[Extensive]):
     def labels(self, model: Extensive) -> Array:
         return self.y.transpose(2, 0, 1)
 
-    def test_errors(self, models: Sequence[Extensive], Qs: Sequence[Array]) -> list[float]:
+    def test_errors(self, models: Sequence[Extensive], Qs: Sequence[Array]) -> list[Estimate]:
         each = [matrix(Q.reshape(-1, self.dim)).astype(np.float32) for Q in Qs]
         size, errors = max(1, BLOCK // (self.L * max(self.L, self.dim))), []
         for stream in range(1, 2 + TEST_TOKENS // (self.L * size)):
             X, y = self.sentences(size, stream)
-            errors.append([misfit(y, Pairs(X, Backend()).fields(S))[0].mean() for S in each])
-        return list(np.mean(errors, 0))
+            errors.append([misfit(y, Pairs(X, Backend()).fields(S))[0] for S in each])
+        return [Estimate.of(np.concatenate(own).astype(float)) for own in zip(*errors, strict=True)]
 
     def observer(self, model: Extensive, backend: Backend) -> "Spectrum":
         return Spectrum(self.S_star, backend)

@@ -20,11 +20,11 @@ from attnphase import progress
 from attnphase.extensive.model import Extensive, attention, misfit
 from attnphase.extensive.spectrum import tail
 from attnphase.model.arrays import Array
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.gaussian import sobol_rule
 from attnphase.model.geometry import Geometry
 from attnphase.theory.inner import InnerProblem, Kernel
 from attnphase.theory.lanes import lanes_for
-from attnphase.theory.nodes import SCRAMBLES
 
 Row = dict[str, Any]
 

@@ -27,6 +27,8 @@ def channel_of(model: Model) -> Channel:
 
 
 class Scores(Channel):
+    positions = True
+
     def __init__(self, model: Family) -> None:
         self.model, self.L, self.noise = model, model.L, model.score_noise
         self.directions = model.directions[: model.teacher_rank]

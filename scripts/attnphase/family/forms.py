@@ -51,6 +51,8 @@ class UserFunction:
     def linearise(self, scores: Tensor, causal: bool, xp: ModuleType) -> tuple[Tensor, Pull]:
         import torch
 
+        from attnphase.model.running import backward
+
         if xp is torch and scores.requires_grad:  # a torch module: its own autograd goes through
             return self._apply(scores, causal), lambda dS: None
         leaf = torch.as_tensor(scores).detach().requires_grad_()
@@ -59,9 +61,9 @@ class UserFunction:
 
         def pull(dS: Tensor) -> Tensor:
             try:
-                (dE,) = torch.autograd.grad(S, leaf, torch.as_tensor(dS, dtype=S.dtype))
+                dE = backward(S, leaf, torch.as_tensor(dS, dtype=S.dtype))
             except RuntimeError as error:
-                raise self._fault(f"cannot be differentiated by autograd: {error}") from None
+                raise self.fault(f"cannot be differentiated by autograd: {error}") from None
             self._check_finite(dE, leaf, "has a derivative that is NaN or infinite", dS)
             if not dE.any():
                 self._check_gradient(len(leaf), causal)
@@ -75,7 +77,7 @@ class UserFunction:
         L, hidden = len(scores), future(scores, torch)
         masked = scores.masked_fill(hidden, -np.inf) if causal else scores
         given = masked.reshape(L, L, -1).permute(2, 0, 1)
-        returned = self._call(given)
+        returned = self.call(given)
         S = returned.permute(1, 2, 0).contiguous().reshape(scores.shape)
         S = S.masked_fill(hidden, 0.0) if causal else S
         hint = ". Under `causal` it must bear scores of −∞" if causal else ""
@@ -85,25 +87,27 @@ class UserFunction:
             self._checked.add(L)
         return S
 
-    def _call(self, given: Tensor) -> Tensor:
+    def call(self, given: Tensor) -> Tensor:
         import torch
 
-        try:  # on a copy, which the function may change in place
-            S = self.function(
-                given.clone(memory_format=torch.contiguous_format), **dict(self.options)
-            )
+        from attnphase.model.running import own_copy, raised, running
+
+        scores = own_copy(given)
+        wanted = tuple(scores.shape)
+        try:
+            with running(scores):
+                S = self.function(scores, **dict(self.options))
         except Exception as error:
-            raise self._fault(f"raised {type(error).__name__}: {error}") from error
-        if not isinstance(S, torch.Tensor) or S.shape != given.shape:
+            raise self.fault(raised(error)) from error
+        if not isinstance(S, torch.Tensor) or S.shape != wanted:
             got = f"the shape {tuple(S.shape)}" if torch.is_tensor(S) else type(S).__name__
-            wanted = tuple(given.shape)
-            raise self._fault(f"must return a tensor shaped like its scores, {wanted}, not {got}")
-        return S.to(given.dtype)
+            raise self.fault(f"must return a tensor shaped like its scores, {wanted}, not {got}")
+        return S[: len(given)].to(given)
 
     def _check_separate(self, given: Tensor, returned: Tensor) -> None:
         """Two sentences alone must get the matrices that they got among the others."""
-        if not self._call(given[-2:]).allclose(returned[-2:], 1e-3, 1e-5, equal_nan=True):
-            raise self._fault(
+        if not self.call(given[-2:]).allclose(returned[-2:], 1e-3, 1e-5, equal_nan=True):
+            raise self.fault(
                 "is random, or mixes sentences. Its scores have the shape (n, L, L): "
                 "reduce over the last two axes only"
             )
@@ -112,12 +116,14 @@ class UserFunction:
         """A derivative may vanish at some scores, but nothing is learnt if it does at all."""
         import torch
 
+        from attnphase.model.running import backward
+
         scores, dS = np.random.default_rng(0).standard_normal((2, L, L, 256))
         leaf = torch.tensor(scores * np.geomspace(0.01, 3, 256), requires_grad=True)
         with torch.enable_grad():
-            (dE,) = torch.autograd.grad(self._apply(leaf, causal), leaf, torch.tensor(dS))
+            dE = backward(self._apply(leaf, causal), leaf, torch.tensor(dS))
         if not dE.any():
-            raise self._fault(
+            raise self.fault(
                 "has no gradient: its derivative is zero at all scores, so a student cannot learn "
                 "through it. Make a step such as round, sign or argmax smooth"
             )
@@ -129,9 +135,9 @@ class UserFunction:
             return
         tame = (scores.abs() < MODERATE) & torch.as_tensor(cause).isfinite()
         if (~result.isfinite().all(1).all(0) & tame.all(1).all(0)).any():
-            raise self._fault(fault)
+            raise self.fault(fault)
 
-    def _fault(self, what: str) -> InputError:
+    def fault(self, what: str) -> InputError:
         return InputError(f"the attention function {self.name} {what}")
 
 

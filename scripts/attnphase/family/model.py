@@ -129,13 +129,15 @@ class Family(Model):
         semantic = self.teacher.matrix(self.teacher_scale * u, shift=shift)
         return (1 - self.omega) * semantic + self.omega * self.A[:, :, None]
 
-    def rules(self, columns: int, scale: float) -> Iterator[tuple[Array, Array, Array]]:
+    def rules(
+        self, columns: int, scale: float, coarse: bool = False
+    ) -> Iterator[tuple[Array, Array, Array]]:
         """Nodes for Gaussian fields x (L, columns, some), with ζ and the weights, in pieces.
 
         A long sentence averages over its own tokens, and needs fewer nodes.
         """
         dim, step = self.L * columns, sentences_at_once(self.L)
-        nodes, weights = smooth_rule(dim + self.noise_dim, scale, max(2**11, 2 * step))
+        nodes, weights = smooth_rule(dim + self.noise_dim, scale, max(2**11, 2 * step), coarse)
         for part in (slice(first, first + step) for first in range(0, len(weights), step)):
             x = self.geometry.correlate(nodes[:dim, part].reshape(self.L, columns, -1))
             yield self.sigma * x, nodes[dim:, part], weights[part]

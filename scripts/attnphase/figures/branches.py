@@ -35,12 +35,12 @@ from attnphase.tables.cells import drawn
 from attnphase.tables.measured import lowest
 from attnphase.tables.text import short
 
+HALF = 0.3  # of a band's height. Bands that touched would draw a boundary that nobody located.
+
 
 def branches(tables: Tables) -> Figure:
     """Lines are theory: thick where a branch is the global minimum, thin where it is not, dotted
-    where it is a saddle, and dashed past replica symmetry. Points are training at finite d, as
-    means over seeds with standard errors. Their shape is the start, and their colour the branch
-    that the runs ended on.
+    where it is a saddle, and dashed past replica symmetry.
     """
     names, curves = drawn(tables["theory"]), Curves(tables)
     figure, axes = panels(names, aspect=0.85 if len(names) < 4 else 0.7, sharex=True)
@@ -51,6 +51,11 @@ def branches(tables: Tables) -> Figure:
         curves.mark_thresholds(ax)
         ax.set(xlabel=ALPHA, ylabel=value_name(name))
         _scale(ax, *curves.alpha[[0, -1]])
+    if "training" in tables:
+        figure.explained.append(
+            "Points are training at finite d, as means over seeds with standard errors. Their "
+            "shape is the start, and their colour the branch that the runs ended on."
+        )
     bayes_line(axes[names.index("test_error")], tables)
     legend(figure)
     return figure
@@ -68,9 +73,8 @@ def _runs(ax: Axes, training: pd.DataFrame, name: str, palette: dict[str, str]) 
 
 
 def phases(tables: Tables, axis: str) -> Figure:
-    """Each band is one setting, coloured by the branch that is the global minimum in theory. Black
-    marks are the transitions, with 95% error bars. Dots are training: each has the colour of the
-    branch that most seeds' lowest runs ended on, and is hollow if one of those did not converge.
+    """Each band is one setting, coloured by the branch that is the global minimum in theory.
+    Nothing is known between the bands.
     """
     figure, (ax,) = panels(1, aspect=0.7)
     changes, theory, palette = tables["transitions"], tables["theory"], colours(tables)
@@ -85,12 +89,14 @@ def phases(tables: Tables, axis: str) -> Figure:
         _band(ax, rows, places[value], (low, high), palette)
     for kind, rows in changes.dropna(subset="alpha").groupby("transition"):
         at, style = rows[axis].map(places), CHANGES[kind]
-        ax.vlines(rows.alpha, at - 0.5, at + 0.5, lw=1.1, **style)
+        ax.vlines(rows.alpha, at - HALF, at + HALF, lw=1.1, **style)
         ax.errorbar(rows.alpha, at, xerr=rows.alpha_err, ls="", color="black", elinewidth=0.8)
         record(ax, kind, rows.alpha, rows[axis], err=rows.alpha_err, status=rows.branch_above)
+    if changes.alpha.notna().any():
+        figure.explained.append("Black marks are the transitions, with 95% error bars.")
     for name, rows in recovery.items():
         at = rows[axis].map(places)
-        x, y = np.repeat(rows[name], 3), np.ravel([at - 0.5, at + 0.5, at * np.nan], "F")
+        x, y = np.repeat(rows[name], 3), np.ravel([at - HALF, at + HALF, at * np.nan], "F")
         (line,) = ax.plot(x, y, lw=1.1, **RECOVERY[name] | {"label": None})
         name_line(line, RECOVERY[name]["label"])
         record(ax, name, rows[name], rows[axis], err=rows[f"{name}_err"])
@@ -98,6 +104,10 @@ def phases(tables: Tables, axis: str) -> Figure:
         flag(ax, rows[name][unsure], at[unsure], UNSOLVED)
     if "training" in tables:
         _ends(ax, tables["training"], axis, places, palette)
+        figure.explained.append(
+            "Dots are training: each has the colour of the branch that most seeds' lowest runs "
+            "ended on, and is hollow if one of those did not converge."
+        )
     failed = theory[theory.status.isin(UNSURE)]
     flag(ax, failed.alpha, failed[axis].map(places), UNSOLVED)
     step = 1 + len(values) // 12 if is_continuous(changes[axis]) else 1
@@ -122,7 +132,7 @@ def _band(
     for start, end, branch in zip(edges, edges[1:], names, strict=False):
         if start < end:
             style: dict[str, Any] = {"color": palette[branch], "alpha": 0.35}
-            ax.fill_betweenx([place - 0.5, place + 0.5], start, end, lw=0, **style)
+            ax.fill_betweenx([place - HALF, place + HALF], start, end, lw=0, **style)
             key(ax, literal(branch), palette[branch], alpha=0.35, lw=7, solid_capstyle="butt")
     for status in set(rows.status) - {"found", "none"}:
         flag(ax, [0.5], [place], f"the search: {status}", transform=ax.get_yaxis_transform())

@@ -53,8 +53,7 @@ def draw(entry: FigureEntry, tables: Tables, style: str, layout: Layout = WHOLE)
 
 def save(
     entry: FigureEntry, tables: Tables, style: str, folder: Path, layout: Layout = WHOLE
-) -> list[str]:
-    """It gives the names of the figure's panels."""
+) -> Sheet:
     figure = draw(entry, tables, style, layout)
     for form in FORMS:
         with atomic(folder / f"{entry['name']}.{form}") as temporary:
@@ -64,7 +63,7 @@ def save(
                 with styled(style):  # and without a date, so that the same study has the same bytes
                     figure.savefig(temporary, format=form, metadata={"CreationDate": None})
                 figure.set_layout_engine("none")  # the layout is done, and is the slow part
-    return figure.panel_names
+    return figure
 
 
 def save_all(
@@ -82,7 +81,12 @@ def save_all(
         listed.append({"name": entry["name"], "title": entry["title"], "caption": caption})
     # First, so that a figure is on the list even if a later one fails.
     write_text(captions, json.dumps(listed, indent=1))
-    known = [x for entry in figures for x in save(entry, tables, style, captions.parent, layout)]
+    known = []
+    for entry, item in zip(figures, listed, strict=True):
+        figure = save(entry, tables, style, captions.parent, layout)
+        item["caption"] = " ".join([item["caption"], *figure.explained])
+        known += figure.panel_names
+    write_text(captions, json.dumps(listed, indent=1))
     check_panels("figure_panels: this study's figures have", layout.panels, known)
 
 

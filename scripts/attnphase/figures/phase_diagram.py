@@ -22,7 +22,7 @@ from attnphase.figures.style import (
     flag,
     log_ticks,
 )
-from attnphase.figures.threshold_lines import threshold_line
+from attnphase.figures.threshold_lines import is_joined, threshold_line
 from attnphase.model.arrays import Array
 
 
@@ -32,7 +32,8 @@ def phase_diagram(tables: Tables) -> Figure:
     Right of α_c the global minimum is semantic, and right of α_l it beats the linear baseline. A
     stable positional minimum survives up to its end. Above the ω limit attention never beats the
     baseline. Marks are located values. A line joins them only where they lie close, and an arrow
-    stands where there is none. The shading between the ω of the grid is interpolated.
+    stands where there is none. The shading follows those lines, and is blank where a boundary lies
+    that was not located.
     """
     figure, (ax,) = panels(1, aspect=0.9)
     rows, theory = tables["thresholds"].sort_values("omega"), tables["theory"]
@@ -42,7 +43,8 @@ def phase_diagram(tables: Tables) -> Figure:
     high = min(rows.alpha_max.max(), 1.6 * np.nanmax([*found.ravel(), theory.alpha.max()]))
     half = 0.02 if len(rows) == 1 else 0
     omega = np.linspace(rows.omega.min() - half, rows.omega.max() + half, 300)
-    alpha_c, alpha_l, onset, stable = (_edge(rows, name, omega, high) for name in list(LINES)[:4])
+    edges = (_bracket(rows, name, omega, (low, high)) for name in list(LINES)[:4])
+    alpha_c, alpha_l, onset, stable = edges
     theory = theory.assign(is_global=theory.is_global.fillna(False).astype(bool))
     blind = theory[theory.is_global & theory.branch.isin(["positional", "neither"])].branch
     names = " or ".join(sorted(set(blind), reverse=True)) or "no semantic overlap"
@@ -55,23 +57,26 @@ def phase_diagram(tables: Tables) -> Figure:
     onset = np.fmin(onset, alpha_c)
     stable = np.fmin(np.fmax(stable, onset), alpha_c)
     regions = [
-        (low, stable, left, 0.15, names),
-        (stable, alpha_c, left, 0.35, "… with a semantic local minimum"),
-        (alpha_c, alpha_l, COLOURS[right], 0.2, f"{right}, loses to the baseline"),
-        (alpha_l, high, COLOURS[right], 0.45, f"{right}, beats the baseline"),
+        (low, stable[0], left, 0.15, names),
+        (stable[1], alpha_c[0], left, 0.35, "… with a semantic local minimum"),
+        (alpha_c[1], alpha_l[0], COLOURS[right], 0.2, f"{right}, loses to the baseline"),
+        (alpha_l[1], high, COLOURS[right], 0.45, f"{right}, beats the baseline"),
     ]
     for start, end, colour, opacity, label in regions:
         if np.any(np.subtract(end, start) > 0):
-            area = ax.fill_betweenx(omega, start, end, color=colour, alpha=opacity, lw=0)
+            area = ax.fill_betweenx(
+                omega, start, np.maximum(start, end), color=colour, alpha=opacity, lw=0
+            )
             area.set(label=label, gid=SPARE if label.startswith("…") else None)
-    if np.any(stable > onset):
+    if np.any(stable[0] > onset[1]):
         hatch: dict[str, Any] = {
             "facecolor": "none",
             "edgecolor": COLOURS["semantic"],
             "hatch": "////",
         }
         hatch |= {"lw": 0, "alpha": 0.5}
-        ax.fill_betweenx(omega, onset, stable, label="… with a semantic saddle", gid=SPARE, **hatch)
+        ends = onset[1], np.maximum(onset[1], stable[0])
+        ax.fill_betweenx(omega, *ends, label="… with a semantic saddle", gid=SPARE, **hatch)
     for name in [name for name in LINES if name in rows]:
         threshold_line(ax, rows, name)
     for name in located(tables):
@@ -87,17 +92,22 @@ def phase_diagram(tables: Tables) -> Figure:
     return figure
 
 
-def _edge(rows: pd.DataFrame, name: str, omega: Array, high: float) -> Array:
-    """A threshold at every ω; the right edge of the figure where there is none."""
+def _bracket(rows: pd.DataFrame, name: str, omega: Array, ends: tuple[float, float]) -> Array:
+    """The least and the largest α that a threshold may have at each ω. They meet along its line."""
     if name not in rows:  # a study of format 1
-        return np.full_like(omega, np.nan)
-    beyond = rows[f"{name}_status"].isin(["never", "beyond_range"])
-    alpha, at = rows[name].mask(beyond, high).to_numpy(float), rows.omega.to_numpy()
-    limit = rows.omega_limit.iloc[0]
-    if name == "alpha_l" and at[0] < limit < at[-1] and limit not in at:  # where α_l diverges
-        k = np.searchsorted(at, limit)
-        alpha, at = np.insert(alpha, k, high), np.insert(at, k, limit)
-    known = np.isfinite(alpha)
-    if known.sum() < 2:
-        return np.full_like(omega, alpha[known][0] if known.any() else np.nan)
-    return np.exp(PchipInterpolator(at[known], np.log(alpha[known]), extrapolate=False)(omega))
+        return np.full((2, len(omega)), np.nan)
+    status, at = rows[f"{name}_status"].to_numpy(), rows.omega.to_numpy()
+    if (status == "not_requested").all():
+        return np.full((2, len(omega)), np.nan)
+    alpha = np.where(np.isin(status, ["never", "beyond_range"]), ends[1], rows[name].astype(float))
+    alpha = np.where(status == "below_range", ends[0], alpha)
+    after = np.searchsorted(at, omega).clip(0, len(at) - 1)
+    pair = np.sort(alpha[[(after - 1).clip(0), after]], 0)
+    found = np.where(np.isnan(pair).any(0), np.array(ends)[:, None], pair)
+    for _, run in rows[rows[name].notna()].groupby((~is_joined(rows, name)).cumsum()):
+        if len(run) > 1:
+            line = PchipInterpolator(run.omega, np.log(run[name]), extrapolate=False)(omega)
+            found = np.where(np.isnan(line), found, np.exp(line))
+    if name == "alpha_l":
+        found[:, omega > rows.omega_limit.astype(float).iloc[0]] = ends[1]
+    return found

@@ -37,6 +37,7 @@ class Sheet(Figure):
         self.numbers: list[Any] = []
         self.named_lines: list[Any] = []  # each with the text to be written beside it
         self.panel_names: list[str] = []  # also of those that were left out
+        self.explained: list[str] = []  # the caption's sentences on marks that it may lack
 
     def savefig(self, fname: Any, **options: Any) -> None:
         fonts = {key: self.rc[key] for key in FONT_TYPES if key in self.rc}

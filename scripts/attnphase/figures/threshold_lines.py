@@ -39,10 +39,8 @@ def threshold_line(
 
     rows, style = thresholds.sort_values(along), _ALL[name]
     at, value, status = rows[along], rows[name].astype(float), rows[f"{name}_status"]
-    cause, err = rows.get(f"{name}_by", status), rows[f"{name}_err"].astype(float)
-    close = (np.log(value).diff().abs() < np.log(LEAP)) & (cause == cause.shift())
-    drawn = []
-    for _, run in rows[value.notna()].groupby((~close).cumsum()):
+    err, drawn = rows[f"{name}_err"].astype(float), []
+    for _, run in rows[value.notna()].groupby((~is_joined(rows, name)).cumsum()):
         if joined and len(run) > 1:
             line = _smooth(run[along].to_numpy(float), run[name].to_numpy(float), along)
             drawn += ax.plot(*pair(*line), color=style["color"], ls=style["ls"], lw=1.1)
@@ -78,6 +76,12 @@ def threshold_line(
             *places, shape, color=colour, mfc=face, ms=4, gid=label, transform=edge, clip_on=False
         )
         remark(ax, f"{_GLYPHS[shape][why == 'beyond_range']}\N{NO-BREAK SPACE}{label}")
+
+
+def is_joined(rows: pd.DataFrame, name: str) -> pd.Series:
+    """Whether a line runs to each row's threshold from that of the row before."""
+    cause = rows.get(f"{name}_by", rows[f"{name}_status"])
+    return (np.log(rows[name].astype(float)).diff().abs() < np.log(LEAP)) & (cause == cause.shift())
 
 
 def _smooth(x: Array, alpha: Array, along: str) -> tuple[Array, Array]:

@@ -19,7 +19,8 @@ from types import ModuleType
 from typing import Any
 
 from attnphase.inputs import syntax
-from attnphase.pinned import pinned
+from attnphase.inputs.data_files import opened
+from attnphase.pinned import SETTINGS, pinned
 
 MAIN = "__own__"  # the module of the file itself, so that its name does not count
 
@@ -67,6 +68,17 @@ class Code:
         scanned = sorted((source.module, source.scan()[0]) for source in self.sources)
         return sha256(repr(scanned).encode()).hexdigest()
 
+    @property
+    def data(self) -> set[str]:
+        """The digests of the data files that it read as it last ran."""
+        return _package(self).data
+
+    def unload(self) -> None:
+        """Its next use runs it again, on the data that is there then."""
+        with SETTINGS:
+            for name in [x for x in sys.modules if x.partition(".")[0] == _package(self).name]:
+                del sys.modules[name]
+
 
 @dataclass(frozen=True)
 class Definition:
@@ -91,14 +103,21 @@ def _is_library(name: str) -> bool:
 
 
 @cache
+def _package(code: Code) -> "_Package":
+    sys.meta_path.insert(0, package := _Package(code))
+    return package
+
+
 def _run(code: Code) -> ModuleType:
     with suppress(ModuleNotFoundError):
         import torch  # noqa: F401  (now, so that whatever the file sets in it is undone)
 
-    package = _Package(code)
-    sys.meta_path.insert(0, package)
-    with pinned():
-        return importlib.import_module(f"{package.name}.{MAIN}")
+    with SETTINGS:
+        package = _package(code)
+        if (name := f"{package.name}.{MAIN}") not in sys.modules:
+            with pinned(), opened() as package.data:
+                importlib.import_module(name)
+        return sys.modules[name]
 
 
 class _Package:
@@ -107,6 +126,7 @@ class _Package:
     def __init__(self, code: Code) -> None:
         self.folder, self.name = code.folder, f"_attnphase_user_{id(self):x}"
         self.sources = {f"{self.name}.{source.module}": source for source in code.sources}
+        self.data: set[str] = set()
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         if not self._holds(name):

@@ -45,7 +45,7 @@ def read(text: str, what: str, build: Callable[[Any, str], Any], file: str = "")
         raise InputError(f"{what} {text} cannot be loaded: {error}") from None
     files = {source.file: source.content for source in code.sources}
     identity = Identity(f"{path}:{name}", _spelling(name, code.digest), files=files)
-    return Reading(identity, lambda: build(*_defined(Definition(code, name), path, what)))
+    return Reading(identity, lambda: build(*_defined(Definition(code, name), path, what)), code)
 
 
 def _spelling(name: str, digest: str) -> str:

@@ -8,6 +8,7 @@ from attnphase.files import PACKAGE
 from attnphase.inputs import definitions
 from attnphase.inputs.reading import Reading
 from attnphase.model.base import Model, fields_of
+from attnphase.pinned import pinned
 
 BUILT_IN = "attention"
 SHIPPED = {
@@ -26,11 +27,13 @@ def build(found: Any, parameters: Mapping[str, Any]) -> Model:
     kind: type[Model] = definitions.target(found)
     fields = fields_of(kind)
     try:
-        return kind(**{name: TYPES[fields[name].type](x) for name, x in parameters.items()})
+        with pinned():
+            return kind(**{name: TYPES[fields[name].type](x) for name, x in parameters.items()})
     except Exception as error:
         raise InputError(
             f"the model {kind.__name__} cannot be built from its fields. A model needs no __init__ "
-            f"and no @dataclass, and may use properties. {type(error).__name__}: {error}"
+            "and no @dataclass, and may use properties or __post_init__. "
+            f"{type(error).__name__}: {error}"
         ) from error
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from attnphase.inputs.code import Code
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -11,6 +13,7 @@ class Identity:
     spelling: str
     width: int = 0  # of a table
     files: Mapping[str, bytes] = field(default_factory=dict)  # of code, its own file first
+    probes: str = ""  # their folder, if the spelling ends in a version
 
 
 class Reading(NamedTuple):
@@ -18,3 +21,4 @@ class Reading(NamedTuple):
 
     identity: Identity
     value: Callable[[], Any]
+    code: Code | None = None

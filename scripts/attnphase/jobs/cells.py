@@ -3,7 +3,7 @@
 import math
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from pathlib import Path
 from pkgutil import resolve_name
@@ -16,12 +16,18 @@ from attnphase.cells import paths, store
 from attnphase.cells.fingerprint import check_unedited
 from attnphase.cells.revisions import MODULES, revision
 from attnphase.errors import InputError
+from attnphase.inputs import cases, probes
+from attnphase.inputs.reading import Reading
 from attnphase.pinned import pinned
 from attnphase.training.backend import Backend
 from attnphase.waiting import telling
 
 CURRENT_CARD = "current"  # the device of a process that outlives its job, and so must lock no card
 NO_CARD = "torch"  # a card's code, run by torch on the CPU
+
+Todo = tuple[Path, dict[str, str]]  # a cell, after its path
+Results = Generator[tuple[int, Mapping[str, Any]], None, None]
+Readings = Mapping[tuple[str, str], Reading]  # by axis and spelling
 
 
 def main(kind: str, device: str, first: str, *more: str) -> None:
@@ -54,21 +60,54 @@ def compute(
     todo = [(path, cell) for path, cell in cells if not _finished(path, kind, cell)]
     if not todo:
         return 0
-    objects = _objects([cell for _, cell in todo], files)
-    arguments: list[object] = [[_settings(cell, objects) for _, cell in todo]]
+    readings = _readings([cell for _, cell in todo], files)
+    objects = {named: reading.value() for named, reading in readings.items()}
+    backend = []
     if KINDS[kind].on_device:
-        arguments.append(Backend(memory=memory) if device == "cpu" else _card(grid, device))
-    if KINDS[kind].keeps_files:
-        arguments.append([path for path, _ in todo])
-    results, imported = resolve_name(KINDS[kind].compute)(*arguments), 0
-    with pinned(threads), closing(results):
-        for index, result in results:
+        backend = [Backend(memory=memory) if device == "cpu" else _card(grid, device)]
+
+    def results(part: list[Todo]) -> Results:
+        kept = [[path for path, _ in part]] if KINDS[kind].keeps_files else []
+        settings = [_settings(cell, objects) for _, cell in part]
+        return resolve_name(KINDS[kind].compute)(settings, *backend, *kept)
+
+    imported = 0
+    with pinned(threads), closing(_each(results, todo)) as finished:
+        _check_probes(todo[0][1], readings, files)
+        for (path, cell), result in finished:
             if imported != len(sys.modules):  # only an import can bring in other code
                 for name in _planned(kind, grid):
                     check_unedited(MODULES[name])
                 imported = len(sys.modules)
-            store.write(todo[index][0], kind, todo[index][1], result)
+            _check_probes(cell, readings, files)
+            store.write(path, kind, cell, result)
     return len(todo)
+
+
+def _each(
+    results: Callable[[list[Todo]], Results], todo: list[Todo]
+) -> Generator[tuple[Todo, Mapping[str, Any]], None, None]:
+    """After a fault the other cells are tried one by one, and then the faults are named."""
+    parts, faults = [todo], dict[str, list[Path]]()
+    while parts:
+        part = parts.pop(0)
+        left = dict(enumerate(part))
+        try:
+            with closing(results(part)) as computed:
+                for index, result in computed:
+                    yield left.pop(index), result
+        except InputError as error:
+            if len(part) > 1:
+                parts += [[each] for each in left.values()]
+            else:
+                faults.setdefault(str(error), []).append(part[0][0])
+                cause = error
+    if faults:
+        lines = [
+            f"{fault}\n  in the cell {first}" + (f", and {len(more)} more" if more else "")
+            for fault, (first, *more) in faults.items()
+        ]
+        raise InputError("\n".join(lines)) from cause
 
 
 def _memory(gb: str) -> float:
@@ -100,8 +139,8 @@ def _check_code(kind: str, grid: paths.Grid) -> None:
             )
 
 
-def _objects(cells: list[dict[str, str]], files: Mapping[str, str]) -> dict[tuple[str, str], Any]:
-    """What each spelling of a user's file stands for, from one reading that has that spelling."""
+def _readings(cells: list[dict[str, str]], files: Mapping[str, str]) -> Readings:
+    """For each spelling of a user's file, one reading that has that spelling."""
     found = {}
     for name, axis in FILE_AXES.items():
         named = {cell[name] for cell in cells if name in cell}
@@ -109,13 +148,27 @@ def _objects(cells: list[dict[str, str]], files: Mapping[str, str]) -> dict[tupl
             place = files.get(f"{name}:{spelt}")
             progress.doing(f"loading {place}")
             reading = axis.reader(place) if place else None
-            if reading is None or reading.identity.spelling != spelt:
+            if reading is None or reading.identity.spelling != probes.code_of(spelt):
                 raise InputError(
                     f"the {name} {place or spelt} changed after this job was planned. "
                     "Run the same command again."
                 )
-            found[name, spelt] = reading.value()
+            found[name, spelt] = reading
     return found
+
+
+def _check_probes(cell: paths.Cell, readings: Readings, files: Mapping[str, str]) -> None:
+    """The user's code computes here and now what it did when the cell was planned."""
+    for (axis, spelt), reading in readings.items():
+        if cell[axis] == spelt and (folder := files.get(f"probes:{spelt}")):
+            settings = paths.settings(cell)
+            planned = probes.stored(Path(folder), spelt, cases.name(axis, settings))
+            if planned is None or not planned.agrees(cases.probe(axis, reading, settings)):
+                raise InputError(
+                    f"the {axis} {reading.identity.place} computes something else than when this "
+                    "job was planned. A data file, an environment variable or a package has "
+                    "changed, or differs on this machine. Run again, from a new process."
+                )
 
 
 def _settings(cell: paths.Cell, objects: Mapping[tuple[str, str], Any]) -> dict[str, Any]:

@@ -35,6 +35,16 @@ class Model:
         if unknown := values.keys() - fields_of(type(self)).keys():
             raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
         vars(self).update(values)
+        fields = {name: getattr(self, name, REQUIRED) for name in fields_of(type(self))}
+        self.__post_init__()
+        for name in (x for x in fields if getattr(self, x, REQUIRED) is not fields[x]):
+            raise TypeError(
+                f"__post_init__ sets the field {name}, so the tables would show another value "
+                "than the model uses. Give the result a name that has no annotation"
+            )
+
+    def __post_init__(self) -> None:
+        """It may derive constants from the fields."""
 
     @property
     def directions(self) -> Sequence[str]:
@@ -95,7 +105,9 @@ class Model:
 
 
 def has(model: Model, method: str) -> bool:
-    return getattr(type(model), method) is not getattr(Model, method)
+    """Whether the model writes it. A subclass takes it away again by setting it to None."""
+    own = getattr(model, method)
+    return getattr(own, "__func__", own) not in (None, getattr(Model, method))
 
 
 class Field(NamedTuple):

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 
 from attnphase.model import calls, summary
-from attnphase.model.arrays import Tensor
-from attnphase.model.base import MAX_TOKENS, Model, has
+from attnphase.model.arrays import Tensor, sentences_at_once
+from attnphase.model.base import Model, has
 from attnphase.model.calls import fault
-from attnphase.model.random import Seeded
+from attnphase.model.running import PARAMETER, has_parameters
 
 MAX_NAMES = 64
 SENTENCES = 251  # a prime, so that no other axis is mistaken for theirs
+MANY = 2**14  # sentences, among which a rarer NaN shows
 WORD = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
 
 
@@ -24,13 +25,26 @@ def check(model: Model) -> None:
         raise fault(model, "leave out @dataclass, since a Model handles its own fields")
     _check_names(model)
     u, y = _check_draw(model)
-    shape = u.shape[1], len(model.columns), SENTENCES
-    z = torch.tensor(np.random.default_rng(0).standard_normal(shape))
-    z *= torch.logspace(-1, 0.3, SENTENCES)
+    L, R = u.shape[1], len(model.columns)
     for method in ("loss", "error"):
-        _check_values(model, method, y, z)
-    _check_gradient(model, y, z)
+        _check_values(model, method, y, _fields(L, R, SENTENCES))
+    _check_gradient(model, y, _fields(L, R, SENTENCES))
     _check_posterior(model, y, u)
+    y = calls.sentences(model, min(MANY, sentences_at_once(L)), 1)[1]
+    for method in ("loss", "error"):
+        _finite(model, method, y, _fields(L, R, len(y)))
+
+
+def _fields(L: int, R: int, n: int) -> Tensor:
+    z = np.random.default_rng(0).standard_normal((L, R, n))
+    return torch.tensor(z * np.geomspace(0.1, 2, n))
+
+
+def _finite(model: Model, method: str, y: Tensor, z: Tensor) -> Tensor:
+    if not (values := calls.each(model, method, y, z)).isfinite().all():
+        size = z.abs().amax((0, 1))[~values.isfinite()].min()
+        raise fault(model, f"{method} returned NaN or infinity, at fields z of size {size:.2g}")
+    return values
 
 
 def _check_names(model: Model) -> None:
@@ -74,26 +88,23 @@ def _check_words(model: Model, kind: str, names: Any) -> None:
 
 def _check_draw(model: Model) -> tuple[Tensor, Tensor]:
     before = _generators()
-    first, second = (calls.draw(model, Seeded(SENTENCES, 0)) for _ in range(2))
+    calls.sentences(model, calls.FEWEST, 0)  # it may be too long to draw many
+    first, second = (calls.sentences(model, SENTENCES, 0) for _ in range(2))
     if before != _generators() or not all(map(torch.equal, first, second)):
         raise fault(
             model,
             "draw takes random numbers from elsewhere. Use random.normal, random.uniform and "
             "random.integers alone, so that the theory can put its nodes in their place",
         )
-    few = calls.draw(model, Seeded(5, 0))
+    few = calls.sentences(model, 5, 0)
     if not all(_same(part, whole[:5]) for part, whole in zip(few, first, strict=True)):
         raise fault(model, "draw mixes sentences. Reduce over the other axes only, not the first")
-    if (L := first[0].shape[1]) > MAX_TOKENS:
-        raise fault(model, f"draw returned {L} tokens, over the limit of {MAX_TOKENS}")
     return first
 
 
 def _check_values(model: Model, method: str, y: Tensor, z: Tensor) -> None:
     before = _generators()
-    values, again = (calls.each(model, method, y, z) for _ in range(2))
-    if not values.isfinite().all():
-        raise fault(model, f"{method} returned NaN or infinity, for fields z of size 0.1 to 2")
+    values, again = (_finite(model, method, y, z) for _ in range(2))
     if before != _generators() or not torch.equal(values, again):
         raise fault(model, f"{method} is random. Draw any noise in `draw`, and put it into y")
     if not _same(calls.each(model, method, y[-5:], z[..., -5:]), values[-5:]):
@@ -103,6 +114,9 @@ def _check_values(model: Model, method: str, y: Tensor, z: Tensor) -> None:
 
 
 def _check_gradient(model: Model, y: Tensor, z: Tensor) -> None:
+    leaf = z.clone().requires_grad_()
+    if has_parameters(calls.each(model, "loss", y, leaf), leaf):
+        raise fault(model, f"loss {PARAMETER}")
     values, gradient = calls.with_gradient(model, y, z)
     if not gradient.isfinite().all():
         raise fault(model, "loss has a gradient that is NaN or infinite")
@@ -112,9 +126,15 @@ def _check_gradient(model: Model, y: Tensor, z: Tensor) -> None:
             "loss has no gradient: its derivative in z is zero everywhere. Make a step such as "
             "sign, round or argmax smooth, and keep the step for `error`",
         )
-    step = 1e-6 * torch.tensor(np.random.default_rng(1).standard_normal(z.shape))
-    rise = (calls.each(model, "loss", y, z + step) - calls.each(model, "loss", y, z - step)) / 2
-    wrong = (rise - (gradient * step).sum((0, 1))).abs() > 0.01 * rise.abs() + 1e-13 * values.abs()
+    wrong = torch.ones(len(y), dtype=torch.bool)
+    for precision in (torch.float64, torch.float32):  # the loss may round to either
+        eps = torch.finfo(precision).eps
+        step = eps ** (1 / 3) * torch.tensor(np.random.default_rng(1).standard_normal(z.shape))
+        up, down = (calls.each(model, "loss", y, z + sign * step) for sign in (1, -1))
+        gap = (up - down) / 2 - (gradient * step).sum((0, 1))
+        wrong &= gap.abs() > 0.005 * (up - down).abs() + 2 * eps * (
+            values.abs() + values.abs().mean()
+        )
     if wrong.double().mean() > 0.2:
         raise fault(model, "loss has a gradient that is not its slope. Leave out any detach")
     for value in calls.with_gradient(model, y, 0 * z):
@@ -138,7 +158,10 @@ def _check_posterior(model: Model, y: Tensor, u: Tensor) -> None:
 
 
 def _same(first: Tensor, second: Tensor) -> bool:
-    return first.shape == second.shape and torch.allclose(first.double(), second.double())
+    """Up to the rounding of single precision, which depends on the number of sentences."""
+    first, second = first.double(), second.double()
+    rounding = 1e-5 * float(second.abs().max()) if second.numel() else 0.0
+    return first.shape == second.shape and torch.allclose(first, second, atol=rounding)
 
 
 def _generators() -> tuple[object, ...]:

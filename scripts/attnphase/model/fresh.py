@@ -12,8 +12,6 @@ from attnphase.model.base import Model
 from attnphase.model.memory import remembered
 from attnphase.model.random import Quadrature, Seeded
 
-TEST_NODES = 2**15  # a test error that counts mistakes is then good to about 0.3%
-
 
 class Fresh(NamedTuple):
     u: Array  # (n, L, K)
@@ -27,7 +25,7 @@ def sizes(model: Model) -> tuple[int, int]:
     """L, and how many random numbers a sentence takes."""
     from attnphase.model import calls
 
-    random = Seeded(7, 0)
+    random = Seeded(calls.FEWEST, 0)
     return calls.draw(model, random)[0].shape[1], random.used
 
 
@@ -55,13 +53,6 @@ def measured(model: Model, method: str, y: Array, z: Array) -> Array:
     return torch.cat(parts).numpy()
 
 
-def test_error(model: Model, a: Array, B2: Array) -> float:
-    """E error(y, a u + B ξ)."""
-    nodes = _test_nodes(model)
-    z = fields(nodes.u, a) + fields(nodes.xi, power(B2, 0.5))
-    return float(nodes.weights @ measured(model, "error", nodes.y, z))
-
-
 def fields(x: Array, matrix: Array) -> Array:
     """The matrix times each token's row of x (n, L, k)."""
     return (
@@ -77,8 +68,3 @@ def power(matrix: Array, exponent: float) -> Array:
         return np.maximum(matrix, 0) ** exponent
     values, vectors = np.linalg.eigh(matrix)
     return (vectors * values.clip(0) ** exponent) @ vectors.T
-
-
-@remembered(2)
-def _test_nodes(model: Model) -> Fresh:
-    return fresh(model, min(TEST_NODES, 4 * sentences_at_once(sizes(model)[0])), 0)

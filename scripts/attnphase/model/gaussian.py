@@ -40,16 +40,20 @@ def sobol_rule(
     return x, weights / weights.sum()
 
 
-def smooth_rule(dim: int, scale: float, most: int = 2**17) -> tuple[Array, Array]:
+def smooth_rule(
+    dim: int, scale: float, most: int = 2**17, coarse: bool = False
+) -> tuple[Array, Array]:
     """Nodes (dim, n) and weights (n,) for a smooth function of fields of size `scale`.
 
-    Larger fields make it steeper, and Gauss–Hermite then needs too many nodes.
+    Larger fields make it steeper, and Gauss–Hermite then needs too many nodes. The gap to
+    the `coarse` rule, which has about a quarter of them, serves as the error.
     """
     if dim <= 2:
-        return _hermite(dim, 96)
+        return _hermite(dim, 48 if coarse else 96)
     if dim <= 4 and scale <= 0.6:
-        return _hermite(dim, 12)
-    return _sobol(dim, min(most, 2**17 if 4 < dim <= MAX_DIM else 2**15))
+        return _hermite(dim, 8 if coarse else 12)
+    count = min(most, 2**17 if 4 < dim <= MAX_DIM else 2**15)
+    return _sobol(dim, count // 4, 1) if coarse else _sobol(dim, count, 0)
 
 
 @lru_cache(maxsize=4)
@@ -62,5 +66,5 @@ def _hermite(dim: int, order: int) -> tuple[Array, Array]:
 
 
 @lru_cache(maxsize=4)
-def _sobol(dim: int, count: int) -> tuple[Array, Array]:
-    return sobol_rule(dim, count, 0)
+def _sobol(dim: int, count: int, scramble: int) -> tuple[Array, Array]:
+    return sobol_rule(dim, count, scramble)

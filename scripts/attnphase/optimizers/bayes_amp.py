@@ -14,13 +14,15 @@ from attnphase.bayes.channel import Channel
 from attnphase.bayes.posterior import FINER, posterior, test_errors
 from attnphase.family.channel import channel_of
 from attnphase.model.arrays import Array, Tensor
+from attnphase.model.estimate import SCRAMBLES, Estimate
 from attnphase.model.fresh import power
 from attnphase.optimizers.passing import FAINT, Passing, Pull, show
 from attnphase.training.optimizer import Optimizer, Watch
 from attnphase.training.risk import Risk
 from attnphase.training.sample import Task
 
-TEST_TOKENS = 2**14
+TEST_TOKENS = 2**11  # in each scramble
+ROUNDING = float(np.finfo(np.float32).eps)
 EXACT, SAMPLED = 5e-4, 5e-3  # tolerances. Draws from the posterior make each round jitter.
 
 
@@ -42,7 +44,8 @@ class BayesMessagePassing(Optimizer):
             pull = partial(_posterior_pull, risk, task, channel)
             start = FAINT / K**0.5 * risk.data.rng(1).standard_normal((risk.d, K))
             tolerance = SAMPLED if channel.free else EXACT
-            path, settled = Passing(risk, pull, 1.0, s2 * np.eye(K), tolerance, True).run(start)
+            passing = Passing(risk, pull, 1.0, s2 * np.eye(K), tolerance, True, channel.positions)
+            path, settled = passing.run(start)
             show(risk, watch, cell, [np.pad(x, [(0, 0), (0, R - K)]) for x in path])
             ends[cell, :K] = path[-1].T
             if np.isfinite(path[-1]).all():
@@ -54,16 +57,17 @@ class BayesMessagePassing(Optimizer):
     def gradients(self) -> float:
         return 3000  # a round samples the posterior of every sentence
 
-    def test_errors(self, risk: Risk, cells: Sequence[int], Qs: Sequence[Array]) -> list[float]:
+    def test_errors(self, risk: Risk, cells: Sequence[int], Qs: Sequence[Array]) -> list[Estimate]:
         channels = (channel_of(risk.tasks[k].model) for k in cells)
         return [_test_error(x, Q, risk.data.teacher) for x, Q in zip(channels, Qs, strict=True)]
 
 
 def _posterior_pull(risk: Risk, task: Task, channel: Channel) -> Pull:
     y, sigma = channel.seen(risk.data.labels(task.model)), task.model.sigma
+    blur = 1 / risk.n if channel.positions else ROUNDING  # of u, by centring or by the products
 
     def pull(mu: Array, V: Array) -> tuple[Array, Array]:
-        belief = V / sigma**2 + np.eye(len(V)) / risk.n  # centring blurs u by that much
+        belief = V / sigma**2 + blur * np.eye(len(V))
         mean = np.ascontiguousarray(mu.transpose(1, 2, 0)) / sigma
         # Where one direction is well known, it leaves a narrow posterior for another.
         found = posterior(channel, y, mean, belief, finer=1 if channel.K == 1 else FINER)
@@ -74,12 +78,14 @@ def _posterior_pull(risk: Risk, task: Task, channel: Channel) -> Pull:
     return pull
 
 
-def _test_error(channel: Channel, Q: Array, teacher: Array) -> float:
+def _test_error(channel: Channel, Q: Array, teacher: Array) -> Estimate:
     """The belief is N(x Q/√d, I − QᵀQ/d), in units of σ. The teacher's norm is the true one."""
     Q, d = Q[:, : channel.K], len(Q)
     along = Q.T @ teacher @ power(np.linalg.inv(teacher.T @ teacher / d), 0.5) / d
     own = Q.T @ Q / d
-    u, y, xi, weights = channel.sentences(TEST_TOKENS >> (channel.L - 1).bit_length(), 0)
-    mean = u @ along.T + xi @ power(own - along @ along.T, 0.5)
-    V = np.eye(channel.K) - own
-    return float(weights @ test_errors(channel, y, mean.transpose(1, 2, 0), V))
+    V, means = np.eye(channel.K) - own, []
+    for k in range(SCRAMBLES):
+        u, y, xi, weights = channel.sentences(TEST_TOKENS >> (channel.L - 1).bit_length(), k)
+        mean = u @ along.T + xi @ power(own - along @ along.T, 0.5)
+        means.append(weights @ test_errors(channel, y, mean.transpose(1, 2, 0), V, k))
+    return Estimate.of(means)

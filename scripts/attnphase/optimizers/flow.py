@@ -63,7 +63,9 @@ def flow(risk: Risk, Q: Tensor, time: float, watch: Watch) -> Tensor:
         new_Q = chebyshev_step(risk.gradient, Q, G, h, stages(step))
         new_G = risk.gradient(new_Q)
         error = _norm(0.8 * (Q - new_Q) - 0.4 * h * (G + new_G)) / (TOLERANCE * _size(Q))
-        error = xp.nan_to_num(error, nan=1e9, posinf=1e9)
+        # Undefined within the tolerance of a step: no shorter one would get past.
+        is_blocked = ~xp.isfinite(error) & (h * _norm(G) < 0.1 * TOLERANCE * _size(Q))
+        error, h = xp.nan_to_num(error, nan=1e9, posinf=1e9), h * ~is_blocked
         good = error < 2
         Q, G = xp.where(good, new_Q, Q), xp.where(good, new_G, G)
         t = xp.where(good, xp.where(h < left, t + h, time), t)

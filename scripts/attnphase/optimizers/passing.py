@@ -28,7 +28,7 @@ class Passing(NamedTuple):
 
     A `blind` start knows nothing of the teacher. Its noise would grow faster than its overlap, so
     it is held faint at first. Only an exact reaction f V lets the overlap outgrow that noise, so
-    its messages are not damped. Its tokens are centred, which takes the positions off them.
+    its messages are not damped. To be `centred` takes the positions off the tokens.
     """
 
     risk: Risk
@@ -37,6 +37,7 @@ class Passing(NamedTuple):
     V: Array
     tolerance: float = 1e-4
     blind: bool = False
+    centred: bool = False
 
     def run(self, Q: Array) -> tuple[list[Array], bool]:
         """From weights (d, R): every iterate, and whether they settled."""
@@ -54,12 +55,12 @@ class Passing(NamedTuple):
         f, faint = np.zeros((risk.n, risk.L, len(V))), FAINT * np.sqrt(d)
         for k in range(int(ROUNDS * 0.5 / damping)):
             field = get(risk.tokens.fields(put(Q.T[None])))[0].T / np.sqrt(d)
-            aim, response = pull(field - self.blind * field.mean(0) - f @ V, V)
+            aim, response = pull(field - self.centred * field.mean(0) - f @ V, V)
             f = f + damping * (aim - f)
             # A node near a fold makes V̂ spike. Its value does not move the fixed points of Q.
             values, vectors = np.linalg.eigh(ridge * np.eye(len(V)) + s2 * response / d)
             D = (vectors * np.maximum(values, 0.5 * ridge)) @ vectors.T
-            sent = aim - aim.mean(0) if self.blind else f
+            sent = aim - self.centred * aim.mean(0) if self.blind else f
             message = get(risk.tokens.pull(put(sent.T[None])))[0].T / np.sqrt(d)
             change = (message - ridge * Q) @ np.linalg.inv(D)
             is_held = is_held and k * damping < FAINT_ROUNDS / 2 and _cosine(Q, change) < ALIGNED

@@ -47,9 +47,10 @@ def current(config: Config) -> dict[str, str]:
 
 
 def places(config: Config) -> dict[str, str]:
-    """Where a job finds each file, by `axis:spelling`."""
+    """Where a job finds each file, by `axis:spelling`, and its probes, by `probes:spelling`."""
     files = [(axis, config.file(axis, text)) for axis, text in named(config)]
-    return {f"{axis}:{file.spelling}": file.place for axis, file in files}
+    found = {f"{axis}:{file.spelling}": file.place for axis, file in files}
+    return found | {f"probes:{file.spelling}": file.probes for _, file in files if file.probes}
 
 
 def arguments(config: Config) -> list[str]:

@@ -1,7 +1,6 @@
 """Loading a study's model or functions, and refusing what is wrong with them before any job."""
 
 import inspect
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,28 +14,33 @@ from attnphase.family import mixing
 from attnphase.inputs import definitions, functions, models
 from attnphase.model import summary
 from attnphase.model.base import REQUIRED, Field, Model, fields_of
-from attnphase.pinned import pinned
-from attnphase.study import limits
+from attnphase.pinned import SETTINGS, pinned
+from attnphase.study import limits, versions
 from attnphase.training.sample import RANDOM
 
 _PARSERS = {
-    "float": v.Parser(v.number, ""),
-    "int": v.whole(-(10**9), 10**9),
-    "bool": v.SWITCH,
-    "str": v.Parser(str, ""),
+    "float": v.several(v.Parser(v.number, "", float)),
+    "int": v.several(v.whole(-(10**9), 10**9)),
+    "bool": v.several(v.SWITCH),
+    "str": v.WORDS,
 }
 
 
 def loaded(config: Config) -> Config:
     """With every field of its model in `parameters`, and its starts in `init`."""
     limits.check_combinations(config)
-    (text,) = config["model"]
     if config["experiment"] != SOLVABLE:
         return config
-    if text == models.BUILT_IN:
-        _check_functions(config)
-        return config
     limits.check_torch(config.replaced(device="cpu"))
+    with SETTINGS:  # another thread may load the same file
+        versions.unload(config)
+        if config["model"] == (models.BUILT_IN,):
+            return versions.probed(_with_functions(config))
+        return versions.probed(_with_model(config))
+
+
+def _with_model(config: Config) -> Config:
+    (text,) = config["model"]
     kind = definitions.target(config.reading("model", text).value())
     config = config.replaced(parameters=_parameters(kind, config["parameters"]))
     built = [models.build(kind, dict(point)) for point in AXES["parameters"].chosen(config)]
@@ -58,7 +62,7 @@ def loaded(config: Config) -> Config:
     return replace(config.replaced(init=_starts(built, config["init"])), card=card)
 
 
-def _parameters(kind: type[Model], given: Mapping[str, tuple[Any, ...]]) -> dict[str, Any]:
+def _parameters(kind: type[Model], given: v.Parameters) -> v.Parameters:
     fields = fields_of(kind)
     _check_names(kind.__name__, fields)
     for name in given.keys() - fields.keys():
@@ -67,21 +71,25 @@ def _parameters(kind: type[Model], given: Mapping[str, tuple[Any, ...]]) -> dict
             f"parameters: the model {kind.__name__} has no field {name}; "
             f"{v.suggestion(name, fields)}choose from {', '.join(fields)}{hint}."
         )
-    return {name: _values(kind, name, fields[name], given.get(name)) for name in sorted(fields)}
+    found = {name: _values(kind, name, fields[name], given) for name in sorted(fields)}
+    return v.Parameters(found, found)
 
 
-def _values(kind: type[Model], name: str, field: Field, given: Any) -> tuple[Any, ...]:
+def _values(kind: type[Model], name: str, field: Field, given: v.Parameters) -> tuple[Any, ...]:
     where = f"the field {name} of the model {kind.__name__}"
     if field.type not in _PARSERS:
         raise InputError(
             f"{where} has the type {field.type}. An annotated field is an axis, and so is a "
             "float, an int, a bool or a str. For a constant, leave the annotation out."
         )
-    if given is None and field.default is REQUIRED:
+    if name not in given and field.default is REQUIRED:
         raise InputError(f"{where} has no default. Give it a value in `parameters`.")
-    parser = AXES["sigma"].parser if name == "sigma" else v.several(_PARSERS[field.type])
+    parser = AXES["sigma"].parser if name == "sigma" else _PARSERS[field.type]
     try:
-        return tuple(map(v.scalar, parser.parse([field.default] if given is None else list(given))))
+        if field.type == "str":
+            return tuple(parser.parse(given.typed.get(name, [field.default])))
+        listed = list(v.SCALARS.parse(given.typed[name])) if name in given else [field.default]
+        return tuple(map(v.scalar, parser.parse(listed)))
     except ValueError as error:
         raise InputError(f"{where}: {error}.") from None
 
@@ -108,20 +116,19 @@ def _starts(built: list[Model], asked: tuple[str, ...]) -> tuple[str, ...]:
         raise InputError(f"init = {list(asked)} is no start of {name}: {error}.") from None
 
 
-def _check_functions(config: Config) -> None:
+def _with_functions(config: Config) -> Config:
     """Each parameter is an argument of some attention, and each mixing gives its matrices."""
     for member in config.each_member():
         for A in member["mixing"]:
             for L in member["tokens"]:
                 _check_mixing(member, A, L)
     if not config["parameters"]:
-        return
-    limits.check_torch(config.replaced(device="cpu"))
+        return config
     taken = {
-        name
+        name: argument
         for axis in functions.PREFIXES
         for text in filter(FILE_AXES[axis].is_file, config[axis])
-        for name in functions.keywords(config.reading(axis, text).value(), axis)
+        for name, argument in functions.keywords(config.reading(axis, text).value(), axis).items()
     }
     _check_names("the attention", config["parameters"], allowed=())
     for name in config["parameters"].keys() - taken:
@@ -130,6 +137,17 @@ def _check_functions(config: Config) -> None:
             f"parameters: neither attention has the argument {name}; {takes}. Those of "
             "teacher_attention begin with teacher_, and the family's own settings are keys."
         )
+    typed = config["parameters"].typed
+    found = {name: _arguments(name, taken[name], typed[name]) for name in sorted(typed)}
+    return config.replaced(parameters=v.Parameters(found, found))
+
+
+def _arguments(name: str, argument: inspect.Parameter, typed: Any) -> tuple[Any, ...]:
+    is_text = argument.annotation in (str, "str") or isinstance(argument.default, str)
+    try:
+        return tuple((v.WORDS if is_text else v.SCALARS).parse(typed))
+    except ValueError as error:
+        raise InputError(f"parameters: {name}: {error}.") from None
 
 
 def _check_mixing(config: Config, given: Any, L: int | None) -> None:

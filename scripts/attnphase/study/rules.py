@@ -27,6 +27,7 @@ from attnphase.study import (
     outputs,
     safeguards,
     stamps,
+    versions,
 )
 from attnphase.study.cell_rule import CELLS, CellRule
 from attnphase.study.figures import FigureEntry
@@ -192,6 +193,7 @@ def load(merged: dict[str, Any], workflow: Any) -> Study:
             )
         study = Study(models.loaded(invocation.read_config(merged, workflow)), workflow, launch)
         limits.check_size(study.config)
+        study.config = versions.versioned(study.config, Path(CELLS))
         if not conda:
             limits.check_torch(study.config)
         if study.unfetched:

@@ -11,6 +11,7 @@ from attnphase.cells import revisions
 from attnphase.config.schema import Config, validate
 from attnphase.config.sources import read_file, recorded_code
 from attnphase.errors import InputError
+from attnphase.inputs.probes import code_of
 from attnphase.study import contents, grids, outputs, stamps
 from attnphase.study.plans import TablePlan, table_plan
 from attnphase.study.reading import read_table
@@ -45,7 +46,8 @@ class Saved:
         with suppress(InputError):  # from another folder, a file may not be found
             today = contents.current(self.config)
             for axis, text in contents.named(self.config):
-                if today.get(key := contents.key(axis, text)) not in (None, self.code.get(key)):
+                key = contents.key(axis, text)
+                if today.get(key) not in (None, code_of(self.code.get(key, ""))):
                     changed.append(text)
         return list(dict.fromkeys(changed))
 

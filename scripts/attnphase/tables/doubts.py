@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from attnphase.errors import UNSETTLED
+from attnphase.model.estimate import IMPRECISE
 from attnphase.theory.verdicts import is_past_replica_symmetry, is_saddle
 
 _JUDGED = ["theory", "training", "histogram", "thresholds", "transitions", "dynamics", "bayes"]
@@ -45,7 +46,16 @@ def unsettled(tables: Mapping[str, pd.DataFrame]) -> bool:
     """Whether `settle` is a remedy that some run has not had."""
     runs = tables.get("training", pd.DataFrame(columns=["status"]))
     runs = runs[~runs.optimizer.isin(_UNSETTLING)] if "optimizer" in runs else runs
-    return bool((runs.status == "not_converged").gt(runs.get("settle", False)).any())
+    moving = (runs.status == "not_converged") & ~imprecise(runs)
+    return bool(moving.gt(runs.get("settle", False)).any())
+
+
+def imprecise(table: pd.DataFrame) -> pd.Series:
+    """The rows of theory or training that did not converge, and whose errors are too large."""
+    own = table.reindex(columns=["status", "quadrature_error", "test_error", "test_error_err"])
+    value, error = own.test_error.astype(float), own.test_error_err.astype(float)
+    is_wide = (own.quadrature_error > IMPRECISE) | (error > IMPRECISE * value.abs())
+    return (own.status == "not_converged") & is_wide
 
 
 def past_symmetry(theory: pd.DataFrame) -> pd.DataFrame:
@@ -59,6 +69,13 @@ def advice(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     lines = []
     further = _FURTHER | ({"training": UNSETTLED} if unsettled(tables) else {})
     for name, rows in failures(tables).items():
+        if name in ("theory", "training") and (count := imprecise(rows).sum()):
+            lines.append(
+                f"{count:,} of {len(tables[name]):,} in {name}.csv did not converge: a standard "
+                f"error exceeds {IMPRECISE:.0%} of its number. Rare sentences decide that mean, as "
+                "under noise with heavy tails. A bounded `loss` and `error` avoid that."
+            )
+            rows = rows[~imprecise(rows)]
         for status, (said, remedy) in _FAILED.items():
             if count := (_statuses(rows) == status).any(axis=1).sum():
                 remedy = remedy or further.get(name, "Raise `effort`.")

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from attnphase.catalog.columns import EXTENSIVE_VALUES
+from attnphase.catalog.columns import EXTENSIVE_VALUES, OF_EVERY_RUN
 from attnphase.tables.cells import with_columns
 
 
@@ -13,7 +13,7 @@ def fixed_points(extensive_theory: pd.DataFrame) -> pd.DataFrame:
 
 
 def runs(extensive_training: pd.DataFrame) -> pd.DataFrame:
-    rest = ["too_narrow", "gradient", "device"]
+    rest = ["too_narrow", "gradient", "device", *OF_EVERY_RUN]
     return with_columns(extensive_training, ["status", *EXTENSIVE_VALUES, *rest])
 
 

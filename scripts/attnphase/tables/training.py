@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from attnphase.catalog.columns import CURVATURE, FAMILY_RUN, FAMILY_VALUES, LOSSES
+from attnphase.catalog.columns import CURVATURE, FAMILY_RUN, FAMILY_VALUES, LOSSES, OF_EVERY_RUN
 from attnphase.family.branches import mechanism
 from attnphase.family.training.baseline import BaselineRow
 from attnphase.tables.cells import is_family, overlaps, settings, values, with_columns
@@ -29,7 +29,7 @@ def _runs_of_a_model(training: pd.DataFrame, cutoff: float) -> pd.DataFrame:
         return next((name for name, cosine in strays.items() if cosine <= cutoff), None)
 
     curved = [*CURVATURE, *overlaps(training, "curvature_cos_")]
-    last = ["gradient", "device", *curved, *_of_bayes_amp(training)]
+    last = ["gradient", "device", *curved, *OF_EVERY_RUN, *_of_bayes_amp(training)]
     frame = with_columns(training, ["status", *values(training), *last])
     ended = training.reindex(columns=["strays"]).strays.map(branch, na_action="ignore")
     frame.insert(frame.columns.get_loc("status") + 1, "branch", ended.astype(object))

@@ -8,7 +8,9 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.base import Model
-from attnphase.model.fresh import fresh, measured, sizes
+from attnphase.model.estimate import SCRAMBLES
+from attnphase.model.fresh import fresh, sizes
+from attnphase.model.generalisation import errors
 from attnphase.model.geometry import Geometry
 from attnphase.model.memory import remembered
 from attnphase.model.patterns import Pattern, diagonal, named_starts, nearest, oriented, patterns
@@ -16,7 +18,7 @@ from attnphase.model.summary import OVERLAP, names, summary
 from attnphase.model.symmetry import Symmetry, symmetries
 from attnphase.theory.autograd import autograd_kernel, kicks_for, losses
 from attnphase.theory.inner import Kernel
-from attnphase.theory.nodes import SCRAMBLES, Nodes
+from attnphase.theory.nodes import Nodes
 from attnphase.theory.state import Layout, State
 from attnphase.theory.system import FAINT, SEED_S, Counts, Overlap, System
 
@@ -96,7 +98,7 @@ class Derived(System):
         return autograd_kernel(self.model, basis, self.L)
 
     def errors(self, y: Array, z: Array) -> Array:
-        return measured(self.model, "error", y, z)
+        return errors(self.model, y, z)
 
     def values(self, state: State) -> dict[str, float]:
         a, B2 = oriented(self.model, _a(state) / self.sigma, state.in_columns(state.B2))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from attnphase.model.estimate import SCRAMBLES, is_precise
 from attnphase.theory.find import FixedPoint
-from attnphase.theory.nodes import SCRAMBLES
 from attnphase.theory.row import ALL, Diagnostics
 from attnphase.theory.solve import solve, solve_all
 from attnphase.theory.stability import growth, replicon
@@ -42,7 +42,7 @@ def describe(point: FixedPoint, brief: bool = False) -> Row:
         V=float(np.diag(np.linalg.inv(state.W)).mean()) if state.rank > 0 else None,
         active_rank=state.rank,
         residual=point.saddle.residual,
-        quadrature_error=max(point.relative_errors.values()),
+        quadrature_error=float(np.max(list(point.relative_errors.values()))),
         nodes=point.count,
         replicon=float(np.median(smooth)),  # one node beside a fold would set a mean
         two_minima_share=float(two_minima.mean()),
@@ -54,4 +54,11 @@ def describe(point: FixedPoint, brief: bool = False) -> Row:
     if state.rank == 0:  # what one round does to the q of a small column
         diagnostics["replicon"] = factors["columns"] ** 2
     remarks = system.remarks(alpha, point.branch, state, factors, None if brief else few)
-    return {"status": point.status, **values, **errors, **diagnostics, **remarks}
+    is_rough = point.status == "converged" and not is_precise(1, diagnostics["quadrature_error"])
+    return {
+        "status": "not_converged" if is_rough else point.status,
+        **values,
+        **errors,
+        **diagnostics,
+        **remarks,
+    }

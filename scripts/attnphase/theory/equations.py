@@ -12,6 +12,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.fresh import fields, power
+from attnphase.model.generalisation import INFINITESIMAL
 from attnphase.theory.inner import Inner, InnerProblem
 from attnphase.theory.nodes import Nodes
 from attnphase.theory.prior import Prior, prior
@@ -136,8 +137,10 @@ def gradient_W(state: State, hats: Conjugates) -> Array:
 
 
 def test_error(system: System, state: State, nodes: Nodes) -> float:
-    """E error(y, μ)."""
+    """E error(y, μ). Columns that have collapsed are the limit of small random ones."""
     z = fields(student_field(system, state, nodes), state.layout.basis)
+    collapsed = np.linalg.svd(state.layout.basis)[0][:, state.rank :]
+    z += INFINITESIMAL * system.sigma * fields(nodes.xi[..., state.rank :], collapsed)
     return float(nodes.weights @ system.errors(nodes.y, z))
 
 

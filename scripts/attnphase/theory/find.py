@@ -7,8 +7,9 @@ import numpy as np
 
 from attnphase import progress
 from attnphase.model.arrays import Array
+from attnphase.model.estimate import SCRAMBLES, standard_error
 from attnphase.theory import equations as eq
-from attnphase.theory.nodes import SCRAMBLES, Nodes
+from attnphase.theory.nodes import Nodes
 from attnphase.theory.saddle import Saddle, descend
 from attnphase.theory.stability import growth, thawed
 from attnphase.theory.state import State
@@ -54,10 +55,6 @@ class FixedPoint:
         """Of the values that have a target. Zero for one that is exactly zero."""
         errors, sizes = self.errors, {k: abs(self.values[k]) for k in self.system.targets}
         return {k: errors[k] / size if size > 0 else 0.0 for k, size in sizes.items()}
-
-
-def standard_error(replicas: Array) -> float:
-    return float(np.std(replicas, ddof=1) / np.sqrt(len(replicas)))
 
 
 def find(alpha: float, system: System, branch: str, count: int) -> FixedPoint:

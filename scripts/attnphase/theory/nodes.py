@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from attnphase.model.arrays import Array
-
-SCRAMBLES = 8
+from attnphase.model.estimate import SCRAMBLES
 
 
 @dataclass(frozen=True)

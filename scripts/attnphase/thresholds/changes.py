@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from attnphase import progress
-from attnphase.theory.find import FixedPoint, standard_error
+from attnphase.model.estimate import standard_error
+from attnphase.theory.find import FixedPoint
 from attnphase.theory.row import STUDENT_T
 from attnphase.theory.verdicts import TIE, lowest
 from attnphase.thresholds.landscape import Landscape, Reading, negated, positive, read, read_growth

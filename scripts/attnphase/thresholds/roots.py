@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from numpy.polynomial import Polynomial
 
-from attnphase.theory.find import standard_error
+from attnphase.model.estimate import standard_error
 from attnphase.theory.row import STUDENT_T
 from attnphase.theory.solve import more_nodes
 from attnphase.thresholds.landscape import Reading

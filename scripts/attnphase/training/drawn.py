@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,13 +11,15 @@ from attnphase import progress
 from attnphase.model import calls, summary
 from attnphase.model.arrays import Array, Tensor, sentences_at_once
 from attnphase.model.base import Model
-from attnphase.model.fresh import test_error
+from attnphase.model.estimate import Estimate
+from attnphase.model.generalisation import test_error
 from attnphase.model.geometry import Geometry
 from attnphase.model.patterns import strays
-from attnphase.model.random import Seeded
 from attnphase.training.backend import Backend
 from attnphase.training.sample import COLLAPSED, NOISE, Row, Sample, named_start
 from attnphase.training.tokens import DenseTokens, LazyTokens, Probes, Tokens
+
+MODERATE = 50  # σ. A run whose fields have passed this on its way to NaN has diverged.
 
 
 class Drawn(Sample[Model]):
@@ -35,11 +36,12 @@ class Drawn(Sample[Model]):
     ) -> None:
         self.model, self.n, self.d = model, round(alpha * d), d
         self.entropy = seed, grown_from or self.n, d
-        u, self.y = calls.draw(model, Seeded(self.n, *self.entropy, 9))
+        u, self.y = calls.sentences(model, self.n, *self.entropy, 9)
         self.u, self.L = u.numpy(), u.shape[1]
         basis, R = np.linalg.qr(self.rng(7).standard_normal((d, u.shape[2])))
         self.V = (basis * np.sign(np.diag(R))).T  # the directions, (K, d)
         progress.doing(f"drawing {self.size}")
+        self.undefined: list[float] = []  # sizes of fields at which the loss had no gradient
         self.X = None if sampling == "lazy" else self._dense()
 
     def _dense(self) -> Array:
@@ -68,19 +70,30 @@ class Drawn(Sample[Model]):
     def fresh(self, n: int, stream: int) -> "Drawn":
         other = copy(self)
         other.n, other.entropy = n, (*self.entropy, 6, stream)
-        u, other.y = calls.draw(self.model, Seeded(n, *other.entropy, 9))
+        u, other.y = calls.sentences(self.model, n, *other.entropy, 9)
         other.u = u.numpy()
         other.X = other._dense()
         return other
 
     def losses(self, models: Sequence[Model], backend: Backend) -> "AutogradLosses":
-        y = self.y.float() if self.y.is_floating_point() else self.y
-        return AutogradLosses(self.model, y.to(backend.device or "cpu"), self.d, backend)
+        y = self.y.to(backend.device or "cpu")
+        return AutogradLosses(self.model, y, self.d, backend, self.undefined)
+
+    def check_range(self, XQ: Array) -> None:
+        """A step may overshoot to where the loss is undefined. A run must not end beside it."""
+        reach = 2 * np.abs(XQ).max() / self.d**0.5
+        reach = reach if np.isfinite(reach) else MODERATE * self.model.sigma
+        if (size := min(self.undefined, default=np.inf)) < reach:
+            raise calls.fault(
+                self.model,
+                f"loss or its gradient is NaN or infinite at fields z of size {size:.3g}, which "
+                "training reaches. If an exp overflows, use softplus or logsumexp",
+            )
 
     def labels(self, model: Model) -> Array:
         return self.y.numpy()
 
-    def test_errors(self, models: Sequence[Model], Qs: Sequence[Array]) -> list[float]:
+    def test_errors(self, models: Sequence[Model], Qs: Sequence[Array]) -> list[Estimate]:
         """No test set is drawn: a and B² decide the law of the fields."""
         return [test_error(self.model, *self.summed_up(Q.T)) for Q in Qs]
 
@@ -104,22 +117,29 @@ class Drawn(Sample[Model]):
 
 @dataclass(frozen=True)
 class AutogradLosses:
-    """The cells of a batch go through the loss as one long list of sentences."""
+    """The cells of a batch go through the loss as one long list of sentences.
+
+    It runs in double precision, as in the theory, so that both see one function.
+    """
 
     model: Model
     y: Tensor
     d: int
     backend: Backend
+    undefined: list[float]
     weight: float = 1.0
 
     def sums(self, XQ: Tensor) -> Array:
         with torch.no_grad():
-            values = self._each(XQ, torch.float64, gradient=False)
+            values = self._each(XQ, gradient=False)
         return values.sum(-1).cpu().numpy()
 
     def pull(self, XQ: Tensor) -> Tensor:
-        slope = self._each(XQ, torch.float32, gradient=True).permute(2, 1, 0, 3)
-        slope = (slope * (self.weight / self.d**0.5)).contiguous()
+        slope = self._each(XQ, gradient=True).permute(2, 1, 0, 3)
+        slope = (slope * (self.weight / self.d**0.5)).float().contiguous()
+        if not slope.sum().isfinite():
+            sizes = torch.as_tensor(XQ).abs().amax((1, 2))[~slope.sum((1, 2)).isfinite()]
+            self.undefined.append(float(sizes.nan_to_num(np.inf).min()) / self.d**0.5)
         return slope if self.backend.device else slope.numpy()
 
     def select(self, cells: Array) -> "AutogradLosses":
@@ -129,12 +149,12 @@ class AutogradLosses:
         own = self.y[torch.as_tensor(sentences, device=self.y.device)]
         return replace(self, y=own, weight=len(self.y) / len(sentences))
 
-    def _each(self, XQ: Tensor, dtype: Any, gradient: bool) -> Tensor:
+    def _each(self, XQ: Tensor, gradient: bool) -> Tensor:
         """The losses, (cells, n), or their gradients, (L, R, cells, n)."""
         (cells, R, L, n), parts = XQ.shape, []
         step = max(1, sentences_at_once(L) * (16 if self.backend.device else 1) // cells)
         for part in (slice(first, first + step) for first in range(0, n, step)):
-            z = torch.as_tensor(XQ[..., part]).permute(2, 1, 0, 3).to(dtype) / self.d**0.5
+            z = torch.as_tensor(XQ[..., part]).permute(2, 1, 0, 3).double() / self.d**0.5
             y, z = torch.cat([self.y[part]] * cells), z.reshape(L, R, -1)
             if gradient:
                 parts.append(calls.with_gradient(self.model, y, z)[1].reshape(L, R, cells, -1))

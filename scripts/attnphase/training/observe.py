@@ -38,9 +38,10 @@ class Recorder:
         points = {rounded(get(t).item()): Q for t, Q in self.seen[cell]}  # a time may be repeated
         overlaps = np.concatenate([get(observer.overlaps(Q)) for Q in points.values()])
         weights = [get(Q)[0].T for Q in points.values()]
+        errors = optimizer.test_errors(risk, [cell] * len(points), weights)
         return {
             "t": list(points),
             **dict(zip(observer.names, overlaps.T.tolist(), strict=True)),
             "train_loss": [own.value(Q).item() / risk.d for Q in points.values()],
-            "test_error": optimizer.test_errors(risk, [cell] * len(points), weights),
+            "test_error": [error.value for error in errors],
         }

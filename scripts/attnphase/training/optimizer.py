@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
+from attnphase.model.estimate import Estimate
 from attnphase.training.risk import Risk
 
 # Called as training goes, with the indices of the cells, their times and their weights.
@@ -47,7 +48,7 @@ class Optimizer(ABC):
         """The risk at whose stationary points it comes to rest."""
         return risk
 
-    def test_errors(self, risk: Risk, cells: Sequence[int], Qs: Sequence[Array]) -> list[float]:
+    def test_errors(self, risk: Risk, cells: Sequence[int], Qs: Sequence[Array]) -> list[Estimate]:
         """Of the predictions that these cells make with the weights (d, R)."""
         return risk.data.test_errors([risk.tasks[k].model for k in cells], Qs)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
 from attnphase.model.base import Model
+from attnphase.model.estimate import Estimate
 from attnphase.training.backend import Backend
 from attnphase.training.tokens import Tokens
 
@@ -101,7 +102,7 @@ class Sample(ABC, Generic[Own]):
         """y, as the theory has it: (n, ...)."""
 
     @abstractmethod
-    def test_errors(self, models: Sequence[Own], Qs: Sequence[Array]) -> list[float]:
+    def test_errors(self, models: Sequence[Own], Qs: Sequence[Array]) -> list[Estimate]:
         """Of weights (d, R)."""
 
     @abstractmethod
@@ -114,6 +115,10 @@ class Sample(ABC, Generic[Own]):
         """Candidates (R, d); a cell keeps the one that ends lowest. Their random entries have the
         size `scale`. They may be asked to lie `near` the size of a minimum.
         """
+
+    def check_range(self, XQ: Array) -> None:
+        """For a run that has not come to rest: raise if the loss itself has stopped it."""
+        return
 
     def spans(self) -> dict[str, Array]:
         """By name, orthonormal rows along the special directions."""

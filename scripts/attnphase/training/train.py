@@ -9,6 +9,7 @@ import numpy as np
 
 from attnphase import progress
 from attnphase.model.arrays import Array
+from attnphase.model.estimate import is_precise
 from attnphase.training.backend import Backend, OutOfRoom
 from attnphase.training.curvature import lowest_curvature
 from attnphase.training.observe import Recorder
@@ -18,6 +19,7 @@ from attnphase.training.risk import Risk
 from attnphase.training.sample import NOISE, Row, Sample, Task
 from attnphase.training.settle import settled
 from attnphase.training.tokens import Tokens
+from attnphase.training.vanishing import vanishing
 
 WORKSPACE = 2**27  # bytes for one piece of a batch, beside the tokens
 
@@ -125,13 +127,19 @@ def _piece(
     own = gradient if objective is risk else objective.gradient(Q)
     resting = at_rest(objective, Q, own, risk.size(Q, losses))
     squares = (backend.get(gradient).astype(float) ** 2).sum((1, 2))
-    errors = optimizer.test_errors(risk, sound.tolist(), [weights[k].T for k in sound])
+    for k in np.flatnonzero(~resting) if optimizer.minimises else ():
+        data.check_range(backend.get(risk.tokens.fields(Q[k : k + 1])))
     # Last of all, since lazy tokens remember what they are asked.
+    gone = vanishing(risk, Q) & optimizer.minimises
+    limits = [np.where(gone[k], 0, weights[k].T) for k in sound]
+    errors = optimizer.test_errors(risk, sound.tolist(), limits)
     results = [Trained(Q.T, {"status": "diverged"}) for Q in weights]
     for k, error in zip(sound, errors, strict=True):
-        row = {"status": "converged" if resting[k] else "not_converged", **rows[k]}
+        is_sure = resting[k] and is_precise(*error)
+        row = {"status": "converged" if is_sure else "not_converged", **rows[k]}
+        row["vanished"] = bool(gone[k].all())
         row["train_loss"] = float(losses[k] / data.d)
-        row["test_error"] = error
+        row["test_error"], row["test_error_err"] = error
         row["gradient"] = float(np.sqrt(squares[k] / data.d))
         if trajectory:
             row["trajectory"] = recorder.trajectory(int(k), risk, observer, optimizer)

@@ -5,9 +5,10 @@ import numpy as np
 from attnphase.family.model import Family
 from attnphase.family.theory.kicks import kicks_for
 from attnphase.model.arrays import Array
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.gaussian import sobol_rule
 from attnphase.model.memory import remembered
-from attnphase.theory.nodes import SCRAMBLES, Nodes
+from attnphase.theory.nodes import Nodes
 
 
 @remembered(8)

@@ -5,7 +5,8 @@ from dataclasses import replace
 from attnphase.family.baseline import limit_error
 from attnphase.family.model import RIDGE, Family
 from attnphase.family.theory.system import FamilySystem
-from attnphase.theory.find import FixedPoint, standard_error
+from attnphase.model.estimate import standard_error
+from attnphase.theory.find import FixedPoint
 from attnphase.theory.row import STUDENT_T
 from attnphase.theory.system import System
 from attnphase.thresholds.landscape import Landscape, Reading, negated, positive, read

@@ -14,6 +14,7 @@ from attnphase.family.model import Family
 from attnphase.family.source import gram
 from attnphase.family.training.data import Sentences
 from attnphase.model.arrays import Array, sentences_at_once, times
+from attnphase.model.estimate import Estimate
 from attnphase.model.geometry import rooted
 
 TEST_SENTENCES = 2**14  # their mean has a standard error of about 1%
@@ -30,24 +31,38 @@ class TestSet:
     weights: Array
 
 
-def student_errors(data: Sentences, models: Sequence[Family], Qs: Sequence[Array]) -> list[float]:
+def student_errors(
+    data: Sentences, models: Sequence[Family], Qs: Sequence[Array]
+) -> list[Estimate]:
     """The test error of f(x) = S((x + p) Q/√d)(x + p), for each model with its Q, (d, R)."""
-    r_star, errors = data.Q_star.shape[1], [0.0] * len(Qs)
-    for k, test in _test_sets(data, Qs):
+
+    def errors(k: int, test: TestSet) -> Array:
+        r_star = data.Q_star.shape[1]
         S = models[k].S(test.fields[:, r_star:] + (data.p @ Qs[k] / np.sqrt(data.d))[..., None])
         gap = models[k].T(test.fields[:, :r_star], test.noise) - S
         positional = (data.p @ data.p.T / data.d) @ S - 2 * times(gap, test.xp)
-        errors[k] += _mean(gap * times(gap, test.xx) + S * positional, test)
-    return errors
+        return _per_token(gap * times(gap, test.xx) + S * positional)
+
+    if not data.source.is_gaussian:
+        return [Estimate.of(errors(k, test)) for k, test in _sampled(data, Qs)]
+    found = []
+    for k, Q in enumerate(Qs):
+        fine, coarse = (
+            sum(float(errors(k, test) @ test.weights) for test in _integrated(data, Q, is_coarse))
+            for is_coarse in (False, True)
+        )
+        found.append(Estimate(fine, abs(fine - coarse)))
+    return found
 
 
 def linear_errors(data: Sentences, models: Sequence[Family], Ws: Sequence[Array]) -> list[float]:
     """The test error of f(x) = W x, for each model with its W."""
-    errors = [0.0] * len(Ws)
-    for _, test in _test_sets(data, [np.empty((data.d, 0))]):
+    errors, none = [0.0] * len(Ws), np.empty((data.d, 0))
+    sampled = (test for _, test in _sampled(data, [none]))
+    for test in _integrated(data, none, False) if data.source.is_gaussian else sampled:
         for k, (model, W) in enumerate(zip(models, Ws, strict=True)):
             gap = model.T(test.fields, test.noise) - W[..., None]
-            errors[k] += _mean(gap * times(gap, test.xx), test)
+            errors[k] += float(_per_token(gap * times(gap, test.xx)) @ test.weights)
     return errors
 
 
@@ -57,14 +72,7 @@ def span(data: Sentences, Q: Array) -> tuple[Array, Array]:
     return np.linalg.qr(rooted(columns.T, data.source.root).T)
 
 
-def _test_sets(data: Sentences, Qs: Sequence[Array]) -> Iterator[tuple[int, TestSet]]:
-    """Each with the index of its student, who may have several."""
-    if data.source.is_gaussian:
-        return ((k, test) for k, Q in enumerate(Qs) for test in _integrated(data, Q))
-    return _sampled(data, Qs)
-
-
-def _integrated(data: Sentences, Q: Array) -> Iterator[TestSet]:
+def _integrated(data: Sentences, Q: Array, coarse: bool) -> Iterator[TestSet]:
     model, d = data.source.model, data.d
     basis, R = span(data, Q)
     sizes, r_star = np.linalg.norm(R, axis=0), data.Q_star.shape[1]
@@ -72,7 +80,7 @@ def _integrated(data: Sentences, Q: Array) -> Iterator[TestSet]:
     inside = rooted(basis.T, data.source.root)
     along = inside @ inside.T
     rest = model.sigma**2 * (d - np.trace(along)) * model.geometry.C[..., None]
-    for x, noise, weights in model.rules(len(R), model.sigma * sizes.max()):
+    for x, noise, weights in model.rules(len(R), model.sigma * sizes.max(), coarse):
         xx = times(x, (along @ x).swapaxes(0, 1)) + rest
         yield TestSet(R.T @ x, xx / d, data.p @ inside.T @ x / d, noise, weights)
 
@@ -93,5 +101,5 @@ def _sampled(data: Sentences, Qs: Sequence[Array]) -> Iterator[tuple[int, TestSe
         yield k, TestSet(np.concatenate([u, z], axis=1), xx, xp, noise, np.full(n, 1 / n))
 
 
-def _mean(terms: Array, test: TestSet) -> float:
-    return float(terms.sum((0, 1)) @ test.weights) / len(terms)
+def _per_token(terms: Array) -> Array:
+    return terms.sum((0, 1)) / len(terms)

@@ -14,6 +14,7 @@ from attnphase.family.training.errors import student_errors
 from attnphase.family.training.kernels import ExactLosses
 from attnphase.family.training.starts import starts
 from attnphase.model.arrays import Array, Tensor
+from attnphase.model.estimate import Estimate
 from attnphase.model.geometry import rooted
 from attnphase.training.backend import Backend
 from attnphase.training.sample import COLLAPSED, NOISE, Row, Sample
@@ -49,7 +50,7 @@ class FamilySample(Sample[Family]):
     def labels(self, model: Family) -> Array:
         return np.ascontiguousarray(self.data.T(model).transpose(2, 0, 1))
 
-    def test_errors(self, models: Sequence[Family], Qs: Sequence[Array]) -> list[float]:
+    def test_errors(self, models: Sequence[Family], Qs: Sequence[Array]) -> list[Estimate]:
         return student_errors(self.data, models, Qs)
 
     def observer(self, model: Family, backend: Backend) -> "Overlaps":

@@ -1,0 +1,83 @@
+"""What a user's code computes on fixed inputs: its results, its operations and its constants.
+
+The constants show a change that no fixed input would reach, such as that of a far threshold.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+from attnphase.model import calls
+from attnphase.model.arrays import Tensor, sentences_at_once
+from attnphase.model.base import Model, has
+from attnphase.model.fresh import sizes
+from attnphase.model.running import PARAMETER, has_parameters
+
+SENTENCES = 1024
+SIZES = (0.1, 1.0, 10.0)  # of the fields
+
+
+class Recorder(TorchFunctionMode):
+    """The name of each operation, and each operand that no earlier one has made."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.words: list[str] = []
+        self.numbers: list[Any] = []
+        self._seen: dict[int, Tensor] = {}  # held, so that no id is used twice
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, given: Any = (), named: Any = None
+    ) -> Any:
+        self.words.append(function.__name__)
+        for x in tree_leaves((given, named)):
+            if isinstance(x, torch.Tensor) and id(x) not in self._seen:
+                self._seen[id(x)] = x
+                self.numbers.append(plain(x))
+            elif isinstance(x, int | float | np.number | np.ndarray):
+                self.numbers.append(np.array(1.0 * x))
+            elif isinstance(x, str | slice):
+                self.words.append(str(x))
+        result = function(*given, **named or {})
+        self._seen |= {id(x): x for x in tree_leaves(result) if isinstance(x, torch.Tensor)}
+        return result
+
+
+def plain(x: Any) -> Any:
+    if not isinstance(x, torch.Tensor):
+        return x
+    wide = torch.promote_types(x.dtype, torch.float64)
+    return x.to_dense().to(wide, copy=True).numpy(force=True)
+
+
+def of_model(model: Model) -> list[Any]:
+    L, R, rng = sizes(model)[0], len(model.columns), np.random.default_rng(0)
+    u, y = calls.sentences(model, min(SENTENCES, sentences_at_once(L)), 0)
+    found = [*model.directions, *model.columns, *model.starts, u, y]
+    found += [np.array(a, float) for a in model.starts.values()]
+    for size in SIZES:
+        z = torch.from_numpy(size * rng.standard_normal((L, R, len(y))))
+        found += [*calls.with_gradient(model, y, z), calls.each(model, "error", y, z)]
+    if has(model, "log_likelihood"):
+        found.append(calls.each(model, "log_likelihood", y, 0.9 * u.permute(1, 2, 0)))
+    if has(model, "preimages"):
+        found += calls.preimages(model, y, u)
+    if has(model, "bayes_error"):
+        found.append(calls.bayes_errors(model, y, torch.stack([u, 0.9 * u], 1)))
+    return found
+
+
+def of_form(form: Any, L: int, is_trained: bool) -> list[Any]:
+    """Of an attention function, at the scores of a student of rank one."""
+    found, rng = [], np.random.default_rng(0)
+    for size in SIZES:
+        z = torch.from_numpy(rng.standard_normal((min(SENTENCES, sentences_at_once(L)), L, 1)))
+        scores = (size * z @ z.mT).requires_grad_(is_trained)
+        found.append(form.call(scores))
+        if is_trained and has_parameters(found[-1], scores):
+            raise form.fault(PARAMETER)
+    return found
