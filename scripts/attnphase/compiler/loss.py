@@ -1,0 +1,93 @@
+"""A loss ℓ(y, z) with its derivatives, for many sentences, which come last in each array."""
+
+import logging
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from attnphase.compiler.derivatives import dependent, gradient
+from attnphase.compiler.machine import Given, Routine, run
+from attnphase.compiler.terms import Array, Graph, Scalar, Untraceable, ancestors
+
+Definition = Callable[[Array, Array], Scalar]  # on the terms of one sentence
+Eager = Callable[[Array, Array], tuple[Array, Array]]  # (y, z) → the loss and its gradient
+SINGLE = 1e-4  # the eager loss may round to single precision
+
+
+class Loss:
+    """Compiled from `definition`, or else `eager`."""
+
+    def __init__(
+        self,
+        labels: tuple[int, ...],
+        fields: tuple[int, int],
+        definition: Definition | None,
+        eager: Eager | None = None,
+    ) -> None:
+        self.graph, self.shape, self.eager = Graph(), fields, eager
+        self.y, self.z = self.graph.variables(*labels), self.graph.variables(*fields)
+        self.value, self.gradient = self.graph.variables(), self.graph.variables(*fields)
+        self._value = definition(self.y.terms, self.z.terms) if definition else 0.0
+        self._gradient = gradient(self._value, self.z.terms)
+        active = dependent(self._value, self.z.terms)
+        self.kinks = [kink for kink in self.graph.kinks.values() if kink.argument in active]
+
+    def __call__(self, y: Array, z: Array, widths: Given = ()) -> tuple[Array, Array]:
+        """The value and the gradient. Without `widths` a kink is sharp."""
+        if self.eager:
+            return self.eager(y, z)
+        given = [(self.y, y), (self.z, z), *widths]
+        value, slope = run([self.first_order], given, [self.value, self.gradient])
+        return value, slope
+
+    @cached_property
+    def size(self) -> int:
+        """The terms of the gradient."""
+        return len(ancestors(self._gradient.ravel()))
+
+    @cached_property
+    def first_order(self) -> Routine:
+        return Routine(self.graph, [(self.value, self._value), (self.gradient, self._gradient)])
+
+    def derivatives(self) -> tuple[Scalar, Array, Array]:
+        """The terms of the value, of the gradient, and of the Hessian on the flattened z."""
+        z, slopes = self.z.terms.ravel(), self._gradient.ravel()
+        hessian = np.empty((len(z), len(z)), object)
+        for k, slope in enumerate(slopes):
+            hessian[k, k:] = hessian[k:, k] = gradient(slope, z[k:])
+        return self._value, self._gradient, hessian
+
+    def spreads(self, y: Array, z: Array) -> Array:
+        """Of each kink's argument, its standard deviation over these sentences.
+
+        There are none if the kinks cancel, as that in the shift of a softmax does.
+        """
+        if not self.kinks:
+            return np.empty(0)
+        found = self.graph.variables(len(self.kinks))
+        routine = Routine(self.graph, [(found, [kink.argument for kink in self.kinks])])
+        spreads = np.nanstd(run([routine], [(self.y, y), (self.z, z)], [found])[0], axis=1)
+        wide = [(kink.width, x) for kink, x in zip(self.kinks, spreads, strict=True)]
+        return np.empty(0) if agree(self(y, z, wide)[0], self(y, z)[0], 1e-10) else spreads
+
+
+def compiled(definition: Definition, eager: Eager, y: Array, z: Array, name: str) -> Loss:
+    """If it can be, and then agrees with `eager` on these sentences. Otherwise it runs as that."""
+    expected, shapes = eager(y, z), (y.shape[:-1], (z.shape[0], z.shape[1]))
+    try:
+        loss = Loss(*shapes, definition)
+        if all(agree(*pair, SINGLE) for pair in zip(loss(y, z), expected, strict=True)):
+            return loss
+        cause = "it computes outside torch"
+    except Untraceable as error:
+        cause = str(error)
+    logging.getLogger(__name__).warning(f"{name} is not compiled, and so is slower: {cause}.")
+    return Loss(*shapes, None, eager)
+
+
+def agree(found: Array, expected: Array, tolerance: float) -> bool:
+    """Where the expected is finite, for each sentence against its own size or a typical one."""
+    finite = np.isfinite(expected)
+    gap, size = np.abs(found[finite] - expected[finite]), np.abs(expected[finite])
+    return not finite.any() or bool((gap <= tolerance * (size + size.mean())).all())
