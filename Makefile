@@ -41,6 +41,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/solver.py
 	$(BIN)/python benchmarks/family.py
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/descent.py

@@ -40,7 +40,7 @@ def run(folder: Path, command: list[str]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("commit")
-    parser.add_argument("--make", action="store_true", help="time `make`, with numba's compilation")
+    parser.add_argument("--make", action="store_true", help="time `make` in a fresh clone")
     parser.add_argument("--cells", type=Path, help="a folder of cells that both start with")
     known, options = parser.parse_known_args()
     # With the edits to tracked files that are not committed yet.

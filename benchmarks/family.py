@@ -9,13 +9,13 @@ from timing import cell, plain, timed  # isort: skip  (first: it sets the thread
 import numpy as np
 
 from attnphase.family.model import RIDGE, Family
-from attnphase.family.theory.system import FamilySystem
+from attnphase.family.theory.system import diagram_of
 from attnphase.family.thresholds.critical import alpha_c_and_l
 from attnphase.family.training.data import draw
 from attnphase.family.vocabulary import Vocabulary
 from attnphase.inputs import functions
 from attnphase.theory.describe import row_at
-from attnphase.thresholds.landscape import Landscape
+from attnphase.theory.diagram import HIGHEST, LOWEST
 
 
 def members() -> dict[str, tuple[Family, str]]:
@@ -55,10 +55,9 @@ def main() -> None:
     unit = None
     for name, (model, law) in found.items() if options.only != "training" else ():
         if law == "gaussian":
-            land = Landscape(system := FamilySystem(model, RIDGE))
-            row_at(1, system, "neither")  # compiling is not counted
-            point = max(timed(partial(row_at, 4, system, branch), repeats=1) for branch in land.all)
-            both = timed(partial(alpha_c_and_l, land), repeats=1)
+            diagram = diagram_of(model, RIDGE, LOWEST, HIGHEST)
+            both = timed(partial(alpha_c_and_l, diagram, HIGHEST), repeats=1)
+            point = max(timed(partial(row_at, diagram, 4, x), repeats=1) for x in diagram.branches)
             unit = unit or both
             print(
                 f"{name:<28} slowest fixed point: {point:.2f} s; α_c and α_l: {both:.1f} s, "

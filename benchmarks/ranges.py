@@ -4,10 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from attnphase.family.branches import default_branches
 from attnphase.family.model import Family
-from attnphase.family.theory.system import FamilySystem
-from attnphase.theory.solve import solve
+from attnphase.family.theory.system import diagram_of
+from attnphase.theory.describe import row_at
 
 POINTS = 60
 
@@ -18,8 +17,9 @@ def main() -> None:
         alpha, ridge = np.exp(rng.uniform(np.log([0.01, 0.001]), np.log([20, 0.1])))
         omega, first, second = rng.random(3)
         mixing = (first, 1 - first), (1 - second, second)
-        system = FamilySystem(Family(omega=omega, sigma=rng.uniform(0.3, 1), mixing=mixing), ridge)
-        statuses.update(solve(alpha, system, branch).status for branch in default_branches(1, 1))
+        model = Family(omega=omega, sigma=rng.uniform(0.3, 1), mixing=mixing)
+        diagram = diagram_of(model, ridge, alpha, alpha)
+        statuses.update(row_at(diagram, alpha, branch)["status"] for branch in diagram.branches)
     print(dict(statuses))
 
 

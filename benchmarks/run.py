@@ -14,7 +14,7 @@ from timing import PAPER_STEPS, cell, plain, timed  # isort: skip  (first: it se
 from attnphase.catalog.costs import token_bytes
 from attnphase.cells.paths import expand
 from attnphase.config.schema import validate
-from attnphase.family.model import RIDGE, Family
+from attnphase.family.model import Family
 from attnphase.family.training.data import draw
 from attnphase.files import PACKAGE
 from attnphase.study.grids import grid
@@ -66,15 +66,6 @@ def lazy_against_dense() -> None:
     )
 
 
-def fixed_point(branch: str) -> None:
-    from attnphase.family.theory.system import FamilySystem
-    from attnphase.model.memory import forget
-    from attnphase.theory.find import find, with_errors
-
-    forget()
-    with_errors(find(1, FamilySystem(Family(), RIDGE), branch, 2**14))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=PAPER_STEPS, help="scale up from fewer steps")
@@ -100,8 +91,6 @@ def main() -> None:
         for settings in ({"dim": 10_000, "omega": omegas}, {"dim": 10**6, "sampling": "lazy"}):
             times = {d: timed(partial(job, d, **settings), repeats=1) for d in ("cpu", "cuda")}
             print(f"job with {settings}: {times['cpu']:.1f} s, {times['cuda']:.1f} s on CUDA")
-    for branch in (*STARTS, "neither"):
-        rows[f"fixed point on 2^14 nodes, {branch}"] = timed(partial(fixed_point, branch))
 
     baseline, loss = plain(draw(1, 1000, 0, Family()), options.steps)
     print(f"plain autograd, {options.steps} steps run: {baseline:.1f} s for {PAPER_STEPS}")

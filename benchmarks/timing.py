@@ -71,12 +71,14 @@ def plain(data: Sentences, steps: int) -> tuple[float, float]:
 
 
 def fixed_point(model: Model, alpha: float, ridge: float, branch: str, repeats: int = 3) -> float:
-    """Seconds for a row of theory.csv from nothing: symmetries, nodes, errors and stability."""
-    from attnphase.family.theory.system import system_of
+    """Seconds for a row of theory.csv from nothing: compiling, the branch and its stability."""
+    from attnphase.family.theory.system import diagram_of
     from attnphase.theory.describe import row_at
 
     def solve() -> None:
         forget()
-        assert row_at(alpha, system_of(model, ridge), branch)["status"] == "converged"
+        assert (
+            row_at(diagram_of(model, ridge, alpha, alpha), alpha, branch)["status"] == "converged"
+        )
 
     return timed(solve, repeats)

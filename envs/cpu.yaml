@@ -5,7 +5,7 @@ dependencies:
   - python=3.12
   - jinja2=3.1.6
   - matplotlib-base=3.11.2
-  - numba=0.68.0
+  - llvmlite=0.50.0
   - numpy=2.4.6
   - pandas=3.0.6
   - pyyaml=6.0.3

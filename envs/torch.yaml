@@ -3,7 +3,7 @@ channels:
   - conda-forge
 dependencies:
   - python=3.12
-  - numba=0.68.0
+  - llvmlite=0.50.0
   - numpy=2.4.6
   - scipy=1.17.1
   - pytorch-cpu=2.13.0

@@ -12,6 +12,7 @@ CELL_RULES = {
     "limit": "Locate the ω past which attention never beats the baseline.",
     "transition": "Locate each change of the global minimum.",
     "curve": "Trace all branches along α, for the figures' lines.",
+    "tuning": "Solve for the ridge of the lowest test error.",
     "picture": "Train both minima, with the risk between them and their attention.",
     "dynamics": "Follow descent in time, in theory.",
     "escape": "Predict which overlap a random start takes up, and when.",

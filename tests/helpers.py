@@ -12,9 +12,14 @@ import yaml
 from attnphase import Model
 from attnphase.family.model import RIDGE, Family
 from attnphase.family.modules import Student, Teacher
+from attnphase.family.theory.losses import proximal_of
 from attnphase.family.training.data import draw
 from attnphase.family.training.sample import FamilySample
 from attnphase.inputs import functions
+from attnphase.theory.diagram import HIGHEST, LOWEST, Diagram, span
+from attnphase.theory.inner import Inner
+from attnphase.theory.nodes import Nodes
+from attnphase.theory.solve import minima, refined
 from attnphase.training.backend import Backend
 from attnphase.training.sample import Task
 
@@ -99,13 +104,24 @@ def modules(data, model, Q):
     return Student(torch.tensor(Q.T), torch.tensor(data.p), model.student), x, y
 
 
-def inner_problem(model, T):
-    from attnphase.family.theory.kicks import kicks_for
-    from attnphase.family.theory.system import FamilySystem
-    from attnphase.theory.inner import InnerProblem
+def diagram(task, low=LOWEST, high=HIGHEST):
+    return Diagram(task, *span(low, high))
 
-    kernel = FamilySystem(model, RIDGE).kernel(np.eye(model.R))
-    return InnerProblem(kernel, model.geometry, T, kicks_for(model, T))
+
+def find(alpha, task, branch, count=None):
+    """The branch's lowest fixed point, on so many nodes or on enough; None if it is absent."""
+    own = diagram(task, alpha, alpha)
+    if not (curves := minima(own, branch, alpha)):
+        return None
+    return own.point(curves[0], alpha, count) if count else refined(own, curves[0], alpha)
+
+
+def inner_problem(model, T, mu, W):
+    """Solved, from T (n, L, L) and μ (n, L, R)."""
+    mu = np.ascontiguousarray(mu.transpose(1, 2, 0))
+    inner = Inner(proximal_of(model), Nodes(mu, mu, np.full(len(T), 1 / len(T)), T))
+    inner.solve(mu, np.linalg.cholesky(np.linalg.inv(W)))
+    return inner
 
 
 def edit(path, old, new):

@@ -24,7 +24,7 @@ from attnphase.training.drawn import Drawn
 from attnphase.training.risk import Risk
 from attnphase.training.sample import Task
 from attnphase.training.train import train
-from helpers import ROOT, TORCH, Project, edit, system
+from helpers import ROOT, TORCH, Project, diagram, edit, system
 
 PAPER = "studies/paper.py:Paper"
 slow = pytest.mark.slow
@@ -88,7 +88,7 @@ def test_the_heads_specialise_as_published():
 )
 def test_the_fast_kernels_solve_the_familys_own_definition(model, start, branch):
     own, expected = system(**vars(model)), plain.solve(model, 4, 0.01, start)
-    row = row_at(4, own, branch)
+    row = row_at(diagram(own, 4, 4), 4, branch)
     assert row["train_loss"] == pytest.approx(expected["train_loss"], rel=0.01)
     assert row["test_error"] == pytest.approx(expected["test_error"], rel=0.02)
     assert row["theta"] == pytest.approx(np.linalg.norm(expected["a"]) / 4, rel=0.01)
@@ -185,10 +185,10 @@ def test_ridge_regression_has_its_closed_form(alpha, ridge, sigma):
     assert student.train_loss == pytest.approx(point.train_loss, rel=0.02)
 
 
-def test_a_kink_is_in_the_status():
+def test_a_kink_that_is_not_rounded_is_in_the_status():
     class Hinge(type(built("logistic"))):
         def loss(self, y, z):
-            return (1 - y * z[:, 0, 0]).relu()
+            return torch.where(y * z[:, 0, 0] < 1, 1 - y * z[:, 0, 0], 0)
 
     point = attnphase.solve(2, model=Hinge, ridge=0.1)
     assert (point.status, point.row["stable"]) == ("kinked", None)
@@ -357,6 +357,7 @@ def test_only_an_edit_or_a_new_value_computes_cells(tmp_path):
 
 
 def test_the_solver_takes_the_family_as_any_other_model():
-    general, fast = row_at(2, Derived(Family(), 0.01), "teacher1"), row_at(2, system(), "semantic")
+    general = row_at(diagram(Derived(Family(), 0.01), 2, 2), 2, "teacher1")
+    fast = row_at(diagram(system(), 2, 2), 2, "semantic")
     assert general["a_q1_teacher1"] / 4 == pytest.approx(fast["theta"], rel=5e-3)
     assert general["growth"] == pytest.approx(fast["m_growth"], rel=0.03)

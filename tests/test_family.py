@@ -23,8 +23,6 @@ from attnphase.inputs import vocabularies
 from attnphase.model.geometry import rooted
 from attnphase.optimizers.flow import Flow
 from attnphase.study import grids, limits, models
-from attnphase.theory.find import find
-from attnphase.theory.solve import solve
 from attnphase.training.backend import Backend
 from attnphase.training.risk import Risk
 from attnphase.training.sample import Task
@@ -34,6 +32,7 @@ from helpers import (
     SIGMOID,
     TABLE,
     TORCH,
+    find,
     modules,
     sample,
     system,
@@ -63,8 +62,8 @@ SIGMOIDS = {"attention": SIGMOID, "teacher_attention": SIGMOID}
     ],
 )
 def test_reference_fixed_points(member, alpha, branch, loss, error, theta, m):
-    point = solve(alpha, system(**member), branch)
-    state = point.saddle.state
+    point = find(alpha, system(**member), branch)
+    state = point.state
     thetas, ms = 0.5 * state.layout.basis @ state.a, state.m @ state.layout.basis.T
     assert point.status == "converged"
     assert 1e3 * point.values["train_loss"] == pytest.approx(loss, rel=0.01)

@@ -132,7 +132,7 @@ def test_a_study_with_little_to_show_has_its_report(project, settings, figure):
     assert bool(project.cells("training")) == ("seeds" not in settings)
 
 
-@pytest.mark.parametrize("best, status", [(0.004, "interior"), (1e-5, "edge")])
+@pytest.mark.parametrize("best, status", [(0.004, "bracketed"), (1e-5, "edge")])
 def test_the_best_ridge_is_refined_or_marked(best, status):
     ridge = np.geomspace(1e-3, 1e-1, 5)
     point = {"alpha": 1, "branch": "semantic", "status": "converged", "is_global": True}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from attnphase.family.model import Family
-from attnphase.family.theory import system
+from attnphase.model.memory import forget
 from helpers import LINEAR, SIGMOID, inner_problem, uniform_plus_identity
 
 
@@ -40,36 +40,35 @@ def test_no_point_of_a_grid_is_lower(model, V, size, points):
     mu, T = problem(model, 60, size)
     r = model.R
     W = (np.eye(r) + 0.2) / V
-    found = inner_problem(model, T).solve(mu, W)
+    found = inner_problem(model, T, mu, W)
     axes = [np.linspace(-1, 1, points) * (1 + 2 * size)] * (model.L * r)
     grid = np.reshape(np.meshgrid(*axes), (model.L, r, -1))
     for k in range(len(mu)):
-        claimed = objective(model, found.z[k][..., None], mu[k], T[k], W)[0]
+        claimed = objective(model, found.z[..., k, None], mu[k], T[k], W)[0]
         assert found.M[k] == pytest.approx(claimed, rel=1e-6, abs=1e-12)
         assert claimed <= objective(model, grid, mu[k], T[k], W).min() + 1e-12
 
 
-@pytest.mark.parametrize("name", ["softmax", "any"])
-def test_the_kernels_agree(name, monkeypatch):
-    mu, T = problem(Family(), 4000, 0.25)
-    W = np.eye(1) / 30
-    pair = inner_problem(Family(), T).solve(mu, W)
-    monkeypatch.setattr(system, "KERNELS", {name: system.KERNELS[name]})
-    other = inner_problem(Family(), T).solve(mu, W)
-    np.testing.assert_allclose(pair.z, other.z, atol=1e-5)
-    np.testing.assert_allclose(pair.M, other.M, rtol=1e-6, atol=1e-12)
-    assert 0.05 < pair.split.mean() == pytest.approx(other.split.mean(), abs=0.01)
+def test_newton_and_quasi_newton_agree(monkeypatch):
+    (mu, T), W = problem(Family(), 4000, 0.25), np.eye(1) / 30
+    newton = inner_problem(Family(), T, mu, W)
+    forget()
+    monkeypatch.setattr("attnphase.theory.proximal.HESSIAN_TERMS", 0)
+    other = inner_problem(Family(), T, mu, W)
+    forget()
+    assert newton.proximal.is_newton and not other.proximal.is_newton and len(newton.split) > 100
+    np.testing.assert_allclose(newton.z, other.z, atol=1e-4)
+    np.testing.assert_allclose(newton.M, other.M, rtol=1e-6, atol=1e-12)
 
 
 def test_following_the_minima_gives_what_a_new_search_does():
     model, W = Family(tied=False), np.eye(2) / 40
     mu, T = problem(model, 4000, 0.25)
-    following = inner_problem(model, T)
-    following.drift = 0.05
-    following.solve(mu, W)
-    moved = 1.04 * mu, 0.96 * W
-    followed, searched = following.solve(*moved), inner_problem(model, T).solve(*moved)
-    assert following.searched[1] is W
+    followed, searched = (
+        inner_problem(model, T, mu, W),
+        inner_problem(model, T, 1.04 * mu, 0.96 * W),
+    )
+    followed.solve(searched.mu, searched.F)
     assert followed.M.mean() == pytest.approx(searched.M.mean(), rel=1e-5)
 
 
@@ -77,10 +76,13 @@ def test_following_the_minima_gives_what_a_new_search_does():
     "model",
     [Family(), Family(tied=False, token_correlation=0.3), Family(mixing=uniform_plus_identity(3))],
 )
-def test_response_is_the_derivative_of_f(model):
+def test_response_is_the_derivative_of_the_minimum(model):
     mu, T = problem(model, 20, 0.4)
-    W, step, solver = (np.eye(model.R) + 0.2) / 5, np.zeros_like(mu), inner_problem(model, T)
-    step[:, 1, -1] = 1e-3
-    here, up, down = (solver.solve(mu + k * step, W) for k in (0, 1, -1))
-    slope = solver.response(here.z, W)[..., 1, -1]
-    np.testing.assert_allclose(slope, (up.f - down.f) / 2e-3, atol=2e-5)
+    inner = inner_problem(model, T, mu, (np.eye(model.R) + 0.2) / 5)
+    own, y, F, step = inner.proximal, inner.nodes.y, inner.F, np.zeros_like(inner.x)
+    step[-1, -1] = 1e-3
+    up, down = (
+        own.descend(y, own.fields(inner.mu, F, x), F, inner.x, 1e-13)[0] for x in (step, -step)
+    )
+    slope = own.response(y, inner.z, F)[..., -1]
+    np.testing.assert_allclose(slope.T, (up - down).reshape(-1, 20) / 2e-3, atol=2e-5)

@@ -1,9 +1,5 @@
 """Every kernel, on every model that it says it supports, against torch autograd."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
@@ -11,7 +7,6 @@ import torch
 from attnphase.family.attention import Attention
 from attnphase.family.mixing import named
 from attnphase.family.model import Family
-from attnphase.family.theory import system
 from attnphase.family.training import kernels
 from attnphase.family.training.data import draw
 from attnphase.family.training.sample import FamilySample
@@ -41,12 +36,10 @@ def supported(registry, supports):
 
 
 TRAINING = supported(kernels.KERNELS, lambda kernel, model: kernel.supports(model))
-THEORY = supported(system.KERNELS, lambda kernel, model: kernel(model, np.eye(model.R)))
 
 
 def test_every_kernel_has_a_case():
     assert {case.values[0] for case in TRAINING} == kernels.KERNELS.keys()
-    assert {case.values[0] for case in THEORY} == system.KERNELS.keys()
 
 
 def test_the_definition_is_the_softmax():
@@ -71,61 +64,28 @@ def test_training_kernels(name, model, backend, monkeypatch):
         np.testing.assert_allclose(gradients[k].T, student.Q.grad, atol=2e-6)
 
 
-@pytest.mark.parametrize("name, model", THEORY)
-def test_theory_kernels(name, model, monkeypatch):
-    monkeypatch.setattr(system, "KERNELS", {name: system.KERNELS[name]})
+@pytest.mark.parametrize("model", TASKS.values(), ids=TASKS)
+def test_the_compiled_loss_of_the_family(model):
     rng, C = np.random.default_rng(0), torch.tensor(model.geometry.C)
-    T = model.T(model.sigma * rng.normal(size=(model.L, model.teacher_rank, 6)))
-    T = np.ascontiguousarray(T.transpose(2, 0, 1))
+    T = model.T(model.sigma * rng.normal(size=(model.L, model.teacher_rank, 6))).transpose(2, 0, 1)
     mu, W = 0.4 * rng.normal(size=(6, model.L, model.R)), (np.eye(model.R) + 0.2) / 20
-    problem = inner_problem(model, T)
-    found = problem.solve(mu, W)
-    values, gradients = problem.loss(found.z)
+    inner = inner_problem(model, T, mu, W)
+    values, gradients = inner.proximal.loss(inner.nodes.y, inner.z)
+    assert not inner.proximal.loss.eager
     for k in range(6):
-        z = torch.tensor(found.z[k], requires_grad=True)
+        z = torch.tensor(inner.z[..., k], requires_grad=True)
         gap = model.student.matrix(z, torch) - torch.tensor(T[k])
         loss = model.sigma**2 / 2 * torch.trace(gap @ C @ gap.T)
-        if not model.token_correlation:  # which only the fast kernels know of
-            assert model.loss(torch.tensor(T[k, None]), z[None]).item() == pytest.approx(
-                loss.item()
-            )
         loss.backward()
+        f = np.linalg.solve(model.geometry.C, inner.z[..., k] - mu[k]) @ W
         assert values[k] == pytest.approx(loss.item(), rel=1e-9)
-        spring = (found.f[k] * (found.z[k] - mu[k])).sum() / 2
-        assert found.M[k] == pytest.approx(values[k] + spring, rel=1e-6)
-        np.testing.assert_allclose(z.grad, -found.f[k], atol=1e-6)
-        np.testing.assert_allclose(gradients[k], z.grad, atol=1e-12)
+        assert inner.M[k] == pytest.approx(values[k] + (f * (inner.z[..., k] - mu[k])).sum() / 2)
+        np.testing.assert_allclose(z.grad, -f, atol=1e-6)
+        np.testing.assert_allclose(gradients[..., k], z.grad, atol=1e-12)
 
 
 def test_a_variant_never_runs_as_the_papers_model(monkeypatch):
     assert kernels.kernel_for(TASKS["variant"]) is kernels.KERNELS["general"]
-    assert not system.KERNELS["pair"](TASKS["variant teacher"], np.eye(1))
     plain = Attention.linearise
     monkeypatch.setattr(Attention, "linearise", lambda self, z, *how: plain(self, 0.9 * z, *how))
-    assert [name for name, x in system.KERNELS.items() if x(Family(), np.eye(1))] == ["any"]
-
-
-@pytest.mark.slow
-def test_a_damaged_or_missing_numba_cache_stops_nothing(tmp_path):
-    (tmp_path / "double.py").write_text(
-        "from attnphase.theory.compiled import compiled\n"
-        "@compiled\ndef double(x):\n    return 2 * x\n"
-        "assert double(2) == double(2) == 4\n"
-    )
-
-    def run(**variables):
-        env = os.environ | {"NUMBA_DEBUG_CACHE": "1"} | variables
-        env.pop("NUMBA_CACHE_DIR", None)
-        return subprocess.check_output([sys.executable, tmp_path / "double.py"], env=env, text=True)
-
-    run()
-    for pattern in ("*.nbi", "*.nbc"):
-        (file,) = (tmp_path / "__pycache__").glob(pattern)
-        file.write_bytes(file.read_bytes()[:30])
-        run()
-        assert "data saved" in run() and "data loaded" in run()
-
-    # A file in each folder's place, which stops root as well.
-    (tmp_path / "__pycache__").rename(tmp_path / "moved")
-    (tmp_path / "__pycache__").touch()
-    assert "data saved" not in run(XDG_CACHE_HOME=str(tmp_path / "__pycache__"))
+    assert kernels.kernel_for(Family()) is kernels.KERNELS["general"]

@@ -17,8 +17,7 @@ from attnphase.tables.crossings import Crossing, crossing
 from attnphase.tables.gaps import theory_gaps
 from attnphase.tables.measured import thresholds_measured
 from attnphase.tables.text import readable
-from attnphase.thresholds.landscape import Landscape
-from helpers import PLAN, system
+from helpers import PLAN, diagram, system
 
 
 def test_a_run_that_is_leaving_a_saddle_has_not_converged():
@@ -48,10 +47,10 @@ def test_a_saddle_of_the_theory_is_not_stable():
 
 @pytest.mark.slow
 def test_where_the_semantic_branch_turns_stable():
-    found = semantic_stable(Landscape(system()))
+    found = semantic_stable(diagram(system()), 20)
     assert found.status == "found" and 0.80 < found.value < 0.85
-    assert 0.555 < semantic_stable(Landscape(system(omega=0.05))).value < 0.57  # near its onset
-    born_stable = semantic_stable(Landscape(system(sigma=0.7)))
+    assert 0.555 < semantic_stable(diagram(system(omega=0.05)), 20).value < 0.57  # near its onset
+    born_stable = semantic_stable(diagram(system(sigma=0.7)), 20)
     assert born_stable.value == pytest.approx(0.650, abs=0.005)  # its onset
 
 

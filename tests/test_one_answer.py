@@ -9,61 +9,65 @@ import attnphase
 from attnphase.family.theory.nodes import make_nodes
 from attnphase.family.thresholds.critical import alpha_c_and_l
 from attnphase.theory import equations as eq
-from attnphase.theory.find import find
-from attnphase.theory.solve import solve
+from attnphase.theory.describe import row_at
+from attnphase.theory.inner import Inner
 from attnphase.theory.stability import growth
 from attnphase.theory.weak import reweighted
-from attnphase.thresholds import neighbours
 from attnphase.thresholds.curves import octave
-from attnphase.thresholds.landscape import Landscape
-from helpers import system
+from helpers import diagram, find, system
 
 SMALL_RIDGE = system(ridge=0.001)
 slow = pytest.mark.slow
 
 
-def with_overlap(state, name, size):
-    one = np.ones((1, 1))
-    if name == "m":
-        return replace(state, c=size * one, layout=replace(state.layout, free_c=one[0] > 0))
-    return replace(state, a=size * one, layout=replace(state.layout, free_a=one > 0))
+@pytest.mark.parametrize("k, name, key", [(0, "theta", "a"), (1, "m", "c")])
+def test_weights_give_the_same_equations_and_at_zero_the_growth_factor(k, name, key):
+    task, one = system(token_correlation=0.3, condition=5), np.ones((1, 1))
+    flat, nodes = find(1, task, "neither", 2**14).state, make_nodes(task.model, 2**15)
+    free = replace(flat.layout, free_a=one > 0, free_c=one[0] > 0)
 
+    def factor(size, is_weak):
+        state = replace(flat, layout=free, **{key: size * one})
+        own = reweighted(task, state, nodes, is_weak & (np.arange(2) == k))
+        hats = eq.conjugates(task, state, own, Inner(task.proximal, nodes))
+        return 1 + eq.changes(1, task, state, hats).overlaps.mean(0)[k] / size
 
-@pytest.mark.parametrize("name", ["m", "theta"])
-def test_weights_give_the_same_equations_and_at_zero_the_growth_factor(name):
-    task = system(token_correlation=0.3, condition=5)
-    flat, nodes = find(1, task, "neither", 2**11).saddle.state, make_nodes(task.model, 2**15)
-
-    def factor(size, weak):
-        state = with_overlap(flat, name, size)
-        hats = eq.conjugates(1, task, state, reweighted(task, state, nodes, weak))
-        _, theta, m, _ = eq.overlaps(task, hats)
-        return m[0, 0] / size if name == "m" else theta.item() / (task.sigma * size)
-
-    assert factor(0.12, (name,)) == pytest.approx(factor(0.12, ()), rel=0.02)
-    assert factor(1e-4, (name,)) == pytest.approx(growth(1, task, flat, nodes)[name], rel=0.005)
+    at_zero = growth(1, task, flat, Inner(task.proximal, nodes))[name]
+    assert factor(0.12, True) == pytest.approx(factor(0.12, False), rel=0.02)
+    assert factor(1e-4, True) == pytest.approx(at_zero, rel=0.005)
 
 
 def test_the_noise_of_the_nodes_holds_up_no_branch():
     """On 2¹⁸ nodes the potential rises all the way from θ = 0 to 0.11 at α = 0.755."""
-    land = Landscape(SMALL_RIDGE)
-    thetas = [land.point("semantic", a, land.count).values.get("theta") for a in (0.8, 0.78, 0.755)]
-    assert thetas[0] > thetas[1] > 0 and thetas[2] is None
-    assert thetas[1] == find(0.78, SMALL_RIDGE, "semantic", land.count).values["theta"]
+    first, second, third = (
+        find(alpha, SMALL_RIDGE, "semantic", 2**14) for alpha in (0.8, 0.78, 0.755)
+    )
+    assert first.values["theta"] > second.values["theta"] > 0 and third is None
+
+
+def test_a_row_does_not_depend_on_earlier_questions():
+    used = diagram(system(), 2, 2)
+    row_at(used, 3, "semantic"), row_at(used, 2.01, "semantic"), row_at(used, 2, "positional")
+    assert row_at(used, 2, "semantic") == row_at(diagram(system(), 2, 2), 2, "semantic")
+
+
+def test_a_step_does_not_jump_the_gap_in_a_branch():
+    """At ω = 0.225 the positional minimum is lost near α = 2, and is back by 4."""
+    own = diagram(system(omega=0.225))
+    statuses = [row_at(own, alpha, "positional")["status"] for alpha in (1.6, 2.5, 3, 4)]
+    assert statuses == ["converged", "absent", "absent", "converged"]
 
 
 @slow
 @pytest.mark.parametrize("task, status", [(SMALL_RIDGE, "continuous"), (system(sigma=1), "found")])
 def test_a_curve_has_what_solve_has_and_begins_at_the_threshold(task, status):
-    land = Landscape(task)
-    land.rungs = [0.45, 0.7, 1.0, 1.4]
-    critical = alpha_c_and_l(land)[0]
-    curve = [point for point in octave(Landscape(task), 0.5) if point["branch"] == "semantic"]
+    critical = alpha_c_and_l(diagram(task), 20)[0]
+    curve = [x for x in octave(diagram(task, 0.5, 1), 0.5) if x["branch"] == "semantic"]
     first = next(k for k, point in enumerate(curve) if point["status"] != "absent")
     for point in curve[first - 2 : first + 3]:
-        single = solve(point["alpha"], task, "semantic")
-        assert single.status == point["status"]
-        if single.values:
+        single = find(point["alpha"], task, "semantic")
+        assert (single is None) == (point["status"] == "absent")
+        if single:
             assert abs(single.values["theta"] - point["theta"]) <= 4 * point["theta_err"]
     assert curve[first - 1]["alpha"] - critical.error <= critical.value
     assert critical.value <= curve[first]["alpha"] + critical.error
@@ -78,24 +82,5 @@ def test_two_heads_jump_before_their_positional_minimum_turns_unstable():
     below, above = (own.set_index("branch") for _, own in rows.groupby("alpha"))
     assert below.stable.positional and below.is_global.positional and below.theta.mixed > 0.01
     assert above.is_global.mixed
-    land = Landscape(system(heads=2), 1)
-    land.rungs = [0.45, 0.7, 1]
-    critical = alpha_c_and_l(land)[0]
+    critical = alpha_c_and_l(diagram(system(heads=2)), 1)[0]
     assert critical.status == "found" and 0.62 < critical.value < 0.72
-
-
-def test_a_point_between_neighbours_is_the_one_that_a_search_finds():
-    land = Landscape(task := system())
-    known = [land.point("semantic", alpha, land.count) for alpha in (1.4, 2.0)]
-    between, alone = neighbours.continued(known, 1.7), find(1.7, task, "semantic", land.count)
-    assert between.values == pytest.approx(alone.values, rel=1e-3)
-    assert neighbours.continued(known, 2.1) is None
-
-
-def test_neighbours_say_nothing_across_an_onset():
-    land = Landscape(system())
-    known = [land.point("semantic", alpha, land.count) for alpha in (0.3, 0.45, 0.7, 1.0)]
-    assert neighbours.absent(known, 0.37, land.count).status == "absent"
-    assert find(0.37, land.system, "semantic", land.count).status == "absent"
-    assert known[2].status == "absent" != known[3].status
-    assert not neighbours.absent(known, 0.85, land.count) and not neighbours.continued(known, 0.85)

@@ -14,7 +14,7 @@ import torch
 import attnphase
 from attnphase.cells import store
 from attnphase.inputs import functions
-from helpers import TABLE, edit
+from helpers import TABLE
 
 pytestmark = pytest.mark.usefixtures("here")
 C = {"alpha": 2, "omega": 0.3, "dim": 30, "init": "semantic", "seeds": 1, "progress": False}
@@ -212,29 +212,6 @@ def test_an_edit_to_attnphase_under_a_running_process_is_refused(project):
         [sys.executable, "-c", code], env=env, cwd=project.folder, capture_output=True, text=True
     )
     assert "training/train.py has changed since" in done.stderr and not project.cells()
-
-
-@pytest.mark.slow
-def test_numba_compiles_again_for_other_options(project):
-    source = project.own_source()
-    code = "import attnphase; attnphase.solve(20, 0.3, 'semantic')"
-    env = os.environ | {"PYTHONPATH": str(source.parent), "NUMBA_DEBUG_CACHE": "1"}
-    printed = []
-    for fastmath in (True, True, False):
-        edit(source / "theory/compiled.py", '"fastmath": True', f'"fastmath": {fastmath}')
-        printed.append(subprocess.check_output([sys.executable, "-c", code], env=env, text=True))
-    assert ["data loaded" in text for text in printed[1:]] == [True, False]
-
-
-def test_it_runs_without_numbas_compiler():
-    code = (
-        "from attnphase.family.theory.system import Family, FamilySystem; "
-        "from attnphase.theory.find import find; "
-        "print(find(2, FamilySystem(Family(), 0.01), 'semantic', 128).values['theta'])"
-    )
-    env = os.environ | {"NUMBA_DISABLE_JIT": "1"}
-    theta = float(subprocess.check_output([sys.executable, "-c", code], env=env))
-    assert theta == pytest.approx(0.158, rel=0.15)
 
 
 def test_workers_follow_the_caller_out_of_a_deleted_folder(here, monkeypatch):

@@ -24,7 +24,7 @@ ALSO = {FIRST: {"boundary", "stability", "limit"}, LATEST: set()}
 
 
 THREE = "0c9cb6d"  # with a user's model, the paper's, and extensive rank
-FIGURE = {"old": "phase_diagram_noise", "paper": "transition_omega=0.3", "wide": "along"}
+FIGURE = {"old": "phase_diagram_noise", "paper": "transition_omega=0.3", "wide": "along_alpha"}
 its_studies = pytest.mark.parametrize(
     "old, study", [(THREE, name) for name in ("old", "paper", "wide")], indirect=["old"]
 )

@@ -78,7 +78,7 @@ def test_code_edits_rerun_their_own_cells(project):
     targets, config = (TRAINING, BASELINE, THEORY), ONE | {"batch": "branch"}
     project.run(*targets, config=config)
     edit(source / "optimizers/flow.py", "Gradient flow", "The gradient flow")
-    edit(source / "theory/solve.py", "\ndef solve(", "\n# A remark.\ndef solve(")
+    edit(source / "theory/solve.py", "\ndef refined(", "\n# A remark.\ndef refined(")
     edit(source / "figures/style.py", "#004488", "#004489")
     (source / "family/model.py").touch()
     assert project.computed(*targets, config=config) == []

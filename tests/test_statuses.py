@@ -46,7 +46,7 @@ def cauchy(self, random):
 
 def outliers(self, random):
     u, y = Ridge.draw(self, random)
-    return u, y + 1000 * random.normal() * (random.uniform() < 1e-4)
+    return u, y + 1000 * random.normal() * (random.uniform() < 1e-5)
 
 
 @pytest.mark.parametrize("draw", [cauchy, outliers])

@@ -16,7 +16,7 @@ from attnphase.report.glossary import glossary
 from helpers import ROOT
 
 PACKAGE = ROOT / "scripts" / "attnphase"
-MATHEMATICS = ["model", "models", "theory", "training", "thresholds", "bayes", "family"]
+MATHEMATICS = ["compiler", "model", "models", "theory", "training", "thresholds", "bayes", "family"]
 MATHEMATICS += ["optimizers", "dynamics"]
 # Each part imports only from those before it.
 ORDER = [

@@ -5,15 +5,17 @@ import pytest
 
 from attnphase.family.positions import simplex
 from attnphase.family.theory.nodes import make_nodes
-from attnphase.family.theory.system import KERNELS
 from attnphase.theory import equations as eq
-from attnphase.theory import solve as solver
-from attnphase.theory.describe import describe
-from attnphase.theory.find import find
-from attnphase.theory.solve import solve
+from attnphase.theory.describe import describe, row_at
+from attnphase.theory.inner import Inner
+from attnphase.theory.prior import prior
 from attnphase.theory.stability import growth
 from attnphase.theory.state import Layout, State
-from helpers import system, uniform_plus_identity
+from helpers import diagram, find, system, uniform_plus_identity
+
+
+def conjugates(task, state, nodes):
+    return eq.conjugates(task, state, nodes, Inner(task.proximal, nodes))
 
 
 # From a separate solver on 2¹⁸ nodes, good to about 0.2%.
@@ -27,7 +29,7 @@ from helpers import system, uniform_plus_identity
     ],
 )
 def test_reference_fixed_points(alpha, branch, q, m, theta, loss, error):
-    row = describe(solve(alpha, system(), branch))
+    row = describe(find(alpha, system(), branch))
     assert row["status"] == "converged"
     assert [row["q"], row["m"], row["theta"]] == pytest.approx([q, m, theta], rel=0.01)
     assert [row["train_loss"], row["test_error"]] == pytest.approx([loss, error], rel=0.003)
@@ -56,15 +58,9 @@ def test_matrix_form(task, alpha, branch, expected):
 
 def test_position_strength():
     """Against a separate solver on 2¹⁵ nodes, good to 1%, and 2% for the test error."""
-    values = solve(2, system(position_strength=2), "positional").values
+    values = find(2, system(position_strength=2), "positional").values
     assert [values["train_loss"], values["m"]] == pytest.approx([3.550e-3, 0.339], rel=0.01)
     assert values["test_error"] == pytest.approx(2.815e-3, rel=0.02)
-
-
-def test_matrix_solver_agrees_with_the_two_token_one(monkeypatch):
-    pair = find(1.5, system(), "semantic", 2**13).values
-    monkeypatch.delitem(KERNELS, "pair")
-    assert find(1.5, system(), "semantic", 2**13).values == pytest.approx(pair, rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -72,58 +68,57 @@ def test_matrix_solver_agrees_with_the_two_token_one(monkeypatch):
     [{"student_rank": 2}, {"tied": False, "condition": 30, "token_correlation": 0.4}],
     ids=str,
 )
-def test_gradient_is_the_derivative_of_the_potential(member):
+def test_each_change_is_a_derivative_of_the_potential(member):
     """Away from any fixed point, with coupled columns."""
     task = system(mixing=((0.3, 0.7), (0.8, 0.2)), position_strength=1.5, **member)
-    free = Layout(np.eye(2), np.array([[True], [False]]), np.ones(2, bool), np.zeros(2), True)
-    W, U = np.array([[0.3, 0.05], [0.05, 0.2]]), np.array([[1, 0], [0.3, 1]])
-    state = State(
-        np.array([[0.2, -0.1]]),
-        np.array([[0.3], [0]]),
-        np.array([0.2, 0.1]),
-        U,
-        W,
-        free,
-        task.geometry,
+    free = Layout(np.eye(2), np.ones((2, 1), bool), np.ones(2, bool), np.zeros(2))
+    a, c = np.array([[0.3], [0.1]]), np.array([[0.2, -0.1]])
+    S, F = np.array([[0.2, 0], [0.06, 0.1]]), np.array([[1.8, 0], [-0.4, 2.2]])
+    state, nodes = State(a, c, S, F, free, task.geometry), make_nodes(task.model, 2**9, True)
+
+    def slope(name, direction, h=1e-4):
+        moved = (replace(state, **{name: getattr(state, name) + x * direction}) for x in (h, -h))
+        up, down = (eq.potential(2, task, x, conjugates(task, x, nodes)).mean() for x in moved)
+        return (up - down) / (2 * h)
+
+    of_overlaps, of_s2, of_V = (
+        x.mean(0) for x in eq.changes(2, task, state, conjugates(task, state, nodes))
     )
-    nodes, x = make_nodes(task.model, 2**9, True), state.pack()
-
-    def psi(state):
-        return eq.conjugates(2, task, state, nodes).potential
-
-    hats, h = eq.conjugates(2, task, state, nodes), 1e-4
-    slopes = [
-        (psi(state.unpack(x + e)) - psi(state.unpack(x - e))) / (2 * h) for e in h * np.eye(6)
-    ]
-    np.testing.assert_allclose(eq.gradient(task, state, hats), slopes, rtol=1e-3, atol=1e-8)
-    dW = h * np.array([[1, 0.5], [0.5, -1]])
-    change = (psi(replace(state, W=W + dW)) - psi(replace(state, W=W - dW))) / 2
-    assert (eq.gradient_W(state, hats) * dW).sum() == pytest.approx(change, rel=1e-3)
+    (of_a, of_c), ridge, inverse = state.split(of_overlaps), prior(task, state), np.linalg.inv(F)
+    E = np.array([[1, 0], [0.5, -1]])
+    expected = {
+        "a": (E[:, :1], -(task.sigma**2) * ridge.F2 @ of_a),
+        "c": (E[1:], -of_c @ ridge.F0),
+        "S": (E, -inverse.T @ of_V @ inverse @ S),
+        "F": (E, -state.W @ S @ of_s2 @ S.T @ state.W @ F),
+    }
+    for name, (direction, gradient) in expected.items():
+        assert (gradient * direction).sum() == pytest.approx(slope(name, direction), rel=1e-3)
 
 
 @pytest.mark.parametrize("branch", ["positional", "semantic"])
 def test_the_papers_loss_is_stationary_in_all_eight_quantities(branch):
     alpha, task = 2, system()
     point = find(alpha, task, branch, 2**15)
-    state, s2, K = point.saddle.state, task.sigma**2, simplex(2) @ simplex(2).T
-    hats = eq.conjugates(alpha, task, state, point.nodes)
+    state, s2, K = point.state, task.sigma**2, simplex(2) @ simplex(2).T
+    nodes = point.inner.nodes
+    q_hat, V_hat, m_hat, pull, _ = (alpha * x.mean(0) for x in conjugates(task, state, nodes))
 
     def loss(q, theta, m, V, q_hat, theta_hat, m_hat, V_hat):
         a = theta / task.sigma
         s = np.sqrt(q - a**2 - s2 * m**2)
         moved = replace(
-            state, c=np.array([[m]]), a=np.array([[a]]), s=np.array([s]), W=np.eye(1) / V
+            state, c=np.array([[m]]), a=np.array([[a]]), S=np.array([[s]]), F=np.eye(1) * V**0.5
         )
-        energy = eq.conjugates(alpha, task, moved, point.nodes).energy
+        energy = alpha * conjugates(task, moved, nodes).M.mean()
         N = s2 * q_hat + s2**2 * theta_hat**2 + m_hat**2 * (K * [[1, -1], [-1, 1]]).sum()
         coupling = -(V_hat * q - q_hat * V) / 2 + 2 * m * m_hat + theta * theta_hat
         return energy + coupling - N / (task.ridge + s2 * V_hat) / 2
 
     values = point.values
     overlaps = [values["q"], values["theta"], state.m[0, 0], 1 / state.W.item()]
-    x = np.array(
-        [*overlaps, hats.q_hat.item(), hats.theta_hat.item(), hats.m_hat[0, 0], hats.V_hat.item()]
-    )
+    theta_hat = (pull + V_hat @ state.a).item() / task.sigma * state.a.any()
+    x = np.array([*overlaps, q_hat.item(), theta_hat, m_hat[0, 0] * state.c.any(), V_hat.item()])
     assert loss(*x) == pytest.approx(values["train_loss"], rel=1e-5)
     for step in np.diag(0.002 * x):
         elasticity = (loss(*x + step) - loss(*x - step)) / 0.004 / values["train_loss"]
@@ -142,8 +137,7 @@ def test_the_papers_loss_is_stationary_in_all_eight_quantities(branch):
     ],
 )
 def test_an_absent_branch_has_no_numbers(alpha, task, branch):
-    row = describe(solve(alpha, task, branch))
-    assert row["status"] == "absent" and "train_loss" not in row
+    assert row_at(diagram(task, alpha, alpha), alpha, branch) == {"status": "absent"}
 
 
 @pytest.mark.parametrize(
@@ -155,10 +149,10 @@ def test_an_absent_branch_has_no_numbers(alpha, task, branch):
     ],
 )
 def test_weak_signals_give_q_zero(alpha, task):
-    point = solve(alpha, task, "neither")
+    point = find(alpha, task, "neither")
     assert (point.status, point.values["q"]) == ("converged", 0)
     assert point.values["train_loss"] == pytest.approx(alpha * point.values["test_error"])
-    assert solve(alpha, task, "positional").status == "absent"
+    assert find(alpha, task, "positional") is None
 
 
 @pytest.mark.parametrize(
@@ -173,31 +167,32 @@ def test_weak_signals_give_q_zero(alpha, task):
     ],
 )
 def test_corners_converge(alpha, task, branch):
-    point = solve(alpha, task, branch)
+    point = find(alpha, task, branch)
     assert point.status == "converged" and point.values["q"] > 0
 
 
 def test_a_solve_that_stops_early_says_so(monkeypatch):
-    monkeypatch.setattr("attnphase.theory.saddle.bfgs", lambda f, x, H, *a, **k: (f(x) and x, H))
-    row = describe(solver.solve(2, system(), "semantic"))
+    own = diagram(system(), 2, 2)
+    own.curves("semantic")
+    monkeypatch.setattr("attnphase.theory.newton.MOST_STEPS", 1)
+    row = row_at(own, 2, "semantic")
     assert row["status"] == "not_converged" and row["residual"] > 2e-3
 
 
 @pytest.mark.parametrize("task", [system(), system(condition=10, token_correlation=0.3)])
 def test_growth_factors_are_what_one_round_does_to_a_small_overlap(task):
-    state, nodes = find(1, task, "neither", 2**14).saddle.state, make_nodes(task.model, 2**19)
-    factors, one = growth(1, task, state, nodes), np.ones((1, 1))
-    moved = replace(state, a=0.016 * one, layout=replace(state.layout, free_a=one > 0))
-    theta = eq.overlaps(task, eq.conjugates(1, task, moved, nodes))[1].item()
-    assert factors["theta"] == pytest.approx(theta / 0.008, rel=0.015)
-    moved = replace(state, c=0.016 * one, layout=replace(state.layout, free_c=one[0] > 0))
-    m = eq.overlaps(task, eq.conjugates(1, task, moved, nodes))[2][0, 0]
-    assert factors["m"] == pytest.approx(m / 0.016, rel=0.015, abs=0.03)
+    state, nodes = find(1, task, "neither", 2**14).state, make_nodes(task.model, 2**19)
+    factors, one = growth(1, task, state, Inner(task.proximal, nodes)), np.ones((1, 1))
+    free = replace(state.layout, free_a=one > 0, free_c=one[0] > 0)
+    for k, (name, key) in enumerate([("theta", "a"), ("m", "c")]):
+        moved = replace(state, layout=free, **{key: 0.016 * one})
+        change = eq.changes(1, task, moved, conjugates(task, moved, nodes)).overlaps.mean(0)[k]
+        assert factors[name] == pytest.approx(1 + change / 0.016, rel=0.015, abs=0.03 * k)
 
 
 def test_the_largest_shape_converges():
     task = system(mixing=uniform_plus_identity(6), student_rank=3, teacher_rank=3)
-    point = find(3, task, "semantic", 2**8)
-    assert point.status == "converged" and point.saddle.state.rank == 3
-    a = np.diag(point.saddle.state.a)
+    point = find(3, task, "semantic", 2**9)
+    assert point.status == "converged" and point.state.rank == 3
+    a = np.diag(point.state.a)
     assert np.ptp(a) < 0.1 * a.mean()  # columns are alike

@@ -4,23 +4,16 @@ import pytest
 from attnphase.family.thresholds.boundaries import positional_end, semantic_onset
 from attnphase.family.thresholds.critical import alpha_c_and_l
 from attnphase.family.thresholds.limit import best_student, never_wins, omega_limit
-from attnphase.thresholds.landscape import Landscape, Reading
-from attnphase.thresholds.roots import locate
-from helpers import system
-
-
-def from_rung(task, first, alpha_max=20):
-    """Skips the rungs far below the threshold, to save time."""
-    land = Landscape(task, alpha_max)
-    land.rungs = [alpha for alpha in land.rungs if alpha >= first]
-    return land
+from attnphase.theory.system import Counts
+from attnphase.thresholds.roots import bisected, first_bracket, zero
+from helpers import diagram, system
 
 
 # From a separate solver, ± 0.002. ω = 0.3 is checked through Snakemake.
 @pytest.mark.slow
 @pytest.mark.parametrize("omega, expected", [(0.1, (0.751, 0.893)), (0.4, (1.771, 2.277))])
 def test_reference_thresholds(omega, expected):
-    found = alpha_c_and_l(from_rung(system(omega=omega), 0.45))
+    found = alpha_c_and_l(diagram(system(omega=omega)), 20)
     for threshold, value in zip(found, expected, strict=True):
         assert threshold.status == "found"
         assert threshold.value == pytest.approx(value, rel=0.003, abs=0.003)
@@ -28,38 +21,36 @@ def test_reference_thresholds(omega, expected):
 
 
 def test_never_needs_the_limit():
-    alpha_c, alpha_l = alpha_c_and_l(from_rung(system(omega=0.6), 2, alpha_max=3))
+    alpha_c, alpha_l = alpha_c_and_l(diagram(system(omega=0.6)), 3)
     assert (alpha_c.status, alpha_l.status) == ("beyond_range", "never")
     assert alpha_c.value is None and alpha_l.value is None
-    assert alpha_c_and_l(from_rung(system(omega=0.5), 1, alpha_max=2))[1].status == "beyond_range"
-    assert [t.status for t in alpha_c_and_l(from_rung(system(omega=1), 14))] == ["never", "never"]
+    assert alpha_c_and_l(diagram(system(omega=0.5)), 2)[1].status == "beyond_range"
+    assert [t.status for t in alpha_c_and_l(diagram(system(omega=1)), 20)] == ["never", "never"]
 
 
 def test_without_a_positional_branch_the_onset_is_continuous():
-    land = from_rung(system(omega=0.1, mixing=((0.3, 0.7), (0.8, 0.2))), 0.3, alpha_max=0.5)
-    land.most = 2**15
-    alpha_c, onset = alpha_c_and_l(land)[0], semantic_onset(land)
+    land = diagram(system(omega=0.1, mixing=((0.3, 0.7), (0.8, 0.2)))), 0.5
+    alpha_c, onset = alpha_c_and_l(*land)[0], semantic_onset(*land)
     assert alpha_c.status == "continuous"
     assert alpha_c.value == pytest.approx(onset.value, abs=alpha_c.error + onset.error)
-    assert positional_end(land).status == "absent"
+    assert positional_end(*land).status == "absent"
 
 
 def test_semantic_onset():
-    onset = semantic_onset(from_rung(system(), 0.45))
+    onset = semantic_onset(diagram(system()), 20)
     assert onset.status == "found" and onset.value == pytest.approx(0.72, abs=0.01)
 
 
 def test_positional_end_is_where_theta_starts_to_grow():
-    land = from_rung(system(omega=0), 0.7)
-    land.most = 2**15
-    end = positional_end(land)
+    land = diagram(system(omega=0)), 20
+    end = positional_end(*land)
     assert (end.status, end.by) == ("found", "unstable") and 0.7 < end.value < 0.9
 
 
 @pytest.mark.slow
 def test_a_strong_positional_minimum_does_not_fade():
     """m = 0 turns stable at α = 1.91, where the minimum has m = 0.21. θ grows out of it at 1.94."""
-    end = positional_end(from_rung(system(omega=0.225), 1.4))
+    end = positional_end(diagram(system(omega=0.225)), 20)
     assert end.by != "fades" and abs(end.value - 1.94) <= end.error < 0.06
 
 
@@ -70,16 +61,17 @@ def test_omega_limit():
     assert not never_wins(best_student(system(omega=0.5), 2**14))
 
 
-def test_locate_on_a_known_function():
-    def quantity(x, count, errors):
-        return Reading(np.log(x / 1.234), np.log(x / 1.234) + np.linspace(-1e-4, 1e-4, 8), ())
+def test_roots_of_a_known_function():
+    def quantity(x, count):
+        return np.log(x / 1.234) + np.linspace(-1e-4, 1e-4, 8)
 
-    def holds(x, count):
+    def holds(x, count=1):
         return x > 1.234
 
-    smooth, plain = (locate(holds, q, [0.5, 1, 2], 1, 4) for q in ({"f": quantity}, {}))
-    assert (smooth.by, plain.by) == ("f", "bisection")
+    counts, bracket = Counts(1, 1, 4), first_bracket(holds, [0.5, 1, 2])
+    smooth, plain = zero(quantity, bracket, counts, 1e-3, "f"), bisected(holds, bracket, counts)
+    assert (bracket, smooth.by, plain.by) == ((1, 2), "f", "bisection")
     assert abs(smooth.value - 1.234) <= smooth.error < 1e-3
     assert abs(plain.value - 1.234) <= plain.error < 5e-3
-    assert locate(lambda x, count: x > 1.234 * count, {}, [1, 2], 1, 4).status == "failed"
-    assert locate(holds, {}, [2, 3], 1, 4).status == "below_range"
+    assert bisected(lambda x, count: x > 1.234 * count, bracket, counts).status == "failed"
+    assert first_bracket(holds, [2, 3]).status == "below_range"

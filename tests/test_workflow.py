@@ -295,7 +295,7 @@ def test_a_cpu_job_imports_numpy_alone(kind, settings, tmp_path):
     done = subprocess.run([*launch, "cells", kind, "cpu", tmp_path / path], capture_output=True)
     loaded = set(re.findall(r"\| +(\w+)\S*$", done.stderr.decode(), re.M))
     assert (tmp_path / path).exists() and "numpy" in loaded
-    assert not loaded & {"torch", "scipy", "numba", "pandas", "yaml", "matplotlib"}
+    assert not loaded & {"torch", "scipy", "llvmlite", "pandas", "yaml", "matplotlib"}
 
 
 @shared

@@ -22,7 +22,6 @@ from attnphase.jobs.sample import sample_of, sentences_of
 from attnphase.jobs.settings import family_of, loaded, task_of
 from attnphase.model.arrays import Array
 from attnphase.study import combinations, grids, limits, models
-from attnphase.theory.row import ALL
 from attnphase.training.backend import Backend
 from attnphase.training.sample import RANDOM
 from attnphase.waiting import telling
@@ -43,22 +42,30 @@ def solve(
 ) -> Result:
     """One branch of the theory at one point, or with "global" the branch of lowest loss.
 
-    Only "global" solves the other branches too, and so can fill `is_global` and `is_tie`.
+    Only "global" looks at the other branches too, and so can fill `is_global` and `is_tie`.
     """
-    from attnphase.family.theory.system import system_of
+    from attnphase.family.theory.system import diagram_of
     from attnphase.tables.theory import fixed_points
-    from attnphase.theory.describe import row_at
+    from attnphase.theory.describe import row_at, rows_at
+    from attnphase.thresholds.reading import contenders
 
     config, cell, own = _point("theory", settings, alpha=alpha, omega=omega)
     is_family = experiment_of(config) is FAMILY
-    with working("theory", cell, 3 if branch == GLOBAL and is_family else 1):
-        system = system_of(*task_of(own))
+    with working("theory", cell):
+        diagram = diagram_of(*task_of(own), cell["alpha"], cell["alpha"])
+        system = diagram.system
         branch = _branch(branch, list(OVERLAPS if is_family else system.branches))
-        every = system.branches if is_family else [ALL]
-        found = {
-            b: row_at(cell["alpha"], system, b) for b in (every if branch == GLOBAL else [branch])
-        }
-    rows = _rows(fixed_points(_frame(*((cell | {"branch": b}, x) for b, x in found.items()))))
+        alpha = cell["alpha"]
+        if branch != GLOBAL or not system.is_supported:
+            found = [{"branch": branch, **row_at(diagram, alpha, branch)}]
+        else:
+            rivals = {curve.branch for curve in contenders(diagram, diagram.branches, alpha)}
+            found = rows_at(diagram, alpha, [x for x in diagram.branches if x in rivals])
+    cells = (
+        (cell | {"branch": x.pop("branch")}, x)
+        for x in found or [{"branch": GLOBAL, "status": "failed"}]
+    )
+    rows = _rows(fixed_points(_frame(*cells)))
     if branch != GLOBAL:
         return Result(**_fields(rows[0] | {"is_global": None, "is_tie": None}))
     return Result(**_fields(next((row for row in rows if row["is_global"]), rows[0])))

@@ -20,8 +20,8 @@ from attnphase.training.tokens import DenseTokens
 
 if TYPE_CHECKING:
     from attnphase.family import modules
+    from attnphase.theory.diagram import Diagram
     from attnphase.thresholds.changes import Transition
-    from attnphase.thresholds.landscape import Landscape
 
 
 def _shown(result: object, row: dict[str, Any], *names: str) -> str:
@@ -167,7 +167,7 @@ class Thresholds:
         found = cls(UNSUPPORTED, UNSUPPORTED, task, cell)
         if isinstance(task.model, Family):
             with working("threshold", cell):
-                return cls(*alpha_c_and_l(found._landscape()), task, cell)
+                return cls(*alpha_c_and_l(*found._asked()), task, cell)
         last = found.transitions[-1].alpha if found.transitions else Threshold("beyond_range")
         return replace(found, alpha_c=last)
 
@@ -176,7 +176,7 @@ class Thresholds:
         """Each change of the global minimum: its `alpha`, `branch_below` and `branch_above`."""
         from attnphase.thresholds.changes import transitions
 
-        return list(self._located("transition", lambda: transitions(self._landscape())))
+        return list(self._located("transition", lambda: list(transitions(*self._asked()))))
 
     @property
     def alpha_semantic_onset(self) -> Threshold:
@@ -204,12 +204,14 @@ class Thresholds:
         """The ω past which attention never beats the baseline."""
         from attnphase.family.thresholds.limit import omega_limit
 
-        return self._of_family("limit", "limit", lambda _: omega_limit(self._task.model))
+        return self._of_family("limit", "limit", lambda *_: omega_limit(self._task.model))
 
-    def _of_family(self, name: str, kind: str, search: Callable[["Landscape"], Threshold]) -> Any:
+    def _of_family(
+        self, name: str, kind: str, search: Callable[["Diagram", float], Threshold]
+    ) -> Any:
         if not isinstance(self._task.model, Family):
             return UNSUPPORTED
-        return self._located(kind, lambda: search(self._landscape()), name)
+        return self._located(kind, lambda: search(*self._asked()), name)
 
     def _located(self, kind: str, search: Callable[[], Any], name: str = "") -> Any:
         if name not in self._known:
@@ -217,11 +219,11 @@ class Thresholds:
                 self._known[name] = search()
         return self._known[name]
 
-    def _landscape(self) -> "Landscape":
-        from attnphase.family.theory.system import system_of
-        from attnphase.thresholds.landscape import Landscape
+    def _asked(self) -> tuple["Diagram", float]:
+        from attnphase.family.theory.system import diagram_of
+        from attnphase.theory.diagram import LOWEST
 
-        return Landscape(system_of(*self._task), self._cell["alpha_max"])
+        return diagram_of(*self._task, LOWEST, self._cell["alpha_max"]), self._cell["alpha_max"]
 
     def __repr__(self) -> str:
         if not isinstance(self._task.model, Family):

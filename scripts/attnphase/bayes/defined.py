@@ -1,11 +1,13 @@
 """A model's own `log_likelihood` or `preimages`, with its `bayes_error`."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 import torch
 
 from attnphase.bayes.channel import Channel, Weighted
+from attnphase.compiler.function import compiled_function
 from attnphase.model import calls
 from attnphase.model.arrays import Array
 from attnphase.model.base import Model, has
@@ -48,16 +50,26 @@ class Defined(Channel):
 
     def explain(self, y: Array, u: Array) -> Weighted:
         n, M = u.shape[3:]
-        labels = torch.from_numpy(y).repeat_interleave(M, 0)
-        own = torch.from_numpy(self.model.sigma * u.reshape(self.L, self.K, -1))
+        labels = np.moveaxis(y, 0, -1).repeat(M, -1)
+        logs = self._explanation(labels, u.reshape(self.L, self.K, -1))
         if has(self.model, "preimages"):
-            found, logs = calls.preimages(self.model, labels, own.permute(2, 0, 1))
-            u = found.permute(2, 3, 1, 0).numpy().reshape(self.L, self.K, -1, n, M)
-            u, logs = np.nan_to_num(u / self.model.sigma), logs.T
-        else:
-            logs = calls.each(self.model, "log_likelihood", labels, own)
-        possible = logs.nan_to_num(IMPOSSIBLE, neginf=IMPOSSIBLE)
-        return Weighted(u, possible.numpy().reshape(-1, n, M))
+            u, logs = logs[:-1].reshape(self.L, self.K, -1, n, M), logs[-1]
+            u[~np.isfinite(u)] = 0.0
+        return Weighted(u, np.fmax(logs, IMPOSSIBLE).reshape(-1, n, M))
+
+    @cached_property
+    def _explanation(self) -> Callable[[Array, Array], Array]:
+        """The log-likelihood; or the entries of the preimages, with their log-weights last."""
+        model = self.model
+
+        def explanation(y: torch.Tensor, u: torch.Tensor) -> torch.Tensor:
+            if not has(model, "preimages"):
+                return calls.each(model, "log_likelihood", y, model.sigma * u.permute(1, 2, 0))
+            found, logs = calls.preimages(model, y, model.sigma * u)
+            return torch.cat([found.flatten(2).mT / model.sigma, logs[:, None]], 1)
+
+        _, y, xi, _ = self.sentences(256, 0)
+        return compiled_function(explanation, np.moveaxis(y, 0, -1), np.moveaxis(xi, 0, -1))
 
     def errors(self, y: Array, u: Array) -> Array:
         if not has(self.model, "bayes_error"):

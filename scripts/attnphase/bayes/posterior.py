@@ -20,7 +20,7 @@ from attnphase.model.fresh import power
 from attnphase.model.gaussian import inside_cube
 from attnphase.model.sobol import normal_quantile
 
-ENTRIES = 2**17  # of the candidates in hand, so that they stay in the cache
+ENTRIES = 2**15  # of the candidates in hand, so that they stay in the cache
 FINER = 4  # times the usual draws, where those are too few
 RULES = 37  # of draws, which the sentences take in turn. With one, its error would add up over all.
 PREDICTING = 32  # draws behind one prediction

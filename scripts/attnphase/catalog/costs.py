@@ -30,15 +30,12 @@ DESCENT = {"flow": 2, "gd": 2, "sgd": 8}  # seconds of a curve in theory
 RANDOM_START = 5  # how much slower one from a random start is
 PICTURE_PLANE = 700  # gradients that the plane of a picture is worth
 SEQUENCE = 4e-5  # seconds of the histogram task, for each sequence of an epoch
-GENERAL, AUTOGRAD = 2.5, 2  # how much slower the theory's general kernel is, and a user's on top
-OWN_MODEL, SHAPE = (
-    12,
-    (2, 2),
-)  # the same for a model's own loss with all its branches; a usual L and R
+OWN_MODEL = 1.5  # how much slower the theory of a model is, with all its branches
+SHAPE = 2, 2  # a usual L and R
 TORCH_START = 3.0  # seconds
 PLANNING = 6e-4  # seconds that Snakemake takes for each cell, before any job
 GATHERING = {"table": 1.2, "figure": 2.0, "report": 1.5, "vocabulary": 30.0}  # seconds of one
-PYTHON_MB, NUMBA_MB, TORCH_MB, TABLE_MB = 800, 1500, 4000, 3000
+PYTHON_MB, SOLVER_MB, TORCH_MB, TABLE_MB = 800, 1500, 4000, 3000
 
 
 def token_bytes(alpha: float, d: int, L: int) -> int:
@@ -76,7 +73,7 @@ def sample_mb(values: Values) -> int:
 
 
 def theory_mb(values: Values) -> int:
-    return NUMBA_MB + _files_mb(values)
+    return SOLVER_MB + _files_mb(values)
 
 
 def _files_mb(values: Values) -> int:
@@ -95,15 +92,11 @@ def _needs_torch(values: Values) -> bool:
 
 
 def solving(seconds: float) -> Seconds:
-    """`seconds` for the paper's model. Other members do without its kernel for two tokens."""
+    """`seconds` for the paper's model."""
 
     def cost(values: Values, shared: bool) -> float:
-        if "model" in values:
-            return seconds * OWN_MODEL * _mean(_sizes(values)) ** 0.5
-        own = _mean(1 if text == functions.BUILT_IN else AUTOGRAD for text in values["attention"])
-        plain = not (_needs_torch(values) or any([*values["causal"], *values["token_correlation"]]))
-        size = _mean(size - 1 if size > 2 else 1 if plain else GENERAL for size in _sizes(values))
-        return seconds * own * size * _roughness(values)
+        own = OWN_MODEL if "model" in values else _roughness(values)
+        return seconds * own * _mean(_sizes(values)) / 2
 
     return cost
 
@@ -150,7 +143,7 @@ def descent(values: Values, shared: bool) -> float:
 
 
 def descent_mb(values: Values) -> int:
-    return (1 + max(values["effort"])) * NUMBA_MB + _files_mb(values)
+    return (1 + max(values["effort"])) * SOLVER_MB + _files_mb(values)
 
 
 def bayes(values: Values, shared: bool) -> float:

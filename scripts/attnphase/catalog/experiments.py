@@ -55,7 +55,7 @@ MODEL = Experiment(
     "another model",
     axes=("model", "parameters", "alpha", "ridge", "branch", "alpha_max", "effort", *_TRAINING),
     keys=("cutoff", "trajectory", "dynamics", "bayes", "curvature"),
-    kinds=("theory", "training", "transition", "curve", "dynamics", "escape", "bayes"),
+    kinds=("theory", "training", "transition", "curve", "tuning", "dynamics", "escape", "bayes"),
     tables=(
         *("theory.csv", "training.csv", "transitions.csv", "theory_curves.csv", "best_ridge.csv"),
         *("random_starts.csv", "trajectories.csv", "theory_gaps.csv"),

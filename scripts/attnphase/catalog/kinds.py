@@ -14,6 +14,7 @@ from attnphase.catalog.tables import (
     bayes,
     dynamics,
     predicted_escapes,
+    ridges,
     transitions,
 )
 from attnphase.extensive import limits as extensive
@@ -70,16 +71,16 @@ OPTIMIZER = affecting(Part.OPTIMIZER)
 DESCENT = (*TASK, "alpha", "dim", "method", "init_scale", "effort")
 WIDE = ("alpha", "ridge", "teacher_width", "student_width", "tokens", "score_noise")
 CURVED = ("transition", "comparison")  # the figures that draw the theory along α
-NUMPY_START, NUMBA_START = 0.4, 1.0
+NUMPY_START, SOLVER_START = 0.4, 0.6
 
 _DECLARED = [
     Kind(
         "theory",
         "attnphase.jobs.theory:compute",
         (*TASK, "alpha", "branch"),
-        costs.solving(0.9),
+        costs.solving(0.4),
         costs.theory_mb,
-        NUMBA_START,
+        SOLVER_START,
         batches=True,
     ),
     Kind(
@@ -105,26 +106,26 @@ _DECLARED = [
         "threshold",
         "attnphase.jobs.paper:threshold",
         (*TASK, "alpha_max"),
-        costs.solving(12),
+        costs.solving(3),
         costs.theory_mb,
-        NUMBA_START,
+        SOLVER_START,
     ),
     Kind(
         "boundary",
         "attnphase.jobs.paper:boundary",
         (*TASK, "alpha_max"),
-        costs.solving(12),
+        costs.solving(3),
         costs.theory_mb,
-        NUMBA_START,
+        SOLVER_START,
         wanted=lambda config: config["boundaries"],
     ),
     Kind(
         "stability",
         "attnphase.jobs.paper:stability",
         (*TASK, "alpha_max"),
-        costs.solving(7),
+        costs.solving(2),
         costs.theory_mb,
-        NUMBA_START,
+        SOLVER_START,
         wanted=lambda config: config["boundaries"],
     ),
     Kind(
@@ -132,29 +133,39 @@ _DECLARED = [
         "attnphase.jobs.paper:limit",
         # It searches over ω, with unlimited data, against which the ridge has no weight.
         affecting(Part.TEACHER, Part.STUDENT, but=("omega", "ridge")),
-        costs.solving(6),
+        costs.solving(2),
         costs.theory_mb,
-        NUMBA_START,
+        SOLVER_START,
         wanted=lambda config: config["boundaries"],
     ),
     Kind(
         "transition",
         "attnphase.jobs.along:transition",
         (*TASK, "alpha_max"),
-        costs.solving(12),
+        costs.solving(3),
         costs.theory_mb,
-        NUMBA_START,
+        SOLVER_START,
         wanted=transitions,
     ),
     Kind(
         "curve",
         "attnphase.jobs.along:curve",
         (*TASK, "alpha"),
-        costs.solving(12),
+        costs.solving(3),
         costs.theory_mb,
-        NUMBA_START,
+        SOLVER_START,
         wanted=lambda config: bool({"all", *CURVED} & set(config["figures"])),
         narrow={"alpha": octaves},
+        together=("alpha",),
+    ),
+    Kind(
+        "tuning",
+        "attnphase.jobs.along:tuning",
+        (*TASK, "alpha"),
+        costs.solving(0.9),
+        costs.theory_mb,
+        SOLVER_START,
+        wanted=ridges,
         together=("alpha",),
     ),
     Kind(
@@ -173,7 +184,7 @@ _DECLARED = [
         (*DESCENT, "init"),
         costs.descent,
         costs.descent_mb,
-        NUMBA_START,
+        SOLVER_START,
         wanted=dynamics,
         narrow={"method": _bare},
         together=("dim",),
@@ -184,7 +195,7 @@ _DECLARED = [
         DESCENT,
         costs.descent,
         costs.descent_mb,
-        NUMBA_START,
+        SOLVER_START,
         wanted=predicted_escapes,
         narrow={"method": _bare},
     ),
@@ -194,7 +205,7 @@ _DECLARED = [
         (*affecting(Part.TEACHER), "effort"),
         costs.bayes,
         costs.descent_mb,
-        NUMBA_START,
+        SOLVER_START,
         wanted=bayes,
     ),
     Kind(
@@ -203,7 +214,7 @@ _DECLARED = [
         WIDE,
         lambda values, shared: 0.3,
         costs.theory_mb,
-        NUMBA_START,
+        SOLVER_START,
         batches=True,
     ),
     Kind(
@@ -223,7 +234,7 @@ _DECLARED = [
         ("alpha", "teacher_width", "tokens", "score_noise"),
         lambda values, shared: 0.1,
         costs.theory_mb,
-        NUMBA_START,
+        SOLVER_START,
         wanted=lambda config: bayes(config) or 0 in config["score_noise"],
         together=("alpha",),
     ),

@@ -103,6 +103,7 @@ _DECLARED = [
     Table(
         "best_ridge.csv",
         "attnphase.tables.ridge:best_ridge",
+        cells=("tuning",),
         tables=("theory.csv",),
         wanted=ridges,
     ),

@@ -22,7 +22,7 @@ class DamagedCell(InputError):
 
 
 def write(path: Path, kind: str, cell: Mapping[str, str], result: Mapping[str, Any]) -> None:
-    loaded = [name for name in ("numpy", "scipy", "numba", "torch") if name in sys.modules]
+    loaded = [name for name in ("numpy", "scipy", "llvmlite", "torch") if name in sys.modules]
     versions = {"attnphase": __version__, "python": sys.version.split()[0]}
     record = {
         "format": FORMAT,

@@ -11,7 +11,7 @@ from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import power
 from attnphase.training.learner import Learner
 
-# Of the fields, in units of σ, in the difference that gives the Hessian. It is wide enough for some
+# Of a typical field, in the difference that gives the Hessian. It is wide enough for some
 # sentences to straddle a jump of the gradient, such as a ReLU's.
 NUDGE = 0.02
 
@@ -23,8 +23,7 @@ class Sentences:
         u, y, xi, self.weights = map(np.stack, zip(*rules, strict=True))
         self.u, self.xi = (np.ascontiguousarray(x.swapaxes(1, 3)) for x in (u, xi))
         self.y = np.concatenate(y)
-        self._labels = np.ascontiguousarray(np.moveaxis(self.y, 0, -1))
-        self._loss = learner.system.kernel(np.eye(learner.R)).loss
+        self._labels = np.ascontiguousarray(np.moveaxis(self.y, 0, -1), float)
 
     def fields(self, a: Array, B2: Array | None = None) -> Array:
         """a u; with B², those of fresh sentences, a u + B ξ."""
@@ -34,14 +33,13 @@ class Sentences:
     def losses(self, z: Array) -> tuple[Array, Array]:
         """E loss for each replica, and g = ∇ loss."""
         lanes = np.ascontiguousarray(z.transpose(2, 1, 0, 3)).reshape(*z.shape[2:0:-1], -1)
-        value, g = np.empty(lanes.shape[2]), np.empty_like(lanes)
-        self._loss(lanes, self._labels, len(value), value, g)
+        value, g = self.learner.system.proximal.loss(self._labels, lanes)
         g = g.reshape(*lanes.shape[:2], SCRAMBLES, -1).transpose(2, 1, 0, 3)
         return self._mean(value), np.ascontiguousarray(g)
 
     def hessians(self, z: Array) -> Array:
         """∂g/∂z, of shape (replicas, R, L, R, L, n)."""
-        step, shape = NUDGE * self.learner.sigma, z.shape[1:3]
+        step, shape = NUDGE * self.learner.system.proximal.field, z.shape[1:3]
         nudges = step * np.eye(shape[0] * shape[1]).reshape(-1, *shape, 1)
         slopes = [self.losses(z + dz)[1] - self.losses(z - dz)[1] for dz in nudges]
         return np.stack(slopes, 1).reshape(SCRAMBLES, *shape, *shape, -1) / (2 * step)

@@ -12,23 +12,24 @@ and with the prior's J at δ = √q̂/m̂ and ε = 2λ/m̂,
 The unknown is x = log (a, b, V).
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from attnphase import progress
+from attnphase.compiler import arrays
+from attnphase.compiler.loss import Loss
 from attnphase.extensive.model import Extensive, attention, misfit
 from attnphase.extensive.spectrum import tail
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.gaussian import sobol_rule
-from attnphase.model.geometry import Geometry
-from attnphase.theory.inner import InnerProblem, Kernel
-from attnphase.theory.lanes import lanes_for
+from attnphase.theory.proximal import Proximal
 
 Row = dict[str, Any]
 
-MOST_TOKENS = 8  # the inner problem keeps a Hessian in the L (L + 1)/2 entries
+MOST_TOKENS = 8  # a node has L (L + 1) coordinates, and Sobol points lose their edge
 SEARCH, FIRST, MOST = 2**11, 2**12, 2**16  # nodes of one scramble at two tokens
 TARGETS = {"q": 4e-3, "m": 4e-3, "train_loss": 4e-3, "test_error": 4e-3}  # relative errors
 RESIDUAL = 2e-3
@@ -53,15 +54,12 @@ class Equations:
         self.tau, self.xi = np.tile(nodes[:E], 2), np.hstack([nodes[E:], -nodes[E:]])
         self.weights, teacher = np.tile(weights / 2, 2), self.T**0.5 * self.tau
         self.y = attention(model.scores(teacher))
-        kernel = Kernel(self._loss, _with_kick, lanes_for(E, 1, 2056), stragglers=0.002)
-        labels, kicks = map(np.ascontiguousarray, (self.y.transpose(2, 0, 1), teacher.T[..., None]))
-        self.inner = InnerProblem(kernel, Geometry.plain(1, E), labels, kicks, drift=0.1)
+        self.teacher, self.x = teacher[:, None], np.zeros((E, 1, len(self.weights)))
 
     def round(self, x: Array) -> Round:
         (a, b, V), alpha, ridge, root = np.exp(x), self.alpha, self.ridge, self.T**0.5
         mu = a * self.tau + b * self.xi
-        inner = self.inner.solve(mu.T[..., None], np.array([[1 / V]]))
-        f = inner.f[..., 0].T
+        f, M = self._inner(mu[:, None], V)
         q_hat, of_xi, of_tau = (
             2 * alpha * self.weights @ (f * y).sum(0) for y in (f, self.xi, self.tau)
         )
@@ -76,7 +74,7 @@ class Equations:
         values = {
             "q": q,
             "m": m,
-            "train_loss": alpha * self.weights @ inner.M + potential - m_hat * gain * J / 4,
+            "train_loss": alpha * self.weights @ M + potential - m_hat * gain * J / 4,
             "test_error": self.weights @ misfit(self.y, self.model.scores(mu))[0],
             "rank": rank,
             "matrix_error": self.model.Q_star - 2 * m + q,
@@ -84,9 +82,24 @@ class Equations:
         spectrum = {"V": new_V, "delta": delta, "epsilon": epsilon, "gain": gain}
         return Round(np.maximum(image, VANISHED) - x, values | spectrum)
 
-    def _loss(self, z: Array, y: Array, width: int, value: Array, grad: Array) -> None:
-        value[:width], slope = misfit(y[..., :width], self.model.scores(z[:, 0, :width]))
-        grad[:, 0, :width] = self.model.spread.T @ slope.reshape(-1, width)
+    def _inner(self, mu: Array, V: float) -> tuple[Array, Array]:
+        """f and M. A saturated softmax hides a second minimum, toward the teacher's entries."""
+        proximal, F = _proximal(self.model.L), np.array([[V**0.5]])
+        starts = self.x, (self.teacher - mu) / V**0.5
+        (x, M), (other, other_M) = (proximal.descend(self.y, mu, F, start) for start in starts)
+        self.x = np.where(other_M < M, other, x)
+        return self.x[:, 0] / V**0.5, np.minimum(M, other_M)
+
+
+@cache
+def _proximal(L: int) -> Proximal:
+    model = Extensive(L=L)
+    loss = Loss(
+        (L, L),
+        (model.entries, 1),
+        lambda y, z: misfit(y[..., None], model.scores(z), arrays)[0].item(),
+    )
+    return Proximal(loss, np.eye(model.entries), np.empty(0), 1.0)
 
 
 def solve(model: Extensive, alpha: float, ridge: float) -> Row:
@@ -151,8 +164,3 @@ def _summed_up(rounds: tuple[Round, ...]) -> Row:
         own = np.array([x.values[name] for x in rounds])
         row |= {name: own.mean(), f"{name}_err": own.std(ddof=1) / SCRAMBLES**0.5}
     return row | {"residual": np.abs(np.mean([x.step for x in rounds], 0)).max()}
-
-
-def _with_kick(z: Array, teacher: Array) -> Array:
-    """A saturated softmax hides the other minimum, which lies toward the teacher's entries."""
-    return np.stack([z, teacher], 1)

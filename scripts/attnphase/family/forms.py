@@ -11,6 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
+from attnphase.compiler import arrays
 from attnphase.errors import InputError
 from attnphase.model.arrays import Tensor
 
@@ -53,6 +54,8 @@ class UserFunction:
 
         from attnphase.model.running import backward
 
+        if xp is arrays:
+            return self._traced(scores, causal), lambda dS: None
         if xp is torch and scores.requires_grad:  # a torch module: its own autograd goes through
             return self._apply(scores, causal), lambda dS: None
         leaf = torch.as_tensor(scores).detach().requires_grad_()
@@ -71,7 +74,20 @@ class UserFunction:
 
         return S.detach() if xp is torch else S.detach().numpy(), pull
 
-    def _apply(self, scores: Tensor, causal: bool) -> Tensor:
+    def _traced(self, scores: Tensor, causal: bool) -> Tensor:
+        import torch
+
+        from attnphase.compiler.tracing import trace
+
+        example = torch.eye(len(scores), dtype=torch.float64).expand(*scores.shape[:1:-1], -1, -1)
+        return trace(
+            lambda x: self._masked(x, causal)[2],
+            [example.permute(*range(scores.ndim)[::-1])],
+            [scores],
+        )
+
+    def _masked(self, scores: Tensor, causal: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """What the function is given, what it returns, and the matrices."""
         import torch
 
         L, hidden = len(scores), future(scores, torch)
@@ -79,7 +95,10 @@ class UserFunction:
         given = masked.reshape(L, L, -1).permute(2, 0, 1)
         returned = self.call(given)
         S = returned.permute(1, 2, 0).contiguous().reshape(scores.shape)
-        S = S.masked_fill(hidden, 0.0) if causal else S
+        return given, returned, S.masked_fill(hidden, 0.0) if causal else S
+
+    def _apply(self, scores: Tensor, causal: bool) -> Tensor:
+        L, (given, returned, S) = len(scores), self._masked(scores, causal)
         hint = ". Under `causal` it must bear scores of −∞" if causal else ""
         self._check_finite(S, scores, f"returned NaN or infinity{hint}")
         if L not in self._checked and len(given) > 2 and scores.any():

@@ -22,6 +22,7 @@ from attnphase.figures.style import (
 _VALUES = {"best_ridge": r"best $\lambda$", "test_error": "test error", "theta": r"$\theta$"}
 _MARKS = {
     "interior": ("", ""),
+    "bracketed": ("|", r"interpolated between the $\lambda$ of the grid"),
     "edge": ("<", r"at an end of the grid of $\lambda$"),
     "branch_end": ("X", r"beside a $\lambda$ with another branch"),
 }
@@ -43,6 +44,10 @@ def best_ridge(tables: Tables) -> Figure:
             series = f"{branch}, {status}"
             shape = marker or MARKERS[branch]
             ax.plot(rows.alpha, rows[name], shape, ms=4, color=COLOURS[branch], gid=series)
+            if name == "best_ridge" and "best_ridge_err" in rows:
+                ax.errorbar(
+                    rows.alpha, rows[name], rows.best_ridge_err, ls="", color=COLOURS[branch]
+                )
             key(ax, branch, COLOURS[branch], MARKERS[branch])
             if meaning:
                 entry(ax, meaning, marker=marker)

@@ -4,33 +4,40 @@ import numpy as np
 
 from attnphase.errors import InputError
 from attnphase.model.arrays import Array, sentences_at_once
-from attnphase.model.base import Model
+from attnphase.model.base import Model, has
 from attnphase.model.estimate import SCRAMBLES, Estimate
 from attnphase.model.fresh import Fresh, fields, fresh, measured, power, sizes
 from attnphase.model.memory import remembered
+from attnphase.model.scale import scale
 
 NODES = (2**13, 2**16)  # in each scramble: at first, and if that misses the target
 TARGET = 0.02
-# A column that is zero stands for a random one of this size, in units of σ. An error that counts
+RAREST, EXTREMES = 2**19, 64  # sentences to draw at L = 1, and those to look at
+# A column that is zero stands for a random one of this size, in typical fields. A count of
 # mistakes has no meaning at zero itself, and single precision can still tell this from zero.
 INFINITESIMAL = 1e-6
 
 
 def test_error(model: Model, a: Array, B2: Array) -> Estimate:
-    B = power(B2, 0.5) + INFINITESIMAL * model.sigma * np.diag(np.diag(B2) == 0)
+    B = power(B2, 0.5) + INFINITESIMAL * scale(model).field * np.diag(np.diag(B2) == 0)
     for count in NODES:
         means = [
             x.weights @ errors(model, x.y, fields(x.u, a) + fields(x.xi, B))
             for x in _nodes(model, count)
         ]
-        if (found := Estimate.of(means)).error <= TARGET * abs(found.value):
+        labels = np.concatenate([x.y for x in _nodes(model, count)])
+        found = Estimate.of(means)
+        found = Estimate(found.value, float(np.hypot(found.error, unseen(model, "error", labels))))
+        if found.error <= TARGET * abs(found.value):
             break
     return found
 
 
 def errors(model: Model, y: Array, z: Array) -> Array:
     """Of each sentence, from its fields (n, L, R)."""
-    values = measured(model, "error", y, z)
+    from attnphase.model.compiled import losses  # it loads torch
+
+    values = measured(model, "error", y, z) if has(model, "error") else losses(model, y, z)
     size = np.abs(z[np.isnan(values)]).max((1, 2))
     if len(size := size[np.isfinite(size)]):
         raise InputError(
@@ -38,6 +45,32 @@ def errors(model: Model, y: Array, z: Array) -> Array:
             f"{len(z):,} sentences, at fields z of size {size.min():.2g} and more."
         )
     return values
+
+
+def unseen(model: Model, method: str, labels: Array) -> float:
+    """What labels beyond the largest of these add to the mean of `loss` or `error` at z = 0.
+
+    Nodes that miss a rare and large label agree with one another, so their scatter cannot show it.
+    """
+    many, largest = _largest_labels(model)
+    own = np.concatenate([_largest(labels), largest])
+    z = np.zeros((len(own), sizes(model)[0], len(model.columns)))
+    seen, rare = np.split(np.nan_to_num(np.abs(measured(model, method, own, z))), [-len(largest)])
+    return float((rare - seen.max()).clip(0).sum() / many)
+
+
+@remembered(16)
+def _largest_labels(model: Model) -> tuple[int, Array]:
+    from attnphase.model import calls
+
+    L, used = sizes(model)
+    many = max(EXTREMES, min(RAREST // L**2, 8 * RAREST // max(1, used)))
+    return many, _largest(calls.sentences(model, many, 0)[1].numpy())
+
+
+def _largest(labels: Array) -> Array:
+    size = np.abs(labels.reshape(len(labels), -1).astype(float)).max(1, initial=0)
+    return labels[np.argpartition(-size, min(EXTREMES, len(size) - 1))[:EXTREMES]]
 
 
 @remembered(2)

@@ -6,15 +6,17 @@ test is only that students on both sides have the same law of the loss.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations, product
-from typing import NamedTuple
 
 import numpy as np
 
 from attnphase.model.arrays import Array, sentences_at_once
 from attnphase.model.base import Model
-from attnphase.model.fresh import fields, fresh, measured, sizes
+from attnphase.model.fresh import fields, fresh, sizes
 from attnphase.model.memory import remembered
+from attnphase.model.scale import scale
 
 MAX_COLUMNS = 4  # for the theory. A node costs their cube, and Sobol points lose their edge.
 ALL_FLIPS = 4  # directions, up to which every set of them is flipped
@@ -23,7 +25,8 @@ NODES = (2**5, 2**11)  # in each scramble: to turn most candidates down, and the
 CERTAIN = 6.5  # standard errors. A true symmetry fails one test in 10⁵.
 
 
-class Symmetry(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Symmetry:
     T: Array  # (R, R)
     D: Array  # (K,) of ±1
 
@@ -37,7 +40,7 @@ class Symmetry(NamedTuple):
     def commutes(self, other: "Symmetry") -> bool:
         return np.array_equal(self.T @ other.T, other.T @ self.T)
 
-    @property
+    @cached_property
     def even(self) -> Array:
         """The projector on the flattened a that keep it."""
         return (np.eye(len(self.T) * len(self.D)) + np.kron(self.T, np.diag(self.D))) / 2
@@ -84,10 +87,11 @@ class _Trial:
         count = min(NODES[-1], sentences_at_once(sizes(model)[0]) // 4)
         rules = [fresh(model, count, scramble) for scramble in range(SCRAMBLES)]
         self.u, self.y, self.xi, self.weights = map(np.stack, zip(*rules, strict=True))
-        rng, size = np.random.default_rng(0), np.sqrt((self.u**2).mean((0, 1, 2)) * K) + 1e-9
+        rng, size = np.random.default_rng(0), np.sqrt((self.u**2).mean((0, 1, 2)) * K) + 1e-300
+        field = scale(model).field
         self.students = [
-            (scale * rng.standard_normal((R, K)) / size, 0.2 * rng.standard_normal((R, R)))
-            for scale in np.geomspace(0.4, 1.2, STUDENTS)
+            (own * rng.standard_normal((R, K)) / size, 0.2 * field * rng.standard_normal((R, R)))
+            for own in field * np.geomspace(0.4, 1.2, STUDENTS)
         ]
         self.same, self.known = Symmetry(np.eye(R), np.ones(K)), dict[tuple[int, int], Array]()
 
@@ -106,10 +110,12 @@ class _Trial:
 
     def _losses(self, g: Symmetry, student: int, count: int) -> Array:
         """(scrambles, nodes)."""
+        from attnphase.model.compiled import losses  # it loads torch
+
         a, B = self.students[student]
         u, y, xi = (np.concatenate(x[:, :count]) for x in (self.u, self.y, self.xi))
         z = fields(u, g.of(a)) + fields(xi, g.T @ B)
-        return measured(self.model, "loss", y, z).reshape(SCRAMBLES, -1)
+        return losses(self.model, y, z).reshape(SCRAMBLES, -1)
 
     def _alike(self, first: Array, second: Array) -> bool:
         """In their means, and in a bounded function of them, which heavy tails cannot blur."""

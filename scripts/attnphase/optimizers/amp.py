@@ -17,6 +17,7 @@ from attnphase.training.sample import Task
 # The first V̂ over α σ², which is about that of the paper's minima. One too small takes a first
 # step so long that it leaves the start's basin. It does not move the fixed points.
 START_V_HAT = 0.17
+FINE = 1e-13  # the decrement of the inner problem, whose error message passing amplifies
 
 
 @dataclass(frozen=True)
@@ -45,19 +46,22 @@ class MessagePassing(Optimizer):
 
 
 def _proximal(risk: Risk, task: Task) -> Pull:
-    from attnphase.family.theory.system import system_of  # numba, which no other optimizer loads
-    from attnphase.theory.inner import InnerProblem
+    from attnphase.family.theory.system import system_of  # LLVM, which the others need not load
 
-    n, eye, system = risk.n, np.eye(len(task.model.columns)), system_of(*task)
-    y, step, z = risk.data.labels(task.model), sentences_at_once(risk.L * len(eye)), None
-    # No kicks: each inner solve continues from the last, or the jumps of f never die out.
-    problem = InnerProblem(system.kernel(eye), system.geometry, y, np.empty((n, 0, 0)), np.inf)
+    proximal, R = system_of(*task).proximal, len(task.model.columns)
+    y = np.ascontiguousarray(np.moveaxis(risk.data.labels(task.model), 0, -1), float)
+    step, z = sentences_at_once(risk.L * R), None
 
     def pull(mu: Array, V: Array) -> tuple[Array, Array]:
         nonlocal z
-        inner = problem.solve(mu, W := np.linalg.inv(V), first=z)
-        z = inner.z
-        responses = (problem.response(z, W, slice(k, k + step)) for k in range(0, n, step))
-        return inner.f, -np.sum([np.einsum("nlalb->ab", response) for response in responses], 0)
+        mu, F = mu.transpose(1, 2, 0), np.linalg.cholesky(V)
+        inverse = np.linalg.inv(F)
+        # No search: each minimum goes on from the last, or the jumps of f never die out.
+        x = proximal.descend(y, mu, F, 0 * mu if z is None else inverse @ (z - mu), FINE)[0]
+        z, stiffness = proximal.fields(mu, F, x), np.zeros((R, R))
+        for part in (slice(k, k + step) for k in range(0, risk.n, step)):
+            response = proximal.response(y[..., part], z[..., part], F)
+            stiffness -= np.einsum("nlalb->ab", response.reshape(-1, risk.L, R, risk.L, R))
+        return (inverse.T @ x).transpose(2, 0, 1), inverse.T @ stiffness @ inverse
 
     return pull

@@ -15,7 +15,7 @@ from attnphase.cells import revisions
 from attnphase.files import WORKFLOW
 from attnphase.study.limits import machine_gb
 
-_LIBRARIES = ("numpy", "scipy", "numba", "torch", "pandas", "matplotlib", "seaborn", "snakemake")
+_LIBRARIES = ("numpy", "scipy", "llvmlite", "torch", "pandas", "matplotlib", "seaborn", "snakemake")
 
 
 def resolved(config: dict[str, Any], files: dict[str, str]) -> str:

@@ -1,6 +1,6 @@
 """The λ at which the global minimum has the lowest test error, and the thresholds with that λ."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,39 +15,51 @@ from attnphase.tables.theory import UNKNOWN
 STEPS = 100  # between two λ of the grid
 
 
-def best_ridge(theory: pd.DataFrame) -> pd.DataFrame:
+def best_ridge(theory: pd.DataFrame, tuning: pd.DataFrame | None = None) -> pd.DataFrame:
     """At each α. The status says how far `best_ridge` is refined.
 
-    `interior`: between the grid's points, on one branch. `edge`: at an end of the grid, beyond
-    which the best λ may lie. `branch_end`: beside a λ at which another branch is the global one.
+    `interior`: solved for, between the grid's points. `bracketed`: between them, but interpolated.
+    `edge`: at an end of the grid, beyond which the best λ may lie. `branch_end`: beside a λ at
+    which another branch is the global one.
     """
     if "branch" not in theory:  # it has one fixed point
         return best_ridge(theory.assign(branch="", is_global=True)).drop(columns="branch")
+    own = settings(theory, but=["branch"])
+    solved = {} if tuning is None else tuning.set_index(own).to_dict("index")
     rows = []
     for keys, points in group_rows(theory, pooled=["ridge", "branch"]):
         failed = points.status[points.status.isin([*UNKNOWN, "too_narrow"])]
-        best = {"status": failed.iloc[0]} if len(failed) else _best(points)
+        tuned = {
+            x: solved.get(tuple({**keys, "ridge": x}[k] for k in own), {}) for x in points.ridge
+        }
+        best = {"status": failed.iloc[0]} if len(failed) else _best(points, tuned)
         count = int((points.status == "not_converged").sum())
         rows.append({**keys, **best, "not_converged": count})
-    columns = ["status", "best_ridge", "branch", *values(theory), "not_converged"]
+    columns = ["status", "best_ridge", "branch", *values(theory), "not_converged", "best_ridge_err"]
     return pd.DataFrame(rows).reindex(columns=settings(theory, ["ridge", "branch"]) + columns)
 
 
-def _best(points: pd.DataFrame) -> dict[str, Any]:
+def _best(points: pd.DataFrame, tuned: Mapping[float, Mapping[str, Any]]) -> dict[str, Any]:
+    """`tuned` has, for each λ of the grid, the lowest test error downhill of it."""
     lowest = points[points.is_global.astype(bool)].sort_values("ridge", ignore_index=True)
-    k = lowest.test_error.idxmin()
-    row = {"best_ridge": lowest.ridge[k], **lowest.loc[k, ["branch", *values(points)]]}
-    if k in (0, len(lowest) - 1):
-        return row | {"status": "edge"}
+    k, ridges = lowest.test_error.idxmin(), lowest.ridge
+    row = {"best_ridge": ridges[k], **lowest.loc[k, ["branch", *values(points)]]}
     stretch = (lowest.branch != lowest.branch.shift()).cumsum()
     same = lowest[stretch == stretch[k]]
+    low, high = ridges[max(k - 1, same.index[0])], ridges[min(k + 1, same.index[-1])]
+    if low < (own := tuned[ridges[k]]).get("best_ridge", np.nan) < high:
+        names = ["best_ridge", "best_ridge_err", *values(points)]
+        return row | {name: own[name] for name in names} | {"status": "interior"}
+    if k in (0, len(lowest) - 1):
+        return row | {"status": "edge"}
     if k in (same.index[0], same.index[-1]):
         return row | {"status": "branch_end"}
     x = np.log(same.ridge)
     known = same[values(points)].dropna(axis=1)
     at, error = _least(CubicSpline(x, same.test_error), x[k - 1], x[k + 1])
     row |= {name: float(PchipInterpolator(x, same[name])(at)) for name in known}
-    return row | {"status": "interior", "best_ridge": np.exp(at), "test_error": error}
+    found = {"best_ridge": np.exp(at), "best_ridge_err": (high - low) / 2, "test_error": error}
+    return row | found | {"status": "bracketed"}
 
 
 def _least(curve: Callable[[Array], Array], low: float, high: float) -> tuple[float, float]:

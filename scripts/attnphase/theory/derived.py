@@ -1,30 +1,31 @@
 """The solver's questions, answered from a model's draw, its loss and its symmetries alone."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.base import Model
+from attnphase.model.compiled import examples, loss_of
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import fresh, sizes
-from attnphase.model.generalisation import errors
+from attnphase.model.generalisation import errors, unseen
 from attnphase.model.geometry import Geometry
 from attnphase.model.memory import remembered
-from attnphase.model.patterns import Pattern, diagonal, named_starts, nearest, oriented, patterns
+from attnphase.model.patterns import diagonal, named_starts, nearest, oriented, patterns
+from attnphase.model.scale import scale
 from attnphase.model.summary import OVERLAP, names, summary
-from attnphase.model.symmetry import Symmetry, symmetries
-from attnphase.theory.autograd import autograd_kernel, kicks_for, losses
-from attnphase.theory.inner import Kernel
+from attnphase.model.symmetry import symmetries
 from attnphase.theory.nodes import Nodes
+from attnphase.theory.proximal import Proximal
 from attnphase.theory.state import Layout, State
-from attnphase.theory.system import FAINT, SEED_S, Counts, Overlap, System
+from attnphase.theory.system import System
 
-START_A, WEAK_START = 0.8, 0.2  # of a named start, and of a minimum that has been found
-START_S, NEXT_S = 0.2, 0.9  # in units of σ. Two equal columns would stay equal.
-START_V_HAT = 0.03  # in units of α
+SIZES = 2 ** (np.arange(-14, 13) / 2)  # of a start's field, against the typical one
+MOST_SIZES = 3
+START_S, NEXT_S = 0.2, 0.9  # of the typical field. Two equal columns would stay equal.
+START_V_HAT = 0.3  # of α times the loss's typical curvature
 MOST_MIRRORS = 2  # each doubles the nodes
 
 
@@ -33,38 +34,21 @@ class Derived(System):
 
     def __init__(self, model: Model, ridge: float) -> None:
         super().__init__(Geometry.plain(model.sigma, sizes(model)[0]), len(model.columns), ridge)
-        self.model, self.K, self.field_size = model, len(model.directions), model.sigma
-
-    @cached_property
-    def group(self) -> dict[str, Symmetry]:
-        return {str(k): g for k, g in enumerate(symmetries(self.model))}
+        self.model, self.K = model, len(model.directions)
 
     @property
     def branches(self) -> tuple[str, ...]:
         return tuple(patterns(self.model))
 
-    @property
-    def counts(self) -> Counts:
-        size = self.L * self.R
-        if size <= 2:
-            return Counts(2**10, 2**14, 2**16)
-        if size <= 6:
-            return Counts(2**9, 2**13, 2**15)
-        return Counts(2**8, 2**12, 2**15) if size <= 32 else Counts(2**8, 2**11, 2**12)
-
-    def most_nodes(self, state: State) -> int:
-        """Where each is dear, only a threshold gets them all."""
-        return self.counts.most // (
-            1 if self.L * self.R <= 6 else 4 if self.L * self.R <= 32 else 2
-        )
-
-    def spread(self, a: Array) -> Array:
-        return a @ self._moment @ a.T
+    @cached_property
+    def proximal(self) -> Proximal:
+        return _proximal(self.model)
 
     @cached_property
-    def _moment(self) -> Array:
+    def moment(self) -> Array:
         rule = fresh(self.model, 1024, 0)
-        return np.einsum("n,nlj,nlk->jk", rule.weights, rule.u, rule.u) / (self.L * self.sigma**2)
+        moment = np.einsum("n,nlj,nlk->jk", rule.weights, rule.u, rule.u) / (self.L * self.sigma**2)
+        return moment + np.diag(np.diag(moment) == 0)  # no token has that direction
 
     def nodes(self, count: int, branch: str, weak: bool = False) -> Nodes:
         """Those for a weak overlap are the others with their mirror images, so losses compare."""
@@ -72,36 +56,71 @@ class Derived(System):
         size = count // (SCRAMBLES * 2)
         return _nodes(self.model, size, mirrors if weak else mirrors[:2])
 
-    def starts(self, alpha: float, branch: str) -> list[list[State]]:
+    def starts(self, alpha: float, branch: str) -> list[State]:
         """The named starts that have the branch's overlaps, or else one with all of them."""
         pattern, rng = patterns(self.model)[branch], np.random.default_rng(0)
-        named = [pattern.part(nearest(self.model, pattern, a)) for a in named_starts(self.model)]
         tilt = pattern.part(diagonal(self.model) + rng.uniform(0.2, 0.5, (self.R, self.K)))
-        tilt = tilt / (np.abs(tilt).max() + 1e-300)
-        V_hat = START_V_HAT * alpha * np.eye(self.R)
-        W = self.ridge / self.sigma**2 * np.eye(self.R) + V_hat
-        s = START_S * self.sigma * min(1.0, alpha**0.5) * NEXT_S ** np.arange(self.R)
-        B2 = (pattern.basis * s**2) @ pattern.basis.T
+        field, loss = scale(self.model)
+        w = self.ridge / self.sigma**2 + START_V_HAT * alpha * loss / (self.L * field**2)
+        layout = Layout(pattern.basis, pattern.free, np.zeros(self.R, bool), pattern.sectors)
+        noise = np.diag(START_S * field * min(1.0, alpha**0.5) * NEXT_S ** np.arange(self.R))
+        F, c = np.eye(self.R) / w**0.5, np.zeros((0, self.R))
+        sized = (
+            x for a in self._fitting(branch) or [tilt] for x in self._sized(alpha, self.sigma * a)
+        )
+        each = (
+            State(pattern.basis.T @ a * pattern.free, c, noise, F, layout, self.geometry)
+            for a in sized
+        )
+        return [self._without_ignored(state) for state in each]
 
-        def start(a: Array) -> State:
-            return self._state(pattern, self.sigma * a, B2, W)
+    def _without_ignored(self, state: State) -> State:
+        """A direction that the loss never sees, such as a shift of all classes alike, is zero."""
+        slopes = np.nan_to_num(state.basis.T @ self.proximal.loss(*examples(self.model))[1])
+        slopes /= np.abs(slopes).max((0, 1)) + 1e-300
+        turn, sizes = state.principal(np.einsum("lan,lbn->ab", slopes, slopes))
+        is_seen = sizes > 1e-12 * sizes.max()
+        return state if is_seen.all() else state.along(turn, is_seen)
 
-        fitting = [x for a in named if not self.faint(x := start(START_A * a), branch)]
-        return [[x] for x in fitting or [start(START_A * tilt)]]
+    def is_expected(self, branch: str) -> bool:
+        return not self.broken(branch) or bool(self._fitting(branch))
 
-    def second_start(self, state: State) -> State | None:
-        """A strong minimum may have a weak one beside it, with the same overlaps."""
-        is_strong = np.trace(state.a @ state.a.T) > WEAK_START * np.trace(state.q)
-        return replace(state, a=WEAK_START * state.a) if is_strong else None
+    def _fitting(self, branch: str) -> list[Array]:
+        pattern = patterns(self.model)[branch]
+        group = [symmetries(self.model)[int(name)] for name in self.broken(branch)]
+        named = [pattern.part(nearest(self.model, pattern, a)) for a in named_starts(self.model)]
+        return [a for a in named if a.any() and all(g.odd(a).any() for g in group)]
 
-    def kernel(self, basis: Array) -> Kernel:
-        return autograd_kernel(self.model, basis, self.L)
+    def _sized(self, alpha: float, a: Array) -> list[Array]:
+        """The multiples of a that have the least risk on fresh sentences, or else a typical one."""
+        if not a.any():
+            return [a]
+        a = a * self.proximal.field / np.sqrt(np.trace(a @ self.moment @ a.T) / self.R)
+        sizes, risks = _risks(self.model, a.tobytes())
+        risks = alpha * risks + self.ridge / self.sigma**2 * (a * a).sum() * sizes**2 / 2
+        is_least = (risks[1:-1] < risks[:-2]) & (risks[1:-1] <= risks[2:])
+        least = [k for k in 1 + np.flatnonzero(is_least) if abs(sizes[k]) > SIZES[0]]
+        found = [sizes[k] * a for k in sorted(least, key=lambda k: risks[k])[:MOST_SIZES]]
+        return found or [a]
 
-    def errors(self, y: Array, z: Array) -> Array:
-        return errors(self.model, y, z)
+    def overlaps(self, state: State) -> Mapping[str, Array]:
+        columns, eye = np.kron(state.basis, np.eye(self.K)), np.eye(self.R * self.K)
+        return {
+            str(k): columns.T @ (eye - g.even) @ columns
+            for k, g in enumerate(symmetries(self.model))
+        }
+
+    def broken(self, branch: str) -> Sequence[str]:
+        return _broken(self.model, branch)
+
+    def unseen(self, labels: Array) -> tuple[float, float]:
+        return unseen(self.model, "loss", labels), unseen(self.model, "error", labels)
+
+    def errors(self, labels: Array, z: Array) -> Array:
+        return errors(self.model, labels, z)
 
     def values(self, state: State) -> dict[str, float]:
-        a, B2 = oriented(self.model, _a(state) / self.sigma, state.in_columns(state.B2))
+        a, B2 = oriented(self.model, state.basis @ state.a / self.sigma, state.in_columns(state.B2))
         return summary(self.model, a, B2) | {"q": float(np.trace(state.q))}
 
     @property
@@ -112,80 +131,37 @@ class Derived(System):
     def drawn(self) -> list[str]:
         return ["train_loss", "test_error", *(OVERLAP + name for name in self.model.directions)]
 
-    def overlaps(self, state: State) -> dict[str, Overlap]:
-        basis, a, found = state.layout.basis, _a(state), dict[str, Overlap]()
-        for name, g in self.group.items():
-            odd = basis.T @ g.odd(a)
-            is_free = odd.any() and np.allclose(basis @ (odd * state.layout.free_a), g.odd(a))
-            if is_free and not any(np.allclose(odd, x.a, atol=1e-14) for x in found.values()):
-                found[name] = Overlap(odd, state.c)
-        return {name: x for name, x in found.items() if np.abs(x.a).max() > 1e-12}
-
-    def held(self, state: State) -> dict[str, Overlap]:
-        found, to_columns = {}, np.kron(state.layout.basis, np.eye(self.K))
-        for name in self._kept(state):
-            odd = np.eye(self.R * self.K) - self.group[name].even
-            values, vectors = np.linalg.eigh(to_columns.T @ odd @ to_columns)
-            found[name] = Overlap(vectors.T[values > 0.5], np.empty((0, 0)))
-        return found
-
-    def faint(self, state: State, branch: str) -> list[str]:
-        size = min(np.sqrt(np.trace(state.q)), self.sigma)
-        broken = _broken(self.model, branch)
-        return [x for x in broken if np.linalg.norm(self.group[x].odd(_a(state))) <= FAINT * size]
-
-    def without(self, lost: list[str], state: State) -> State:
-        kept = [self.group[name] for name in (*lost, *self._kept(state))]
-        missing = np.eye(self.R) - state.in_columns(np.eye(state.rank))
-        B2 = state.in_columns(state.B2) + (SEED_S * self.sigma) ** 2 * missing
-        w = max([self.ridge / self.sigma**2, *np.diag(state.W)])
-        pattern = Pattern.keeping(kept, self.R, self.K)
-        return self._state(pattern, _a(state), B2, state.in_columns(state.W) + w * missing)
-
     def gains(self, first: str, second: str) -> list[str]:
         parent, child = (patterns(self.model)[branch].free for branch in (first, second))
         if parent.sum() >= child.sum() or (parent.any(0) > child.any(0)).any():
             return []
-        return [name for name in self.group if name not in _broken(self.model, first)]
-
-    def can_vanish(self, kept: Array, column: Array) -> bool:
-        nodes = fresh(self.model, 64, 0)
-        slopes = [
-            losses(self.model, nodes.y, nodes.xi @ x)[1] for x in (kept @ kept.T, np.eye(self.R))
-        ]
-        return bool(np.abs(slopes[0] @ column).max() <= 0.01 * np.abs(slopes[1]).max())
+        kept = map(str, range(len(symmetries(self.model))))
+        return [name for name in kept if name not in self.broken(first)]
 
     def remarks(
-        self,
-        alpha: float,
-        branch: str,
-        state: State,
-        growth: Mapping[str, float],
-        nodes: Nodes | None,
+        self, alpha: float, branch: str, state: State, growth: Mapping[str, float], is_brief: bool
     ) -> dict[str, float]:
-        factors = [x for x in growth.values() if not np.isnan(x)]
-        return {"growth": max(factors)} if factors else {}
-
-    def _kept(self, state: State) -> list[str]:
-        a, B2 = _a(state), state.in_columns(state.B2)
-        return [
-            name
-            for name, g in self.group.items()
-            if np.allclose(g.of(a), a, 0, 1e-10) and np.allclose(g.T @ B2 @ g.T, B2, 0, 1e-12)
-        ]
-
-    def _state(self, pattern: Pattern, a: Array, B2: Array, W: Array) -> State:
-        """From matrices in the model's columns, less what the pattern forbids."""
-        layout = Layout(pattern.basis, pattern.free, np.zeros(self.R, bool), pattern.sectors)
-        B2, W = (pattern.basis.T @ x @ pattern.basis * layout.coupled for x in (B2, W))
-        root, a = np.linalg.cholesky(B2), pattern.basis.T @ a * pattern.free
-        s = np.diag(root)
-        return State(np.zeros((0, self.R)), a, s, root / s, W, layout, self.geometry)
+        return {"growth": max(growth.values())} if growth else {}
 
 
-def _a(state: State) -> Array:
-    """In the model's columns."""
-    return state.layout.basis @ state.a
+@remembered(16)
+def _proximal(model: Model) -> Proximal:
+    loss, (y, z) = loss_of(model), examples(model)
+    return Proximal(loss, np.eye(len(z)), loss.spreads(y, z), scale(model).field)
+
+
+@remembered(64)
+def _risks(model: Model, direction: bytes) -> tuple[Array, Array]:
+    """Multiples of a, with the mean loss of their fields. One sign will do for an odd a."""
+    a, nodes = (
+        np.frombuffer(direction).reshape(len(model.columns), -1),
+        _nodes(model, 16, ((1.0,) * (len(model.directions) + 1),)),
+    )
+    is_odd = any(np.allclose(g.of(a), -a) for g in symmetries(model))
+    sizes = SIZES if is_odd else np.concatenate([-SIZES[::-1], SIZES])
+    z = a @ nodes.eta
+    risks = [nodes.weights @ loss_of(model)(nodes.y, size * z)[0] for size in sizes]
+    return sizes, np.where(np.abs(risks) < 1e200, risks, np.inf)
 
 
 @remembered(256)
@@ -221,11 +197,15 @@ def _mirrors(model: Model, branch: str) -> tuple[tuple[float, ...], ...]:
 @remembered(12)
 def _nodes(model: Model, size: int, mirrors: tuple[tuple[float, ...], ...]) -> Nodes:
     rules = [fresh(model, size, k) for k in range(SCRAMBLES)]
-    kicks = kicks_for(model, np.concatenate([rule.y for rule in rules]), sizes(model)[0])
     return Nodes.pooled(
         [
-            Nodes(sign[-1] * rule.xi, rule.u * sign[:-1] / model.sigma, rule.weights, rule.y, own)
-            for rule, own in zip(rules, np.split(kicks, SCRAMBLES), strict=True)
+            Nodes(
+                sign[-1] * x.xi.transpose(1, 2, 0),
+                (x.u * sign[:-1]).transpose(1, 2, 0) / model.sigma,
+                x.weights,
+                x.y,
+            )
+            for x in rules
             for sign in mirrors
         ]
     )

@@ -1,64 +1,73 @@
 """A fixed point as its row of theory.csv."""
 
-from collections import Counter
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from attnphase import progress
 from attnphase.model.estimate import SCRAMBLES, is_precise
-from attnphase.theory.find import FixedPoint
+from attnphase.theory.diagram import Diagram
+from attnphase.theory.point import FixedPoint
 from attnphase.theory.row import ALL, Diagnostics
-from attnphase.theory.solve import solve, solve_all
-from attnphase.theory.stability import growth, replicon
-from attnphase.theory.system import System
+from attnphase.theory.solve import minima, refined
+from attnphase.theory.stability import replicon
 
 Row = dict[str, Any]
+KINKED = (
+    0.02  # the share of the minima on a kink that was not rounded, past which the status says so
+)
 
 
-def row_at(alpha: float, system: System, branch: str) -> Row:
-    """For `ALL`, the row of each fixed point is in `points`."""
-    if not system.is_supported:
+def row_at(diagram: Diagram, alpha: float, branch: str) -> Row:
+    """Of the branch's lowest minimum. For `ALL`, the row of each fixed point is in `points`."""
+    if not diagram.system.is_supported:
         return {"status": "unsupported"}
     if branch != ALL:
-        return describe(solve(alpha, system, branch))
-    rows, seen = [], Counter[str]()
-    for point in solve_all(alpha, system):
-        seen[point.branch] += 1
-        name = point.branch + (f" #{seen[point.branch]}" if seen[point.branch] > 1 else "")
-        rows.append({"branch": name, **describe(point)})
+        curves = minima(diagram, branch, alpha)
+        return describe(refined(diagram, curves[0], alpha)) if curves else {"status": "absent"}
+    rows = rows_at(diagram, alpha, diagram.branches)
     return {"status": "solved" if rows else "failed", "points": rows}
 
 
-def describe(point: FixedPoint, brief: bool = False) -> Row:
-    """A `brief` row leaves out whatever costs as much as the solve."""
+def rows_at(diagram: Diagram, alpha: float, branches: Sequence[str]) -> list[Row]:
+    """One for each minimum of these branches."""
+    rows = []
+    for name in progress.over(branches):
+        points = (refined(diagram, curve, alpha) for curve in minima(diagram, name, alpha))
+        for k, point in enumerate(x for x in points if x.status != "absent"):
+            rows.append({"branch": f"{name} #{k + 1}" if k else name, **describe(point)})
+    return rows
+
+
+def describe(point: FixedPoint, is_brief: bool = False) -> Row:
+    """A brief row leaves out whatever costs as much as the solve."""
     if point.status == "absent":
         return {"status": point.status, "nodes": point.count}
-    alpha, system, state = point.alpha, point.system, point.saddle.state
-    few = replace(point, count=min(point.count, system.counts.first)).nodes
-    each = [replicon(alpha, system, state, few.scramble(k)) for k in range(SCRAMBLES)]
-    smooth, two_minima = np.transpose(each)
+    alpha, system, state, inner = point.alpha, point.system, point.state, point.inner
     diagnostics = Diagnostics(
-        V=float(np.diag(np.linalg.inv(state.W)).mean()) if state.rank > 0 else None,
+        V=float(np.diag(state.V).mean()) if state.rank else None,
         active_rank=state.rank,
-        residual=point.saddle.residual,
+        residual=point.solution.residual,
         quadrature_error=float(np.max(list(point.relative_errors.values()))),
         nodes=point.count,
-        replicon=float(np.median(smooth)),  # one node beside a fold would set a mean
-        two_minima_share=float(two_minima.mean()),
-        inner_jumps=bool(two_minima.any()),
+        replicon=_replicon(point),
+        two_minima_share=float(inner.nodes.weights[inner.split].sum()),
+        inner_jumps=bool(len(inner.split)),
     )
+    status = point.status if is_precise(1, diagnostics["quadrature_error"]) else "not_converged"
+    status = "kinked" if state.rank and inner.kinked_share() > KINKED else status
     values = {name: point.values[name] for name in system.reported}
     errors = {f"{name}_err": point.errors[name] for name in system.reported}
-    factors = growth(alpha, system, state, point.own_nodes)
-    if state.rank == 0:  # what one round does to the q of a small column
-        diagnostics["replicon"] = factors["columns"] ** 2
-    remarks = system.remarks(alpha, point.branch, state, factors, None if brief else few)
-    is_rough = point.status == "converged" and not is_precise(1, diagnostics["quadrature_error"])
-    return {
-        "status": "not_converged" if is_rough else point.status,
-        **values,
-        **errors,
-        **diagnostics,
-        **remarks,
-    }
+    remarks = system.remarks(alpha, point.branch, state, point.growth, is_brief)
+    return {"status": status, **values, **errors, **diagnostics, **remarks}
+
+
+def _replicon(point: FixedPoint) -> float:
+    """The median, since one node beside a fold would set a mean."""
+    if not point.state.rank:  # what one round does to the q of a small column
+        return point.growth["columns"] ** 2
+    scrambles = map(point.inner.scramble, range(SCRAMBLES))
+    return float(
+        np.median([replicon(point.alpha, point.system, point.state, x) for x in scrambles])
+    )

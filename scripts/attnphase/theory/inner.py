@@ -1,162 +1,138 @@
-"""The inner minimisation, shared by state evolution and message passing.
+"""The lowest minimum of the inner problem at each node.
 
-    M = min over z of  ½ (z − μ)ᵀ (C⁻¹ ⊗ W) (z − μ) + loss(y, z),        W = V⁻¹
-
-Nodes come first: μ and z are (n, L, k). The k columns are those of a basis that leaves out what
-has collapsed.
+If the loss is never below ℓ₀, a lower minimum than one of value M has ½ ‖x‖² < M − ℓ₀. The search
+starts from inside that ball, and so at the problem's own scale.
 """
-
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.geometry import Geometry
-from attnphase.theory.lanes import NONE, Loss, Minima, descend
+from attnphase.theory.nodes import Nodes
+from attnphase.theory.proximal import DECREMENT, Proximal
 
-NUDGE = 1e-5  # of z, in the finite difference that gives the loss's Hessian
-SCOUTS = 1024  # nodes. If none of them has a second minimum, a descent seeks none at the others.
-
-
-class Inner(NamedTuple):
-    """The minimiser z, the minimum M, f = (C⁻¹ ⊗ W)(z − μ), and whether a second one was met."""
-
-    z: Array
-    M: Array
-    f: Array
-    split: Array
+RADIUS = 0.75  # of the ball's, at which a start along the curvature lies
+GOLDEN = (5**0.5 - 1) / 2  # its multiples spread the radii of the other starts evenly
+SAME = 1e-4  # two minima are one if their squared distance is below this share of ‖x‖²
+PILOT = 2048  # nodes, on which starts are tried before all get them
+MISSED = 0.2  # over √n: a share of the nodes that is lost in their noise
+MOST_DRAWS = 12  # of a random direction
+POWERS, NUDGE = 12, 1e-3  # steps toward the most negative curvature, and their size in fields
 
 
-@dataclass(frozen=True)
-class Kernel:
-    """A loss in so many `lanes`. `kicked` takes z and the nodes' kicks to starts (n, some, L, k).
+class Inner:
+    """Each node keeps its lowest minimum x, of value M. Some keep a second, as its rival."""
 
-    A model may have the whole search in closed form, and with it the Hessian, (z, y) → (n, L k,
-    L k). `minimise` takes (μ, y, W, first, kicks, follows) to z, M and each node's rival minimum,
-    whose entries are `NONE` if it has none. If it `follows`, the kicks are those rivals.
-    """
+    def __init__(self, proximal: Proximal, nodes: Nodes) -> None:
+        self.proximal, self.nodes = proximal, nodes
+        self.x, self.M = np.zeros(nodes.xi.shape), np.empty(0)
+        self.split, self.rivals = np.empty(0, int), self.x[..., :0]
+        self.missed = 0.0  # the share of the nodes at which more starts would find a lower one
+        self.is_searched, self.decrement = False, DECREMENT
 
-    loss: Loss
-    kicked: Callable[[Array, Array], Array]
-    lanes: int
-    stragglers: float = 0.0  # as in `lanes.descend`, for a loss whose every call is dear
-    minimise: Callable[..., tuple[Array, Array, Array]] | None = None
-    hessian: Callable[[Array, Array], Array] | None = None
+    def scramble(self, k: int) -> "Inner":
+        """With the minima that are known on one scramble of the nodes."""
+        own, part = Inner(self.proximal, self.nodes.scramble(k)), self.nodes.part(k)
+        inside = (part.start <= self.split) & (self.split < part.stop)
+        own.x, own.is_searched = self.x[..., part].copy(), True
+        if len(self.M):
+            own.mu, own.F = self.mu[..., part], self.F
+        own.split, own.rivals = self.split[inside] - part.start, self.rivals[..., inside]
+        return own
 
-
-class InnerProblem:
-    """The problems of some nodes, solved again and again as μ and W move.
-
-    Following the minima that are known costs a tenth of seeking them from all the `kicks`. A new
-    minimum is born above the others, so the search is repeated only after a move of `drift`.
-    """
-
-    def __init__(
-        self, kernel: Kernel, geometry: Geometry, y: Array, kicks: Array, drift: float = 0
-    ) -> None:
-        self.kernel, self.geometry, self.y, self.kicks, self.drift = (
-            kernel,
-            geometry,
-            y,
-            kicks,
-            drift,
-        )
-        self.known: Minima | None = None
-        self.rivals = kicks
-        self.searched: tuple[Array, Array] | None = None
-        self.last: Inner | None = None
-
-    def solve(self, mu: Array, W: Array, first: Array | None = None) -> Inner:
-        """The lowest minimum. The search starts from `first`, or else μ, and from each kick."""
-        mu = np.ascontiguousarray(mu)
-        first = mu if first is None else first
-        if self.kernel.minimise:
-            z, M, split = self._in_closed_form(mu, W, first)
-        else:
-            z, M, split = self._in_lanes(mu, W, first)
-        f = (z - mu).reshape(-1, len(W)).dot(W).reshape(z.shape)
-        self.last = Inner(z, M, self.geometry.correlate(f, -1, axis=1), split)
-        return self.last
-
-    def response(self, z: Array, W: Array, part: slice = slice(None)) -> Array:
-        """The smooth part of ∂f/∂μ = G (G + ∇²ℓ)⁻¹ G − G, with G = C⁻¹ ⊗ W: (n, L, k, L, k)."""
-        (n, L, k), G = z[part].shape, self._metric(W)
-        return (G @ np.linalg.inv(G + self._hessian(z, part)) @ G - G).reshape(n, L, k, L, k)
-
-    def loss(self, z: Array, part: slice = slice(None)) -> tuple[Array, Array]:
-        """ℓ at each of these nodes, and its gradient."""
-        z, y = (np.ascontiguousarray(np.moveaxis(x[part], 0, -1)) for x in (z, self.y))
-        value, grad = np.empty(z.shape[-1]), np.empty_like(z)
-        self.kernel.loss(z, y, len(value), value, grad)
-        return value, grad.transpose(2, 0, 1)
+    def solve(self, mu: Array, F: Array) -> None:
+        """Follow the known minima to this μ and F. The first time, search for them."""
+        self.mu, self.F, y = mu, F, self.nodes.y
+        self.x, self.M = self.proximal.descend(y, mu, F, self.x, self.decrement)
+        if self.is_searched and not len(self.split):
+            return
+        self._second, self._second_M = np.empty_like(self.x), np.full(len(self.M), np.inf)
+        self._try(self.split, self.rivals)
+        if not self.is_searched:
+            self._search()
+        self.split, self.is_searched = np.flatnonzero(self._second_M < np.inf), True
+        self.rivals = self._second.take(self.split, -1)
 
     @property
-    def jumps(self) -> bool:
-        return self.last is not None and bool(self.last.split.any())
+    def z(self) -> Array:
+        return self.proximal.fields(self.mu, self.F, self.x)
 
     def kinked_share(self) -> float:
-        """Of the last minima, those at which f ≠ −∇ℓ: they sit on a kink of the loss."""
-        if self.kernel.minimise or self.last is None:
-            return 0.0
-        part = slice(min(SCOUTS, self.kernel.lanes))
-        f = self.last.f[part]
-        misses = ((f + self.loss(self.last.z, part)[1]) ** 2).sum((1, 2))
-        return float((misses > 0.01 * (f * f).sum((1, 2)).mean()).mean())
+        """Of some of the minima, those at which the gradient is not zero: they sit on a kink."""
+        y, z, x = (v[..., :PILOT] for v in (self.nodes.y, self.z, self.x))
+        misses = ((x + self.proximal.slopes(y, z, self.F)) ** 2).sum((0, 1))
+        return float((misses > 0.01 * (x * x).sum((0, 1)).mean()).mean())
 
-    def _hessian(self, z: Array, part: slice) -> Array:
-        """Exact where a model has it: message passing amplifies the noise of a difference."""
-        if self.kernel.hessian:
-            return self.kernel.hessian(z[part], self.y[part])
-        (_, L, k), own = z.shape, InnerProblem(self.kernel, self.geometry, self.y[part], self.kicks)
-        columns = [
-            own.loss(z[part] + nudge)[1] - own.loss(z[part] - nudge)[1]
-            for nudge in NUDGE * np.eye(L * k).reshape(-1, L, k)
-        ]
-        return np.stack(columns, 1).reshape(-1, L * k, L * k) / (2 * NUDGE)
+    def _search(self) -> None:
+        """Along each column's direction of negative curvature, and then in random directions.
 
-    def _metric(self, W: Array) -> Array:
-        return np.kron(np.linalg.inv(self.geometry.C), W)
+        The other nodes get a start only if it has found something among the pilots.
+        """
+        rng, stride = np.random.default_rng(0), 1 | len(self.M) // PILOT
+        is_pilot = np.arange(len(self.M)) % stride == 0
+        pilots, others = np.flatnonzero(is_pilot), np.flatnonzero(~is_pilot)
+        losses = self.M - np.einsum("lan,lan->n", self.x, self.x) / 2
+        floor = np.min(losses, where=np.isfinite(losses), initial=np.inf)
+        radii = np.sqrt(2 * np.nan_to_num(self.M - floor, posinf=0).clip(0))
 
-    def _in_closed_form(self, mu: Array, W: Array, first: Array) -> tuple[Array, Array, Array]:
-        assert self.kernel.minimise
-        if self.last is None or self._has_drifted(mu, W):
-            starts, self.searched = (first, self.kicks, False), (mu, W)
-        else:
-            starts = self.last.z, self.rivals, True
-        z, M, self.rivals = self.kernel.minimise(mu, self.y, W, *starts)
-        return z, M, self.rivals[:, 0, 0] < NONE
+        def lowered(nodes: Array, directions: Array) -> int:
+            return sum(self._try(nodes, sign * radii[nodes] * directions) for sign in (1, -1))
 
-    def _in_lanes(self, mu: Array, W: Array, first: Array) -> tuple[Array, Array, Array]:
-        metric, count = self._metric(W), len(mu)
-        problem = self.kernel.loss, self.kernel.lanes, self.kernel.stragglers, mu, self.y, metric
-        found, H = Minima.empty(count, len(metric)), np.linalg.inv(metric).reshape(1, 1, -1)
-        if self.known is not None:
-            descend(*problem, self.known if self.known.H.size else self.known._replace(H=H), found)
-        if self._has_drifted(mu, W):
-            starts = self.kernel.kicked(first, self.kicks) if self.kicks.size else first[:, None]
-            starts = starts.reshape(count, -1, len(metric))
-            for waiting in self._rounds(found, starts.shape[1]):
-                descend(*problem, Minima(starts, H, np.where(waiting, 0.0, NONE), True), found)
-            self.searched = mu, W
-        self.known, lowest = found, (np.arange(count), found.M.argmin(1))
-        return found.z[lowest].reshape(mu.shape), found.M[lowest], found.M[:, 1] < NONE
+        def drawn(nodes: Array, k: int) -> Array:
+            shape, live = (*self.x.shape[:2], len(nodes)), np.reshape(self.F.any(0), (-1, 1))
+            shares = (GOLDEN * (nodes + k) % 1) ** (1 / min(3, shape[0] * live.sum()))
+            return shares * _unit(live * rng.standard_normal(shape))
 
-    def _rounds(self, found: Minima, starts: int) -> Iterator[Array]:
-        """Which starts of which nodes to try: the scouts' first, then the others' if need be."""
-        waiting = np.ones((len(found.M), starts), bool)
-        if self.drift and not self.jumps:
-            scouts = np.arange(len(waiting)) % -(-len(waiting) // SCOUTS) == 0
-            first = scouts[:, None] | ((np.arange(starts) == 0) & (self.known is None))
-            yield first
-            waiting = ~first & (found.M[:, 1] < NONE).any()
-        if waiting.any():
-            yield waiting
+        for k in np.flatnonzero(self.F.any(0)).tolist():
+            lowered(pilots, RADIUS * self._downhill(k, pilots))
+            if (self._second_M < np.inf).any():
+                lowered(others, RADIUS * self._downhill(k, others))
+        for k in range(MOST_DRAWS):
+            found = lowered(pilots, drawn(pilots, k))
+            self.missed = found / len(pilots)
+            if found <= 1 or self.missed < MISSED / len(self.M) ** 0.5:
+                return
+            lowered(others, drawn(others, k))
 
-    def _has_drifted(self, mu: Array, W: Array) -> bool:
-        if self.searched is None or not self.drift:
-            return True
-        old_mu, old_W = self.searched
-        of_mu = np.linalg.norm(mu[:256] - old_mu[:256]) / np.linalg.norm(mu[:256])
-        return bool(max(of_mu, np.abs(np.linalg.solve(old_W, W - old_W)).max()) >= self.drift)
+    def _downhill(self, k: int, nodes: Array) -> Array:
+        """In a column of F, the x along which the loss curves down the most at z = 0."""
+        column, known = int(np.abs(self.F[:, k]).argmax()), self.nodes.downhill
+        if (key := (column, nodes.tobytes())) not in known:
+            known[key] = _downhill(self.proximal, self.nodes.y.take(nodes, -1), column)
+        directions = np.zeros((*self.x.shape[:2], len(nodes)))
+        directions[:, k] = known[key]
+        return directions
+
+    def _try(self, nodes: Array, starts: Array) -> int:
+        """Descend from these starts at these nodes, and count those that end lower."""
+        if not len(nodes):
+            return 0
+        y, mu, known = (x.take(nodes, -1) for x in (self.nodes.y, self.mu, self.x))
+        x, M = self.proximal.descend(y, mu, self.F, starts)
+        squares = [np.einsum("lan,lan->n", v, v) for v in (x - known, known)]
+        is_new = (squares[0] > SAME * (squares[1] + squares[1].mean())) & np.isfinite(M)
+        nodes, x, M = nodes[is_new], x.compress(is_new, -1), M[is_new]
+        is_lower = self.M[nodes] > M
+        is_second = ~is_lower & (self._second_M[nodes] > M)
+        lower, second = nodes[is_lower], nodes[is_second]
+        self._second[..., lower], self._second_M[lower] = self.x[..., lower], self.M[lower]
+        self.x[..., lower], self.M[lower] = x[..., is_lower], M[is_lower]
+        self._second[..., second], self._second_M[second] = x[..., is_second], M[is_second]
+        return len(lower)
+
+
+def _downhill(proximal: Proximal, y: Array, k: int) -> Array:
+    """In the model's column k, by shifted power iteration: (L, n)."""
+    (L, R), n = proximal.loss.shape, y.shape[-1]
+    z, top = np.zeros((L, R, n)), np.zeros(n)
+    step, at_zero = NUDGE * proximal.field, proximal.loss(y, z)[1]
+    v = _unit(np.random.default_rng(k).standard_normal((L, 1, n)))
+    for _ in range(POWERS if L > 1 else 0):
+        z[:, k : k + 1] = step * v
+        curved = np.nan_to_num(proximal.loss(y, z)[1][:, k] - at_zero[:, k])[:, None]
+        top = np.maximum(top, np.sqrt(np.einsum("lan,lan->n", curved, curved)))
+        v = _unit((1.001 * top + 1e-150) * v - curved)
+    return v[:, 0]
+
+
+def _unit(v: Array) -> Array:
+    return v / (np.sqrt(np.einsum("lan,lan->n", v, v)) + 1e-300)

@@ -1,7 +1,7 @@
 """Quadrature nodes for the averages of state evolution."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,31 +10,37 @@ from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Nodes:
-    """Sentences: ξ (n, L, R), η (n, L, K), labels y, and what the inner problem starts from."""
+    """Sentences: ξ (L, R, n), η (L, K, n), and labels (n, …). Each scramble is in one run."""
 
     xi: Array
     eta: Array
     weights: Array
-    y: Array
-    kicks: Array
+    labels: Array
+    downhill: dict[tuple[int, bytes], Array] = field(default_factory=dict)  # filled by searches
 
     @classmethod
     def pooled(cls, parts: Sequence["Nodes"]) -> "Nodes":
-        """Each part has the same weight. Those of one scramble stand together."""
-        xi, eta, weights, y, kicks = (
-            np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)
+        """Each part has the same weight."""
+        xi, eta, weights = (
+            np.ascontiguousarray(np.concatenate([getattr(part, name) for part in parts], -1))
+            for name in ("xi", "eta", "weights")
         )
-        return cls(*map(np.ascontiguousarray, (xi, eta, weights / len(parts), y, kicks)))
+        return cls(xi, eta, weights / len(parts), np.concatenate([x.labels for x in parts]))
 
     @cached_property
-    def token_weights(self) -> Array:
-        return np.repeat(self.weights, self.xi.shape[1])
+    def y(self) -> Array:
+        """The labels as a compiled loss takes them."""
+        return np.ascontiguousarray(np.moveaxis(self.labels, 0, -1), float)
+
+    def part(self, k: int) -> slice:
+        size = len(self.weights) // SCRAMBLES
+        return slice(k * size, (k + 1) * size)
 
     def scramble(self, k: int) -> "Nodes":
         """One of the independent rules that these nodes pool."""
-        size = len(self.weights) // SCRAMBLES
-        part = slice(k * size, (k + 1) * size)
-        weights = self.weights[part] * SCRAMBLES
-        return Nodes(self.xi[part], self.eta[part], weights, self.y[part], self.kicks[part])
+        own = self.part(k)
+        return Nodes(
+            self.xi[..., own], self.eta[..., own], SCRAMBLES * self.weights[own], self.labels[own]
+        )

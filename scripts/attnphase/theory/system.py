@@ -5,7 +5,8 @@ family does, answers for itself.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,27 +14,17 @@ import numpy as np
 from attnphase.model.arrays import Array
 from attnphase.model.geometry import Geometry
 from attnphase.model.symmetry import MAX_COLUMNS
-from attnphase.theory.inner import Kernel
 from attnphase.theory.nodes import Nodes
+from attnphase.theory.proximal import Proximal
 from attnphase.theory.state import State
-
-FAINT = 0.05  # an overlap whose cosine is below this is zero
-SEED_S = 0.01  # of a column that had collapsed, in units of a typical field
 
 
 class Counts(NamedTuple):
-    """Nodes for the search, for the first answer, and at most."""
+    """Nodes for following a branch, for the first answer, and at most."""
 
-    search: int
+    coarse: int
     first: int
     most: int
-
-
-class Overlap(NamedTuple):
-    """A part of a state's a and c that some symmetry could hold at zero."""
-
-    a: Array
-    c: Array
 
 
 class System(ABC):
@@ -41,18 +32,30 @@ class System(ABC):
 
     # Nodes are added until the relative standard errors are below these.
     targets: Mapping[str, float] = {"q": 5e-3, "train_loss": 2e-3, "test_error": 4e-3}
-    # A typical field, and the m and c that go with a field of one.
-    field_size = m_unit = c_unit = 1.0
-    # Whether starts that end alike on few nodes may still differ on many.
-    ranks_late = False
+    # An overlap is zero below this share of the noise B. Nodes that break its symmetry hold one up.
+    faint = 0.05
 
     def __init__(self, geometry: Geometry, R: int, ridge: float) -> None:
         self.geometry, self.R, self.ridge = geometry, R, ridge
         self.L, self.sigma = len(geometry.P), geometry.sigma
+        self._projectors: dict[tuple[bytes, int, str], Array] = {}
 
     @property
     def is_supported(self) -> bool:
         return self.R <= MAX_COLUMNS
+
+    @cached_property
+    def counts(self) -> Counts:
+        """Fewer where each costs more. A long sentence averages over its own tokens."""
+        size = self.L * self.R
+        if size <= 2:
+            return Counts(2**11, 2**14, 2**18)
+        if size <= 6:
+            return Counts(2**10, 2**13, 2**16)
+        terms = self.proximal.loss.size or (self.L * size) * 20  # about, if it is not compiled
+        if terms <= 2500:
+            return Counts(2**9, 2**12, 2**15 if terms <= 600 else 2**14)
+        return Counts(2**8, 2**11 if self.L <= 32 else 2**10, 2**12)
 
     @property
     @abstractmethod
@@ -61,34 +64,49 @@ class System(ABC):
 
     @property
     @abstractmethod
-    def counts(self) -> Counts: ...
+    def proximal(self) -> Proximal:
+        """The compiled loss, with the descent of its inner problem."""
 
-    def spread(self, a: Array) -> Array:
-        """The mean over the tokens of (a η)(a η)ᵀ."""
-        return a @ a.T
-
-    def most_nodes(self, state: State) -> int:
-        return self.counts.most
+    @property
+    @abstractmethod
+    def moment(self) -> Array:
+        """The mean over the tokens of η ηᵀ."""
 
     @abstractmethod
     def nodes(self, count: int, branch: str, weak: bool = False) -> Nodes:
         """With `weak`, for a state that has a weak overlap."""
 
     @abstractmethod
-    def starts(self, alpha: float, branch: str) -> list[list[State]]:
-        """Groups of starts. Of each group, only the one that ends lowest is followed."""
-
-    def second_start(self, state: State) -> State | None:
-        """Where to seek another minimum of the branch, given this one."""
-        return None
+    def starts(self, alpha: float, branch: str) -> list[State]:
+        """The most promising first."""
 
     @abstractmethod
-    def kernel(self, basis: Array) -> Kernel:
-        """The loss, on the columns of a basis (R, k)."""
+    def overlaps(self, state: State) -> Mapping[str, Array]:
+        """Each part of `state.overlaps` that some symmetry could hold at zero, as a projector."""
 
     @abstractmethod
-    def errors(self, y: Array, z: Array) -> Array:
+    def broken(self, branch: str) -> Sequence[str]:
+        """Those of the overlaps that are not zero on the branch."""
+
+    @abstractmethod
+    def gains(self, first: str, second: str) -> list[str]:
+        """If the second branch can grow out of the first, the overlaps by which."""
+
+    def is_expected(self, branch: str) -> bool:
+        """Whether to seek it at all α. Others are sought at the largest, and at instabilities."""
+        return True
+
+    def has_left(self, state: State, branch: str) -> bool:
+        """Whether it is on another branch, though it has the overlaps of this one."""
+        return False
+
+    @abstractmethod
+    def errors(self, labels: Array, z: Array) -> Array:
         """Of each sentence, from its fields (n, L, R)."""
+
+    def unseen(self, labels: Array) -> tuple[float, float]:
+        """What rarer sentences than these add to the mean loss, and to the mean error."""
+        return 0.0, 0.0
 
     @abstractmethod
     def values(self, state: State) -> dict[str, float]:
@@ -105,49 +123,29 @@ class System(ABC):
         """Those that figures draw along α."""
 
     @abstractmethod
-    def overlaps(self, state: State) -> dict[str, Overlap]:
-        """Those that are free in this state."""
+    def remarks(
+        self, alpha: float, branch: str, state: State, growth: Mapping[str, float], is_brief: bool
+    ) -> dict[str, float]:
+        """The columns on growth, and any that only this model has. Brief ones are cheap."""
 
-    @abstractmethod
-    def held(self, state: State) -> dict[str, Overlap]:
-        """For each overlap at zero: orthonormal rows that span it, in the flattened a and c."""
+    def projectors(self, state: State, branch: str) -> Array:
+        """Those of the branch's overlaps, as one array."""
+        if (key := (state.layout.key, state.rank, branch)) not in self._projectors:
+            every, size = self.overlaps(state), len(state.overlaps)
+            own = [every[name] for name in self.broken(branch)]
+            self._projectors[key] = np.reshape(own, (len(own), size, size))
+        return self._projectors[key]
 
-    @abstractmethod
-    def faint(self, state: State, branch: str) -> list[str]:
-        """Those of the branch's overlaps that are under `FAINT`."""
-
-    @abstractmethod
-    def without(self, lost: list[str], state: State) -> State:
-        """The state with these overlaps held at zero. With none, it gets all R columns."""
-
-    @abstractmethod
-    def gains(self, first: str, second: str) -> list[str]:
-        """If the second branch can grow out of the first, the overlaps by which."""
-
-    def has_left(self, state: State, branch: str) -> bool:
-        return bool(self.faint(state, branch))
-
-    def thaws(self, state: State) -> bool:
-        """Whether growth is to be sought in columns of this state that have collapsed."""
-        return state.rank < self.R
-
-    def can_vanish(self, kept: Array, column: Array) -> bool:
-        """Whether nothing pulls a column (R,) away from zero, beside the `kept` ones, (R, k)."""
-        return True
+    @cached_property
+    def fields_per_overlap(self) -> tuple[Array, Array]:
+        """The size of the field that a unit entry of a gives, and one of c."""
+        return np.sqrt(np.diag(self.moment)), np.sqrt((self.geometry.P**2).mean(0) + self.sigma**2)
 
     def invariants(self, state: State) -> Array:
         """Squared overlaps that no symmetry changes, to tell two fixed points apart."""
-        sizes = np.linalg.eigvalsh(state.in_columns(state.q))
-        m_squared = (state.m**2).mean() if state.rank else 0.0
-        return np.concatenate([np.abs(state.a.T @ state.a).ravel(), [m_squared], sizes])
-
-    @abstractmethod
-    def remarks(
-        self,
-        alpha: float,
-        branch: str,
-        state: State,
-        growth: Mapping[str, float],
-        nodes: Nodes | None,
-    ) -> dict[str, float]:
-        """The columns on growth, and any that only this model has. Dear ones need `nodes`."""
+        unit = self.fields_per_overlap[0]
+        sizes = np.linalg.eigvalsh(state.in_columns(state.B2))
+        m_squared = (state.m**2).sum() / self.L
+        return np.concatenate(
+            [np.abs((state.a * unit).T @ (state.a * unit)).ravel(), [m_squared], sizes]
+        )

@@ -16,53 +16,34 @@ from dataclasses import replace
 
 import numpy as np
 
+from attnphase.model.arrays import Array
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import power
 from attnphase.theory.nodes import Nodes
 from attnphase.theory.state import State
 from attnphase.theory.system import System
 
 WEAK = 1.0  # of `signals`. Near it the weights have become as noisy as the jumps.
-SEED = 0.1
 
 
-def signals(system: System, state: State) -> dict[str, float]:
-    """E Σ_l ‖B⁻¹ Δ_l‖², for each overlap that is free."""
-    inverse, tokens, found = np.linalg.inv(state.B2), system.geometry, {}
-    for name, (a, c) in system.overlaps(state).items():
-        m = tokens.correlate(tokens.P @ c, -0.5)
-        found[name] = float(np.trace(inverse @ (system.L * system.spread(a) + m.T @ m)))
-    return found
+def signals(system: System, state: State, projectors: Array) -> Array:
+    """E Σ_l ‖B⁻¹ Δ_l‖², for the overlap of each projector."""
+    parts, inverse = projectors @ state.overlaps, np.linalg.inv(state.B)
+    a = inverse @ parts[:, : state.a.size].reshape(len(parts), *state.a.shape)
+    c = parts[:, state.a.size :].reshape(len(parts), *state.c.shape) @ inverse
+    m = system.geometry.correlate(system.geometry.P, -0.5) @ c
+    return system.L * (a @ system.moment * a).sum((1, 2)) + (m * m).sum((1, 2))
 
 
-def weak_overlaps(system: System, state: State, bound: float = WEAK) -> tuple[str, ...]:
-    return tuple(name for name, signal in signals(system, state).items() if signal < bound)
-
-
-def nudged(system: System, state: State) -> State:
-    """With each overlap that has all but vanished raised to a signal of `SEED`, along itself."""
-    for name in system.overlaps(state):
-        if (signal := signals(system, state).get(name, SEED)) < SEED:
-            part, more = system.overlaps(state)[name], (SEED / (signal + 1e-300)) ** 0.5 - 1
-            state = replace(state, c=state.c + more * part.c, a=state.a + more * part.a)
-    return state
-
-
-def reweighted(system: System, state: State, nodes: Nodes, weak: tuple[str, ...]) -> Nodes:
-    """The nodes for this state, with the overlaps named in `weak` carried by the weights."""
-    if not weak:
+def reweighted(system: System, state: State, nodes: Nodes, entries: Array) -> Nodes:
+    """The nodes for this state, with these entries of its overlaps carried by the weights."""
+    if not entries.any():
         return nodes
-    (n, L, _), k = nodes.xi.shape, state.rank
-    zeta, B2, strong = nodes.xi[..., :k].reshape(n * L, k), state.B2, state
-    for name in weak:  # one after the other, since two may share entries
-        if part := system.overlaps(strong).get(name):
-            strong = replace(strong, c=strong.c - part.c, a=strong.a - part.a)
-    a, m = state.a - strong.a, state.m - strong.m
-    field = zeta.dot(power(B2 + system.spread(a), 0.5))
-    if a.any():
-        field -= nodes.eta.reshape(n * L, -1).dot(a.T)
-    if m.any():
-        field -= np.tile(system.geometry.correlate(m, -0.5), (n, 1))
-    xi = field.dot(power(B2, -0.5))
-    exponent = (zeta * zeta - xi * xi).reshape(n, L * k) @ np.full(L * k, 0.5)
-    weights = nodes.weights * np.exp(exponent - exponent.max())
-    return replace(nodes, xi=xi.reshape(n, L, k), weights=weights / weights.sum())
+    (a, c), zeta = state.split(state.overlaps * entries), nodes.xi[:, : state.rank]
+    field = power(state.B2 + a @ system.moment @ a.T, 0.5) @ zeta - a @ nodes.eta
+    field -= system.geometry.correlate(system.geometry.P @ c, -0.5)[..., None]
+    xi = np.linalg.inv(state.B) @ field
+    exponent = (np.einsum("lan,lan->n", zeta, zeta) - np.einsum("lan,lan->n", xi, xi)) / 2
+    weights = (nodes.weights * np.exp(exponent - exponent.max())).reshape(SCRAMBLES, -1)
+    weights = weights / (SCRAMBLES * weights.sum(1, keepdims=True))
+    return replace(nodes, xi=xi, weights=weights.ravel())

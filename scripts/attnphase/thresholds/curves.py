@@ -5,10 +5,11 @@ from itertools import pairwise
 import numpy as np
 
 from attnphase import progress
+from attnphase.theory import equations as eq
 from attnphase.theory.describe import Row, describe
-from attnphase.theory.find import with_errors
-from attnphase.theory.verdicts import is_saddle
-from attnphase.thresholds.landscape import Landscape
+from attnphase.theory.diagram import Diagram
+from attnphase.theory.solve import decided, minima
+from attnphase.thresholds.reading import contenders
 
 STEPS = 4  # in an octave, before any is halved
 FEW = 5  # branches. Of more, those that are only saddles get no further points.
@@ -16,35 +17,66 @@ BENT = 0.01  # a step is halved if a value at its end is this far off the chord 
 FINEST_BENT, FINEST_END = 0.04, 0.008  # the shortest step there, and where a branch begins or ends
 
 
-def octave(land: Landscape, first: float) -> list[Row]:
+def octave(diagram: Diagram, first: float) -> list[Row]:
     """Every branch from α = `first` to twice that."""
     points = []
-    for branch in progress.over(land.all):
+    for branch in progress.over(diagram.branches):
         alphas = [float(f"{first * 2 ** (k / STEPS):.12g}") for k in range(STEPS + 1)]
-        rows = [_row(land, branch, alpha) for alpha in alphas]
-        is_minimum = any(row["status"] != "absent" and not is_saddle(row) for row in rows)
-        while (is_minimum or len(land.all) <= FEW) and (more := _middles(land, branch, alphas)):
-            alphas = sorted(alphas + more)
-            rows += [_row(land, branch, alpha) for alpha in more]
-        points += sorted(rows, key=lambda row: row["alpha"])
+        rows = {alpha: _row(diagram, branch, alpha) for alpha in alphas}
+        is_minimum = any(x["status"] != "absent" and (x["growth"] or 0) <= 1 for x in rows.values())
+        while is_minimum or len(diagram.branches) <= FEW:
+            if not (more := _middles([rows[x] for x in sorted(rows)], diagram.system.drawn)):
+                break
+            rows |= {alpha: _row(diagram, branch, alpha) for alpha in more}
+        points += [rows[alpha] for alpha in sorted(rows)]
     return points
 
 
-def _row(land: Landscape, branch: str, alpha: float) -> Row:
+def scan(diagram: Diagram, alpha_max: float) -> list[Row]:
+    """The coarse points at which each branch was followed."""
+    rows, system = [], diagram.system
+    for branch in diagram.branches:
+        nodes = system.nodes(system.counts.coarse, branch)
+        for curve in diagram.curves(branch):
+            for point in curve.points:
+                own = contenders(diagram, [branch], point.alpha)
+                if point.alpha <= alpha_max and own[:1] == [curve]:
+                    state = point.chart.state
+                    losses = {
+                        "train_loss": point.losses.mean(),
+                        "test_error": eq.test_error(system, state, nodes),
+                    }
+                    rows.append(
+                        {"alpha": point.alpha, "branch": branch, "status": "converged"}
+                        | system.values(state)
+                        | losses
+                    )
+    return sorted(rows, key=lambda row: row["alpha"])
+
+
+def _row(diagram: Diagram, branch: str, alpha: float) -> Row:
     """`growth` is the largest factor of an overlap that the branch holds at zero."""
-    row = describe(with_errors(land.decided(branch, alpha)), brief=True)
+    curves = minima(diagram, branch, alpha)
+    row = (
+        describe(decided(diagram, curves[0], alpha), is_brief=True)
+        if curves
+        else {"status": "absent"}
+    )
     factors = [x for name, x in row.items() if name.endswith("growth")]
-    errors = {f"{name}_err": row.get(f"{name}_err") for name in land.system.reported}
-    stability = {"growth": max(factors, default=None), "replicon": row.get("replicon")}
-    return land.row(branch, alpha) | stability | errors
+    names = [
+        "status",
+        "replicon",
+        *(x + end for x in diagram.system.reported for end in ("", "_err")),
+    ]
+    return {"alpha": alpha, "branch": branch, "growth": max(factors, default=None)} | {
+        name: row.get(name) for name in names
+    }
 
 
-def _middles(land: Landscape, branch: str, alphas: list[float]) -> list[float]:
-    found = [land.decided(branch, alpha) for alpha in alphas]
-    there = np.array([point.status != "absent" for point in found])
-    names = land.system.drawn
+def _middles(rows: list[Row], names: list[str]) -> list[float]:
+    alphas, there = [row["alpha"] for row in rows], [row["status"] != "absent" for row in rows]
     # In the square, since an overlap grows from its onset as a square root.
-    y = np.array([[point.values.get(name, np.nan) ** 2 for name in names] for point in found])
+    y = np.array([[row[name] for name in names] for row in rows], float) ** 2
     x, scale = np.array(alphas)[:, None], np.nan_to_num(y).max(0)
     chord = y[:-2] + (y[2:] - y[:-2]) * (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
     bent = np.pad((np.abs(y[1:-1] - chord) > 2 * BENT * scale).any(1), 1)

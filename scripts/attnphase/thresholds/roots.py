@@ -1,106 +1,89 @@
-"""Bracketed search for the point where a property of the theory starts to hold."""
+"""The x at which a quantity of the theory is zero, or at which a property starts to hold."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 
-from numpy.polynomial import Polynomial
-
+from attnphase.model.arrays import Array
 from attnphase.model.estimate import standard_error
 from attnphase.theory.row import STUDENT_T
 from attnphase.theory.solve import more_nodes
-from attnphase.thresholds.landscape import Reading
+from attnphase.theory.system import Counts
 from attnphase.thresholds.threshold import Threshold
 
-# (x, number of nodes) → does the property hold?
+# (x, number of nodes) → the replicas of a value that rises through zero, or None if it has none
+Quantity = Callable[[float, int], Array | None]
+# (x, number of nodes) → does it hold?
 Property = Callable[[float, int], bool]
-# (x, number of nodes, by scramble too?) → a value that rises through zero, or None if undefined
-Quantity = Callable[[float, int, bool], Reading | None]
+Bracket = tuple[float, float]
 
-TARGET = 2e-3
-
-
-def locate(
-    holds: Property,
-    quantities: Mapping[str, Quantity],
-    rungs: Sequence[float],
-    count: int,
-    most: int,
-    target: float = TARGET,
-) -> Threshold:
-    """The first x along `rungs` at which `holds`.
-
-    Bisection narrows the bracket. If one of `quantities` changes sign there, its zero is the
-    threshold; otherwise, as at a fold, bisection goes on. Nodes are added, from `count` up to
-    `most`, until the error bar is the fraction `target` of the threshold.
-    """
-    first = next((k for k, x in enumerate(rungs) if holds(x, count)), None)
-    if first is None:
-        return Threshold("beyond_range")
-    if first == 0:
-        return Threshold("below_range")
-    lo, hi = rungs[first - 1], rungs[first]
-    for width in (0.06, 0.02, 0.004):
-        while hi - lo > width * hi:
-            middle = (lo + hi) / 2
-            lo, hi = (lo, middle) if holds(middle, count) else (middle, hi)
-        for name, quantity in quantities.items():
-            root = _zero(quantity, lo * (1 - width / 3), hi * (1 + width / 3), count)
-            if root is not None and not holds(0.97 * root, count) and holds(1.03 * root, count):
-                refined = refine(quantity, name, root, count, most, target)
-                if refined:
-                    return refined
-    # The bracket counts only once other nodes agree with it.
-    middle, error, finer = (lo + hi) / 2, (hi - lo) / 2, min(most, 4 * count)
-    while holds(middle - error, finer) or not holds(middle + error, finer):
-        error *= 2
-        if error > 0.2 * middle:
-            return Threshold("failed")
-    return Threshold("found", middle, error, "bisection")
+WINDOW = 0.04  # the share of x on either side of a zero over which its slope is taken
+BEND = 0.05  # the error of that slope that its bend leaves, relative
+FINEST = 0.004  # the share of x to which bisection goes
 
 
-def _zero(quantity: Quantity, lo: float, hi: float, count: int) -> float | None:
-    """Linear interpolation between the ends of a narrow bracket, if it is one."""
-    low, high = quantity(lo, count, False), quantity(hi, count, False)
-    if low is None or high is None or not low.value < 0 <= high.value:
-        return None
-    return lo + (hi - lo) * low.value / (low.value - high.value)
+def first_bracket(holds: Callable[[float], bool], grid: Iterable[float]) -> Bracket | Threshold:
+    """The first step of the grid over which it starts to hold, or why there is none."""
+    before = None
+    for x in grid:
+        if holds(x):
+            return Threshold("below_range") if before is None else (before, x)
+        before = x
+    return Threshold("beyond_range")
 
 
-def refine(
-    quantity: Quantity, name: str, root: float, count: int, most: int, target: float
+def zero(
+    quantity: Quantity, bracket: Bracket, counts: Counts, target: float, by: str
 ) -> Threshold | None:
-    """Bracket the zero again, on more nodes each time, until its error bar meets the target."""
-    half = 0.01 * root
-    while half < 0.1 * root:
-        lo, hi = root - half, root + half
-        low, high = quantity(lo, count, False), quantity(hi, count, False)
-        if low is None or high is None:
+    """By the secant method on the first nodes, and then by Newton's with that slope.
+
+    Nodes are added until the error bar is the share `target` of the zero.
+    """
+    if (rough := _secant(quantity, *bracket, counts.first)) is None:
+        return None
+    (root, slopes), count = rough, counts.first
+    slope = slopes.mean()
+    doubt = BEND + STUDENT_T * standard_error(slopes) / slope
+    for _ in range(10):
+        if (replicas := quantity(root, count)) is None:
             return None
-        if not low.value < 0 <= high.value:
-            half *= 2
-            continue
-        if [p.branch for p in low.points] != [p.branch for p in high.points]:
-            return None  # a step from one branch to another, not a zero
-        slope = (high.value - low.value) / (hi - lo)
-        root = lo - low.value / slope
-        middle = quantity(root, count, True)
-        if middle is None:
-            return None
-        if lo < root < hi:
-            root, slope = _on_parabola([lo, root, hi], [low.value, middle.value, high.value])
-        # The second term allows for the curvature that a parabola ignores.
-        error = STUDENT_T * standard_error(middle.replicas) / slope + half**2 / root
-        settled = all(p.status == "converged" for p in low.points + middle.points + high.points)
-        if count >= most or (settled and error <= target * root):
-            return Threshold("found", root, error, name) if settled else Threshold("failed")
-        count = min(most, more_nodes(count, error / (target * root), at_most=16))
-        half = max(0.01 * root, min(error, 0.04 * root))
+        step, error = -replicas.mean() / slope, STUDENT_T * standard_error(replicas) / slope
+        root += max(-0.1 * root, min(step, 0.1 * root))
+        if error > target * root and count < counts.most:
+            count = min(counts.most, more_nodes(count, error / (target * root), at_most=16))
+        elif doubt * abs(step) <= max(error, target * root / 2) / 2:
+            return Threshold("found", float(root), math.hypot(error, doubt * step), by)
     return None
 
 
-def _on_parabola(x: list[float], y: list[float]) -> tuple[float, float]:
-    """Its rising zero, and the slope there. Beside an onset a quantity bends within its bracket."""
-    parabola = Polynomial.fit(x, y, 2)
-    slope, curve = parabola.deriv()(x[1]), parabola.deriv(2)(x[1])
-    steepness = math.sqrt(max(0.0, slope**2 - 2 * curve * y[1]))
-    return float(x[1] - 2 * y[1] / (slope + steepness)), steepness
+def _secant(quantity: Quantity, low: float, high: float, count: int) -> tuple[float, Array] | None:
+    """The zero, and the replicas of the slope there."""
+    for _ in range(10):
+        below, above = quantity(low, count), quantity(high, count)
+        if below is None or above is None:
+            if below is above or high - low < FINEST * high:
+                return None
+            low, high = ((low + high) / 2, high) if below is None else (low, (low + high) / 2)
+            continue
+        if (slope := (above.mean() - below.mean()) / (high - low)) <= 0:
+            low, high = low / (1 + 3 * WINDOW), high * (1 + 3 * WINDOW)
+            continue
+        root = max(0.7 * low, min(low - below.mean() / slope, 1.4 * high))
+        is_near = low * (1 - WINDOW / 2) <= root <= high * (1 + WINDOW / 2)
+        if is_near and high - low < 3 * WINDOW * high:
+            return root, (above - below) / (high - low)
+        low, high = root * (1 - WINDOW), root * (1 + WINDOW)
+    return None
+
+
+def bisected(holds: Property, bracket: Bracket, counts: Counts) -> Threshold:
+    """Where nothing passes through zero, as at a fold. Its error reaches finer nodes' answer."""
+    low, high = bracket
+    while high - low > FINEST * high:
+        middle = (low + high) / 2
+        low, high = (low, middle) if holds(middle, counts.first) else (middle, high)
+    middle, error, finer = (low + high) / 2, (high - low) / 2, min(counts.most, 4 * counts.first)
+    while holds(middle - error, finer) or not holds(middle + error, finer):
+        error *= 2
+        if error > 0.3 * middle:
+            return Threshold("failed")
+    return Threshold("found", middle, error, "bisection")

@@ -1,22 +1,22 @@
-"""A training set from a model's own draw, with its loss differentiated by autograd."""
+"""A training set from a model's own draw, with its own loss."""
 
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from attnphase import progress
 from attnphase.model import calls, summary
 from attnphase.model.arrays import Array, Tensor, sentences_at_once
 from attnphase.model.base import Model
+from attnphase.model.compiled import lanes, loss_of
 from attnphase.model.estimate import Estimate
 from attnphase.model.generalisation import test_error
 from attnphase.model.geometry import Geometry
 from attnphase.model.patterns import strays
 from attnphase.training.backend import Backend
-from attnphase.training.sample import COLLAPSED, NOISE, Row, Sample, named_start
+from attnphase.training.sample import NOISE, Row, Sample, named_start
 from attnphase.training.tokens import DenseTokens, LazyTokens, Probes, Tokens
 
 MODERATE = 50  # σ. A run whose fields have passed this on its way to NaN has diverged.
@@ -75,9 +75,13 @@ class Drawn(Sample[Model]):
         other.X = other._dense()
         return other
 
-    def losses(self, models: Sequence[Model], backend: Backend) -> "AutogradLosses":
-        y = self.y.to(backend.device or "cpu")
-        return AutogradLosses(self.model, y, self.d, backend, self.undefined)
+    def losses(self, models: Sequence[Model], backend: Backend) -> "OwnLosses":
+        y = (
+            lanes(self.y.numpy())
+            if backend.device is None
+            else self.y.to(backend.device).movedim(0, -1)
+        )
+        return OwnLosses(self.model, y, self.d, backend, self.undefined)
 
     def check_range(self, XQ: Array) -> None:
         """A step may overshoot to where the loss is undefined. A run must not end beside it."""
@@ -116,8 +120,8 @@ class Drawn(Sample[Model]):
 
 
 @dataclass(frozen=True)
-class AutogradLosses:
-    """The cells of a batch go through the loss as one long list of sentences.
+class OwnLosses:
+    """The model's loss: compiled on the CPU, and by autograd on a card. y has the sentences last.
 
     It runs in double precision, as in the theory, so that both see one function.
     """
@@ -130,37 +134,42 @@ class AutogradLosses:
     weight: float = 1.0
 
     def sums(self, XQ: Tensor) -> Array:
-        with torch.no_grad():
-            values = self._each(XQ, gradient=False)
-        return values.sum(-1).cpu().numpy()
+        return self.backend.get(self._each(XQ)[0].sum(-1))
 
     def pull(self, XQ: Tensor) -> Tensor:
-        slope = self._each(XQ, gradient=True).permute(2, 1, 0, 3)
-        slope = (slope * (self.weight / self.d**0.5)).float().contiguous()
-        if not slope.sum().isfinite():
-            sizes = torch.as_tensor(XQ).abs().amax((1, 2))[~slope.sum((1, 2)).isfinite()]
-            self.undefined.append(float(sizes.nan_to_num(np.inf).min()) / self.d**0.5)
-        return slope if self.backend.device else slope.numpy()
+        xp, slope = self.backend.xp, self._each(XQ)[1] * (self.weight / self.d**0.5)
+        slope = xp.asarray(slope, dtype=xp.float32)
+        if not xp.isfinite(slope.sum()):
+            sizes = xp.amax(abs(XQ), (1, 2))[~xp.isfinite(slope.sum((1, 2)))]
+            self.undefined.append(float(xp.nan_to_num(sizes, nan=np.inf).min()) / self.d**0.5)
+        return slope
 
-    def select(self, cells: Array) -> "AutogradLosses":
+    def select(self, cells: Array) -> "OwnLosses":
         return self
 
-    def of(self, sentences: Array) -> "AutogradLosses":
-        own = self.y[torch.as_tensor(sentences, device=self.y.device)]
-        return replace(self, y=own, weight=len(self.y) / len(sentences))
+    def of(self, sentences: Array) -> "OwnLosses":
+        own = self.y[..., self.backend.put(sentences)]
+        return replace(self, y=own, weight=self.y.shape[-1] / len(sentences))
 
-    def _each(self, XQ: Tensor, gradient: bool) -> Tensor:
-        """The losses, (cells, n), or their gradients, (L, R, cells, n)."""
-        (cells, R, L, n), parts = XQ.shape, []
+    def _each(self, XQ: Tensor) -> tuple[Tensor, Tensor]:
+        """The losses, (cells, n), and their gradients in the fields, shaped as XQ."""
+        xp, (cells, R, L, n) = self.backend.xp, XQ.shape
+        values = xp.empty((cells, n), dtype=xp.float64, device=XQ.device)
+        slopes = xp.empty(XQ.shape, dtype=xp.float64, device=XQ.device)
         step = max(1, sentences_at_once(L) * (16 if self.backend.device else 1) // cells)
         for part in (slice(first, first + step) for first in range(0, n, step)):
-            z = torch.as_tensor(XQ[..., part]).permute(2, 1, 0, 3).double() / self.d**0.5
-            y, z = torch.cat([self.y[part]] * cells), z.reshape(L, R, -1)
-            if gradient:
-                parts.append(calls.with_gradient(self.model, y, z)[1].reshape(L, R, cells, -1))
+            z = xp.asarray(xp.moveaxis(XQ[..., part], (0, 2), (2, 0)), dtype=xp.float64)
+            y, z = (
+                xp.concat([self.y[..., part]] * cells, axis=-1),
+                z.reshape(L, R, -1) / self.d**0.5,
+            )
+            if self.backend.device:
+                value, slope = calls.with_gradient(self.model, y.movedim(-1, 0), z)
             else:
-                parts.append(calls.each(self.model, "loss", y, z).reshape(cells, -1))
-        return torch.cat(parts, -1)
+                value, slope = loss_of(self.model)(y, z)
+            values[:, part] = value.reshape(cells, -1)
+            slopes[..., part] = xp.moveaxis(slope.reshape(L, R, cells, -1), (0, 2), (2, 0))
+        return values, slopes
 
 
 class Overlaps:
@@ -178,7 +187,7 @@ class Overlaps:
         model, rows = self.sample.model, []
         for weights in self.backend.get(Q).astype(float):
             (a, B2), square = self.sample.summed_up(weights), (weights**2).sum() / self.sample.d
-            norm = np.sqrt(square) if square > COLLAPSED else np.inf
+            norm = np.sqrt(square) or np.inf
             cosines = {name: x / norm for name, x in strays(model, np.nan_to_num(a)).items()}
             rows.append(summary.summary(model, a, B2) | {"strays": cosines})
         return rows

@@ -122,7 +122,7 @@ def _piece(
         index = backend.put(sound)
         Q[index] = settled(risk.select(sound), Q[index], risk.size(Q, losses)[sound])
         losses = risk.value(Q)
-    rows, weights = observer.describe(Q), backend.get(Q).astype(float)
+    weights = backend.get(Q).astype(float)
     gradient, objective = risk.gradient(Q), risk if settle else optimizer.objective(risk)
     own = gradient if objective is risk else objective.gradient(Q)
     resting = at_rest(objective, Q, own, risk.size(Q, losses))
@@ -131,8 +131,9 @@ def _piece(
         data.check_range(backend.get(risk.tokens.fields(Q[k : k + 1])))
     # Last of all, since lazy tokens remember what they are asked.
     gone = vanishing(risk, Q) & optimizer.minimises
-    limits = [np.where(gone[k], 0, weights[k].T) for k in sound]
-    errors = optimizer.test_errors(risk, sound.tolist(), limits)
+    limits = np.where(gone[..., None], 0, weights)
+    rows = observer.describe(backend.put(limits))
+    errors = optimizer.test_errors(risk, sound.tolist(), [limits[k].T for k in sound])
     results = [Trained(Q.T, {"status": "diverged"}) for Q in weights]
     for k, error in zip(sound, errors, strict=True):
         is_sure = resting[k] and is_precise(*error)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from attnphase.family.model import Family
-from attnphase.family.theory.kicks import kicks_for
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.gaussian import sobol_rule
@@ -31,8 +30,8 @@ def make_nodes(model: Family, count: int, mixed: bool = False) -> Nodes:
         eta, xi = x[..., :r_star], x[..., r_star:]
         u = np.ascontiguousarray(model.sigma * model.geometry.correlate(eta.transpose(1, 2, 0)))
         T = np.ascontiguousarray(model.T(u, noise.transpose(0, 2, 1)).transpose(2, 0, 1))
-        kicks = kicks_for(model, T)
-        parts += [Nodes(a * xi, b * eta, weights, T, kicks) for a, b in signs]
+        xi, eta = xi.transpose(1, 2, 0), eta.transpose(1, 2, 0)
+        parts += [Nodes(a * xi, b * eta, weights, T) for a, b in signs]
     return Nodes.pooled(parts)
 
 

@@ -43,8 +43,7 @@ class Roles:
     sectors: Array
 
 
-def starts(alpha: float, model: Family, ridge: float, branch: str) -> list[list[State]]:
-    """Groups of starts. Those of different groups end too close for few nodes to rank them."""
+def starts(alpha: float, model: Family, ridge: float, branch: str) -> list[State]:
     w = ridge / model.sigma**2 + START_V_HAT * alpha * model.sigma**2
     if branch == "shared" and model.heads == 1:
         return []
@@ -54,13 +53,11 @@ def starts(alpha: float, model: Family, ridge: float, branch: str) -> list[list[
     # Untied, the key may point against the query: a token then looks away from its own position.
     signs = (1, -1) if has_m and not model.tied else (1,)
     return [
-        [
-            _state(alpha, model, w, branch, roles, together, pattern, sign)
-            for roles in _roles(model, branch, together)
-            for pattern in patterns
-            for sign in signs
-        ]
+        _state(alpha, model, w, branch, roles, together, pattern, sign)
         for together in (frames if model.heads > 1 else [False])
+        for roles in _roles(model, branch, together)
+        for pattern in patterns
+        for sign in signs
     ]
 
 
@@ -115,17 +112,10 @@ def _state(
     leading, spread = np.eye(sides)[0], np.array([1, UNTYING])[:sides]
     semantic, positional, sectors = (x.repeat(sides, 0) for x in (semantic, positional, sectors))
     basis = _basis(model, together, np.where(roles.positional, sign, 1))
-    layout = Layout(basis, semantic, positional, sectors, sheared=model.student_rank < model.R)
+    layout = Layout(basis, semantic, positional, sectors)
     c, a, s = np.kron(c, leading), np.kron(a, leading[:, None]), np.kron(s, spread)
-    return State(
-        scale * c,
-        scale * a,
-        scale * s,
-        np.eye(model.R),
-        w * np.eye(model.R),
-        layout,
-        model.geometry,
-    )
+    F = np.eye(model.R) / w**0.5
+    return State(scale * a, scale * c, np.diag(scale * s), F, layout, model.geometry)
 
 
 def _basis(model: Family, together: bool, signs: Array) -> Array:

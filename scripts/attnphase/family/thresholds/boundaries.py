@@ -1,94 +1,84 @@
 """Where the semantic branch appears and turns stable, and where the positional one ends."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from itertools import dropwhile
 
-from attnphase.family.thresholds.limit import ALPHA_INFINITE
-from attnphase.thresholds.landscape import Landscape, Reading, negated, positive, read_growth
-from attnphase.thresholds.roots import locate
+from attnphase.family.thresholds.limit import ALPHA_INFINITE, unlimited
+from attnphase.theory.diagram import Diagram
+from attnphase.thresholds.onsets import edge, instability
+from attnphase.thresholds.reading import exists, grid, is_unstable
+from attnphase.thresholds.roots import Bracket, bisected, first_bracket
 from attnphase.thresholds.threshold import UNSUPPORTED, Threshold
 
-TARGET = 6e-3  # growth factors are noisier than losses
 
-
-def semantic_onset(land: Landscape) -> Threshold:
+def semantic_onset(diagram: Diagram, alpha_max: float) -> Threshold:
     """The smallest α with a semantic branch: as a rule, where `neither` turns unstable toward θ."""
-    if not land.system.is_supported:
-        return UNSUPPORTED
-
-    def exists(alpha: float, count: int) -> bool:
-        unstable = positive(_onset(land, alpha, count, False))
-        return unstable or land.point("semantic", alpha, count).status != "absent"
-
-    found = locate(
-        exists, {"growth": partial(_onset, land)}, land.rungs, land.count, land.most, TARGET
-    )
-    if found.status == "beyond_range" and not exists(ALPHA_INFINITE, land.count):
-        return Threshold("never")
-    return found
+    found = _bracket(partial(_has, "semantic"), diagram, grid(diagram, last=alpha_max))
+    return found if isinstance(found, Threshold) else edge(diagram, "neither", "semantic", found)
 
 
-def positional_end(land: Landscape) -> Threshold:
+def positional_end(diagram: Diagram, alpha_max: float) -> Threshold:
     """The first α at which a stable positional branch is lost.
 
     It is found `by` "unstable" (a small θ grows), "fades" (m goes to zero) or "bisection" (a fold).
     """
-    if not land.system.is_supported:
+
+    def is_gone(diagram: Diagram, alpha: float) -> bool:
+        return not _has("positional", diagram, alpha) or is_unstable(
+            diagram, "positional", ["theta"], alpha
+        )
+
+    if not diagram.system.is_supported:
         return UNSUPPORTED
-
-    def instability(alpha: float, count: int, errors: bool) -> Reading | None:
-        return read_growth(land.best(["positional"], alpha, count), ["theta"], errors)
-
-    def fading(alpha: float, count: int, errors: bool) -> Reading | None:
-        own = land.point("positional", alpha, land.count)
-        if own.status != "absent" and not own.saddle.weak:
-            return None  # m = 0 may turn stable beside a strong minimum, which it leaves alone
-        return negated(read_growth(land.point("neither", alpha, count), ["m"], errors))
-
-    def gone(alpha: float, count: int) -> bool:
-        absent = land.point("positional", alpha, count).status == "absent"
-        return absent or positive(instability(alpha, count, False))
-
-    first = next((k for k, alpha in enumerate(land.rungs) if not gone(alpha, land.count)), None)
-    if first is None:
+    if not (alphas := list(dropwhile(partial(is_gone, diagram), grid(diagram, last=alpha_max)))):
         return Threshold("absent")
-    quantities = {"unstable": instability, "fades": fading}
-    found = locate(gone, quantities, land.rungs[first:], land.count, land.most, TARGET)
-    if found.status == "beyond_range" and not gone(ALPHA_INFINITE, land.count):
-        return Threshold("never")
-    return found
+    if isinstance(bracket := _bracket(is_gone, diagram, alphas), Threshold):
+        return bracket
+    found = instability(diagram, "positional", ["theta"], bracket)
+    if found and found.value and _has("positional", diagram, found.value):
+        return replace(found, by="unstable")
+    if _has("positional", diagram, bracket[1]):
+        return bisected(lambda alpha, _: is_gone(diagram, alpha), bracket, diagram.system.counts)
+    found = edge(diagram, "neither", "positional", bracket, -1)
+    return replace(found, by="fades") if found.by == "growth" else found
 
 
-def semantic_stable(land: Landscape) -> Threshold:
+def semantic_stable(diagram: Diagram, alpha_max: float) -> Threshold:
     """The first α with a semantic branch on which a small m shrinks.
 
     If the branch is born stable, that is its onset.
     """
-    if not land.system.is_supported:
+
+    def is_stable(diagram: Diagram, alpha: float) -> bool:
+        return _has("semantic", diagram, alpha) and not is_unstable(
+            diagram, "semantic", ["m"], alpha
+        )
+
+    if isinstance(
+        bracket := _bracket(is_stable, diagram, grid(diagram, last=alpha_max)), Threshold
+    ):
+        return bracket
+    found = instability(diagram, "semantic", ["m"], bracket, -1)
+    if found or _has("semantic", diagram, bracket[0]):
+        return found or bisected(
+            lambda alpha, _: is_stable(diagram, alpha), bracket, diagram.system.counts
+        )
+    return semantic_onset(diagram, alpha_max)
+
+
+def _has(branch: str, diagram: Diagram, alpha: float) -> bool:
+    return exists(diagram, branch, alpha, diagram.system.counts.first)
+
+
+def _bracket(
+    holds: Callable[[Diagram, float], bool], diagram: Diagram, alphas: list[float]
+) -> Bracket | Threshold:
+    """It is `never` only if unlimited data confirm that."""
+    if not diagram.system.is_supported:
         return UNSUPPORTED
-
-    def shrinking(alpha: float, count: int, errors: bool) -> Reading | None:
-        # Just past its onset the branch is not yet told from `neither`, out of which it grows.
-        point = land.best(["semantic"], alpha, count) or land.point("neither", alpha, count)
-        return negated(read_growth(point, ["m"], errors))
-
-    def stable(alpha: float, count: int) -> bool:
-        found = land.point("semantic", alpha, count).status != "absent"
-        exists = found or positive(_onset(land, alpha, count, False))
-        return exists and positive(shrinking(alpha, count, False))
-
-    def stable_onset(alpha: float, count: int, errors: bool) -> Reading | None:
-        """The branch is born with the stability of `neither`."""
-        if positive(read_growth(land.point("neither", alpha, count), ["m"], False)):
-            return None
-        return _onset(land, alpha, count, errors)
-
-    quantities = {"growth": shrinking, "onset": stable_onset}
-    found = locate(stable, quantities, land.rungs, land.count, land.most, TARGET)
-    if found.status == "beyond_range" and not stable(ALPHA_INFINITE, land.count):
+    found = first_bracket(partial(holds, diagram), alphas)
+    if found == Threshold("beyond_range") and not holds(unlimited(diagram.system), ALPHA_INFINITE):
         return Threshold("never")
     return found
-
-
-def _onset(land: Landscape, alpha: float, count: int, errors: bool) -> Reading | None:
-    """How fast θ grows out of `neither`."""
-    return read_growth(land.point("neither", alpha, count), ["theta"], errors)

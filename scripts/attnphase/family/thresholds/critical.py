@@ -4,57 +4,59 @@ from dataclasses import replace
 
 from attnphase.family.branches import WITH_THETA
 from attnphase.family.thresholds.limit import best_student, lead, never_wins
-from attnphase.theory.find import FixedPoint
-from attnphase.thresholds.changes import Contest
-from attnphase.thresholds.landscape import Landscape, Reading, positive
-from attnphase.thresholds.roots import locate
+from attnphase.model.arrays import Array
+from attnphase.theory.diagram import LOWEST, Curve, Diagram
+from attnphase.thresholds.changes import global_minimum, transitions
+from attnphase.thresholds.reading import best, grid
+from attnphase.thresholds.roots import bisected, first_bracket, zero
 from attnphase.thresholds.threshold import UNSUPPORTED, Threshold
 
 
-def alpha_c_and_l(land: Landscape) -> tuple[Threshold, Threshold]:
-    if not land.system.is_supported:
+def alpha_c_and_l(diagram: Diagram, alpha_max: float) -> tuple[Threshold, Threshold]:
+    if not diagram.system.is_supported:
         return UNSUPPORTED, UNSUPPORTED
-    limit = best_student(land.system, land.count)
-    critical = _alpha_c(land)
-    if critical.status == "beyond_range" and limit.values["theta"] == 0:
-        critical = Threshold("never")
-    return critical, Threshold("never") if never_wins(limit) else _alpha_l(land, critical)
+    critical = _alpha_c(diagram, alpha_max)
+    linear = _alpha_l(diagram, alpha_max, critical)
+    if linear.status == "beyond_range":
+        limit = best_student(diagram.system, diagram.system.counts.first)
+        if critical.status == "beyond_range" and limit.values["theta"] == 0:
+            return Threshold("never"), Threshold("never")
+        if never_wins(limit):
+            return critical, Threshold("never")
+    return critical, linear
 
 
-def _alpha_c(land: Landscape) -> Threshold:
-    def theta_squared(alpha: float, count: int) -> float:
-        best = land.best(land.all, alpha, count)
-        return best.values["theta"] ** 2 if best else 0.0
-
-    blind = [branch for branch in land.all if branch not in WITH_THETA]
-    return Contest(land, blind, _seeing(land), ["theta"], theta_squared).locate(land.rungs)
+def _sees(curve: Curve) -> bool:
+    return curve.branch in WITH_THETA
 
 
-def _seeing(land: Landscape) -> list[str]:
-    return [branch for branch in land.all if branch in WITH_THETA]
+def _alpha_c(diagram: Diagram, alpha_max: float) -> Threshold:
+    if (first := global_minimum(diagram, LOWEST, _sees)) and _sees(first):
+        return Threshold("below_range")
+    change = next(transitions(diagram, alpha_max, _sees), None)
+    return change.alpha if change else Threshold("beyond_range")
 
 
-def _alpha_l(land: Landscape, critical: Threshold) -> Threshold:
+def _alpha_l(diagram: Diagram, alpha_max: float, critical: Threshold) -> Threshold:
     """With θ = 0 attention is independent of the teacher's and cannot win, so α_l ≥ α_c."""
-    if critical.status in ("beyond_range", "failed", "never"):
+    if critical.status in ("beyond_range", "failed"):
         return Threshold(critical.status)
+    system, seeing = diagram.system, [x for x in diagram.branches if x in WITH_THETA]
 
-    def advantage(alpha: float, count: int, errors: bool) -> Reading | None:
-        point = land.best(_seeing(land), alpha, count)
-        return lead(point, errors) if point else None
+    def advantage(alpha: float, count: int) -> Array | None:
+        point = best(diagram, seeing, alpha, count)
+        return lead(point) if point and point.status == "converged" else None
 
-    def holds(alpha: float, count: int) -> bool:
-        return positive(advantage(alpha, count, False))
+    def wins(alpha: float, count: int = system.counts.first) -> bool:
+        found = advantage(alpha, count)
+        return found is not None and found.mean() > 0
 
-    rungs = land.rungs
-    if critical.value is not None:
-        above = _just_above(land, critical)
-        if above and positive(lead(above, False)) and holds(critical.value, land.count):
-            return replace(critical, status="found")  # the jump itself takes it past the baseline
-        rungs = [critical.value, *(alpha for alpha in rungs if alpha > critical.value)]
-    return locate(holds, {"test_error": advantage}, rungs, land.count, land.most)
-
-
-def _just_above(land: Landscape, threshold: Threshold) -> FixedPoint | None:
-    assert threshold.value is not None and threshold.error is not None
-    return land.best(_seeing(land), threshold.value + threshold.error, land.count)
+    first = critical.value and min(alpha_max, critical.value + (critical.error or 0))
+    bracket = first_bracket(wins, grid(diagram, first, alpha_max))
+    if isinstance(bracket, Threshold):
+        is_at_once = (
+            first and bracket.status == "below_range"
+        )  # the jump takes it past the baseline
+        return replace(critical, status="found") if is_at_once else bracket
+    found = zero(advantage, bracket, system.counts, 2 * system.targets["test_error"], "test_error")
+    return found or bisected(wins, bracket, system.counts)

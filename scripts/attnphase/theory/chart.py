@@ -1,0 +1,157 @@
+"""Coordinates around a state, and the equations in them. Each is relative to the size of its own.
+
+    overlaps + unit · δ        S (I + δ)        F (I + δ),        with e^δ on the two diagonals
+
+The unit of an overlap that a symmetry could hold at zero is at most its own size. Its residual is
+divided by that too, which takes away the root at zero: what is left is its growth factor less 1.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from attnphase.model.arrays import Array
+from attnphase.theory import equations as eq
+from attnphase.theory.inner import Inner
+from attnphase.theory.state import State, joined
+from attnphase.theory.system import System
+from attnphase.theory.weak import WEAK, reweighted, signals
+
+WIDE = 0.04  # of a finite difference, so that it spans the jumps of many nodes
+COLLAPSED = 0.005  # a column below this share of a typical field may be zero
+LONGEST, LONGEST_LOG = 0.6, 1.0  # step, in an overlap and in a logarithm
+
+
+class Chart:
+    """`weak` numbers those of the branch's overlaps that the nodes' weights carry.
+
+    One that was weak `before` stays so a little longer, or Newton's steps could alternate.
+    """
+
+    def __init__(
+        self, system: System, branch: str, state: State, before: tuple[int, ...] = ()
+    ) -> None:
+        self.system, self.branch, self.state = system, branch, state
+        projectors = system.projectors(state, branch)
+        self.signals = signals(system, state, projectors)
+        self.entries = np.diagonal(projectors, 0, 1, 2) > 0.99  # that each overlap has whole
+        is_whole = self.entries.sum(1) > np.trace(projectors, 0, 1, 2) - 0.01
+        bounds = [WEAK * (1.5 if k in before else 1) for k in range(len(projectors))]
+        self.weak = tuple(np.flatnonzero(is_whole & (self.signals < bounds)).tolist())
+        self.lower, self.count = np.tril(state.coupled), int(state.free.sum())
+        self.size = self.count + 2 * int(self.lower.sum())
+        self.units = self._units(state)
+
+    def moved(self, step: Array) -> State:
+        state, overlaps = self.state, self.state.overlaps.copy()
+        overlaps[state.free] += self.units * step[: self.count]
+        factors = np.zeros((2, *self.lower.shape))
+        factors[:, self.lower] = step[self.count :].reshape(2, -1)
+        k = np.arange(state.rank)
+        factors[:, k, k] = np.exp(factors[:, k, k])
+        a, c = state.split(overlaps)
+        return replace(state, a=a, c=c, S=state.S @ factors[0], F=state.F @ factors[1])
+
+    def to(self, step: Array) -> "Chart":
+        return Chart(self.system, self.branch, self.moved(step), self.weak)
+
+    def between(self, other: State, share: float) -> "Chart":
+        """That far along the straight line to another state of its layout."""
+        state = self.state
+        factors = np.linalg.solve([state.S, state.F], [other.S, other.F])
+        k = np.arange(state.rank)
+        factors[:, k, k] = np.log(factors[:, k, k])
+        overlaps = (other.overlaps - state.overlaps)[state.free] / self.units
+        return self.to(share * np.append(overlaps, factors[:, self.lower]))
+
+    def share(self, step: Array) -> float:
+        """Of a step, as much as one chart can take."""
+        lengths = np.linalg.norm(step[: self.count]), np.abs(step[self.count :]).max(initial=0)
+        return 1 / max(1.0, float(lengths[0]) / LONGEST, lengths[1] / LONGEST_LOG)
+
+    def inner(self, count: int) -> Inner:
+        return Inner(self.system.proximal, self.system.nodes(count, self.branch, bool(self.weak)))
+
+    def conjugates(self, inner: Inner, state: State | None = None) -> eq.Conjugates:
+        state = state or self.state
+        nodes = reweighted(
+            self.system, state, inner.nodes, self.entries[list(self.weak)].sum(0) > 0
+        )
+        return eq.conjugates(self.system, state, nodes, inner)
+
+    def residuals(self, alpha: float, hats: eq.Conjugates, state: State | None = None) -> Array:
+        """For each scramble, a flow toward the fixed point.
+
+        State evolution spirals in S and F, and ascent in W with descent in S does too. Where one
+        spiral is undamped the other is not, so the flow is their sum.
+        """
+        state = state or self.state
+        changes = eq.changes(alpha, self.system, state, hats)
+        units = self.units if state is self.state else self._units(state)
+        half = np.where(np.eye(state.rank), 0.5, 1.0)[self.lower]
+        turn = np.eye(state.rank)  # from the frame of F to that of S
+        if len(half) > state.rank:
+            left, _, right = np.linalg.svd(np.linalg.solve(state.S, state.F))
+            turn = left @ right
+        flows = changes.s2 + turn @ changes.V @ turn.T, changes.V - turn.T @ changes.s2 @ turn
+        return np.hstack(
+            [changes.overlaps[:, state.free] / units, *(x[:, self.lower] * half for x in flows)]
+        )
+
+    def jacobian(
+        self, alpha: float, inner: Inner, hats: eq.Conjugates, entries: Array | None = None
+    ) -> Array:
+        """Its last column is for log α. Autodiff would miss the jumps of f."""
+        here, columns = self.residuals(alpha, hats).mean(0), []
+        noise = self._entries(np.sqrt(np.diag(self.state.B2)))[self.state.free]
+        widths = WIDE * np.append(
+            np.minimum(1, noise / self.units), np.ones(self.size - self.count)
+        )
+        for k in range(self.size) if entries is None else np.flatnonzero(entries):
+            state = self.moved(widths[k] * np.eye(self.size)[k])
+            there = self.residuals(alpha, self.conjugates(inner, state), state).mean(0)
+            columns.append((there - here) / widths[k])
+        return np.column_stack([*columns, self.residuals(2 * alpha, hats).mean(0) - here])
+
+    def has_left(self, margin: float = 1.0) -> bool:
+        """Whether it is no longer on its branch: as a rule, one of its overlaps has faded."""
+        least = self.system.L * (margin * self.system.faint) ** 2
+        return bool((self.signals < least).any()) or self.system.has_left(self.state, self.branch)
+
+    def without_collapsed(self, margin: float = 1.0) -> "Chart":
+        """It keeps each principal column that is large, or that the loss pulls away from zero."""
+        state, proximal = self.state, self.system.proximal
+        turn, sizes = state.principal(self._fields(state))
+        large = sizes > (margin * COLLAPSED * proximal.field) ** 2
+        if large.all():
+            return self
+        nodes, columns = (
+            self.system.nodes(self.system.counts.coarse, self.branch),
+            state.basis @ turn,
+        )
+        kept, z = columns[:, large], proximal.field * nodes.xi
+        without, usual = (proximal.loss(nodes.y, x)[1] for x in (kept @ kept.T @ z, z))
+        keep = large | (
+            np.abs(columns.T @ without).mean((0, 2)) > COLLAPSED * np.nanmean(np.abs(usual))
+        )
+        return self if keep.all() else Chart(self.system, self.branch, state.along(turn, keep))
+
+    def _fields(self, state: State) -> Array:
+        """E μ_l μ_lᵀ, as a mean over the tokens."""
+        return (
+            state.a @ self.system.moment @ state.a.T
+            + state.B2
+            + state.m.T @ state.m / self.system.L
+        )
+
+    def _entries(self, fields: Array) -> Array:
+        """The a or c that would give each column a field of that size."""
+        per_a, per_c = self.system.fields_per_overlap
+        return joined(fields[:, None] / per_a, fields / per_c[:, None])
+
+    def _units(self, state: State) -> Array:
+        per_field = self._entries(np.ones(state.rank))
+        sizes = np.sqrt(self.entries @ (state.overlaps / per_field) ** 2)
+        least = np.where(self.entries, sizes[:, None], np.inf).min(0, initial=np.inf) * per_field
+        whole = self._entries(np.sqrt(self._fields(state).diagonal()))
+        return np.minimum(whole, least + 1e-100 * whole)[state.free]

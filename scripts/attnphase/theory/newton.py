@@ -1,0 +1,187 @@
+"""From a state to a fixed point at one α, by pseudo-transient continuation.
+
+Implicit steps of the flow, (I/Δt − J) δ = r, grow into Newton's as the residual falls. The Jacobian
+J is from fewer nodes. It also turns each scramble's residual into that scramble's own
+solution, so an error bar needs no further solve.
+"""
+
+from copy import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from attnphase import progress
+from attnphase.model.arrays import Array
+from attnphase.model.estimate import SCRAMBLES
+from attnphase.theory import equations as eq
+from attnphase.theory.chart import COLLAPSED, LONGEST, WIDE, Chart
+from attnphase.theory.inner import Inner
+from attnphase.theory.stability import linearised
+from attnphase.theory.state import State
+
+NEWTON = 1e3  # Δt at most, which keeps a step finite along a direction that the loss ignores
+MOST_STEPS, EXPLICIT_STEPS = 40, 25
+FEWEST = 256  # nodes for explicit steps
+FIRST_RATE, LAST_RATE, LANDED = (
+    0.25,
+    4.0,
+    0.03,
+)  # of explicit steps, and the residual that ends them
+TOLERANCE = 2e-4  # stands for a standard error that is smaller
+LAST_STEP = 0.1  # at most. It is also below half of its standard error.
+FROM_NEAR = 50.0  # Δt at first, for a start from a branch's curve
+NEAR = 0.25  # how far a state may move before its Jacobian and its inner minima are sought anew
+STALE = 0.05  # likewise, for the inner minima of a final answer
+BLURRED = -0.4  # an eigenvalue that the noise of the coarse nodes changes by a large share
+CERTAIN = 4  # standard errors
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`inner` and `hats` are those of `swept`, from which the chart is one last step away.
+
+    `steps` lead on to each scramble's own solution.
+    """
+
+    alpha: float
+    status: str
+    chart: Chart
+    swept: State
+    inner: Inner
+    hats: eq.Conjugates
+    jacobian: Array
+    steps: Array
+    residual: float
+    is_sure: bool = True  # that the branch is there, or is absent
+
+
+def land(alpha: float, chart: Chart) -> Solution | None:
+    """From a start that may be far off, on the coarse nodes. None if the branch is not there.
+
+    Explicit steps of the flow come first, since they need no Jacobian. Each coordinate has its own
+    rate, which halves when it overshoots.
+    """
+    coarse = chart.system.counts.coarse
+    few = max(FEWEST, coarse // 4)
+    inner, rates, before = chart.inner(few), np.full(chart.size, FIRST_RATE), np.zeros(chart.size)
+    for k in range(EXPLICIT_STEPS):
+        r = chart.residuals(alpha, chart.conjugates(inner)).mean(0)
+        if not _largest(r) > LANDED:
+            break
+        rates = np.where(r * before < 0, rates / 2, np.minimum(1.4 * rates, LAST_RATE))
+        longest = np.where(np.arange(chart.size) < chart.count, LONGEST / 2, LONGEST)
+        step, before, old = (rates * r).clip(-longest, longest), r, chart
+        chart = chart.to(step * chart.share(step)).without_collapsed()
+        if chart.has_left():
+            return None
+        if chart.size != old.size:
+            rates, before = np.full(chart.size, FIRST_RATE), np.zeros(chart.size)
+        if k % 5 == 4 or chart.weak != old.weak or chart.size != old.size:
+            inner = chart.inner(few)
+    found = converge(alpha, chart, coarse, dt=4.0)
+    return found if found.status != "absent" and np.isfinite(found.residual) else None
+
+
+def converge(
+    alpha: float, chart: Chart, count: int, jacobian: Array | None = None, dt: float = FROM_NEAR
+) -> Solution:
+    """With columns dropped as they collapse, and taken up again if they would grow."""
+    progress.doing(f"solving the {chart.branch} branch at α = {alpha:.4g} on {count:,} nodes")
+    found = _converge(alpha, chart, count, jacobian, dt)
+    system, state = chart.system, found.chart.state
+    if state.rank == system.R or found.status == "absent":
+        return found
+    small = linearised(alpha, system, state, found.inner.nodes)
+    if small.growth <= 1:
+        return found
+    size = 20 * COLLAPSED * system.proximal.field
+    whole = state.widened(size, float(small.state.V[-1, -1]))
+    seeds = np.where(whole.free & (whole.overlaps == 0), size / 2, whole.overlaps)
+    whole = replace(whole, a=whole.split(seeds)[0], c=whole.split(seeds)[1])
+    return _converge(alpha, Chart(system, chart.branch, whole), count, None, 1.0)
+
+
+def _converge(alpha: float, chart: Chart, count: int, J: Array | None, dt: float) -> Solution:
+    counts, inner = chart.system.counts, chart.inner(count)
+    sparser = max(counts.coarse, min(count // 4, counts.first))
+    travelled, unsearched, last, before, closest = 0.0, 0.0, np.zeros(chart.size), None, np.inf
+    for _ in range(MOST_STEPS):
+        hats = chart.conjugates(inner)
+        each = chart.residuals(alpha, hats)
+        r = each.mean(0)
+        if J is None:
+            own = inner if count == sparser else chart.inner(sparser)
+            J = chart.jacobian(alpha, own, hats if own is inner else chart.conjugates(own))
+        elif before is not None and _largest(last) > 0.01:
+            J = _broyden(J, last, r - before)
+        if not travelled and count > counts.coarse and len(inner.split) and np.isfinite(J).all():
+            J = _sharpened(alpha, chart, inner, J, r)
+        if not (np.isfinite(J).all() and np.isfinite(each).all()):
+            return Solution(
+                alpha, "not_converged", chart, chart.state, inner, hats, J, 0 * each, np.inf
+            )
+        steps = np.linalg.solve(np.eye(chart.size) / NEWTON - J[:, :-1], each.T).T
+        newton, closest = steps.mean(0), min(closest, _score(each))
+        found = Solution(
+            alpha, "converged", chart, chart.state, inner, hats, J, steps - newton, _largest(r)
+        )
+        is_near = _score(steps) <= 0.5 and _score(each) <= 1 and _largest(newton) < LAST_STEP
+        if is_near or _score(each) <= 0.1:  # or some direction is flat within the noise
+            if unsearched > STALE and len(inner.split):
+                inner.is_searched, unsearched, before = False, 0.0, None
+                continue
+            end = chart.to(newton * is_near)
+            is_sure = _largest(_errors(steps)[: chart.count]) < 1 / (2 * CERTAIN)
+            status = "absent" if end.has_left() else "converged"
+            return replace(found, status=status, chart=end, is_sure=is_sure)
+        if before is not None:
+            dt = min(NEWTON, dt * np.clip(1.5 * np.linalg.norm(before) / np.linalg.norm(r), 0.3, 6))
+        step = np.linalg.solve(np.eye(chart.size) / min(dt, _stable_dt(J)) - J[:, :-1], r)
+        last, before = step * chart.share(step), r
+        travelled, unsearched = travelled + _largest(last), unsearched + _largest(last)
+        old, chart = chart, chart.to(last).without_collapsed()
+        if chart.has_left():
+            return replace(found, status="absent", is_sure=closest > CERTAIN)
+        if travelled > NEAR or chart.weak != old.weak or chart.size != old.size:
+            J, inner, travelled, unsearched = None, chart.inner(count), 0.0, 0.0
+            before = before if chart.size == old.size else None
+    return replace(found, status="not_converged")
+
+
+def _broyden(J: Array, step: Array, change: Array) -> Array:
+    return J + np.outer(change - J[:, :-1] @ step, np.append(step, 0)) / (step @ step)
+
+
+def _sharpened(alpha: float, chart: Chart, inner: Inner, J: Array, r: Array) -> Array:
+    """With a soft mode measured on these nodes. It sets the errors, and jumps of f blur it."""
+    values, vectors = np.linalg.eig(J[:, :-1])
+    if not (is_soft := (values.imag == 0) & (values.real > BLURRED)).any():
+        return J
+    step = WIDE * vectors[:, np.where(is_soft, values.real, -np.inf).argmax()].real
+    state = chart.moved(step)
+    there = chart.residuals(alpha, chart.conjugates(copy(inner), state), state).mean(0)
+    return _broyden(J, step, there - r)
+
+
+def _errors(replicas: Array) -> Array:
+    return replicas.std(0, ddof=1) / SCRAMBLES**0.5
+
+
+def _score(replicas: Array) -> float:
+    """How many standard errors their mean is from zero, at most."""
+    return _largest(replicas.mean(0) / np.maximum(_errors(replicas), TOLERANCE))
+
+
+def instability(J: Array) -> float:
+    """The largest real eigenvalue, which is positive at a saddle."""
+    values = np.linalg.eigvals(J[:, : len(J)])
+    return float(values.real[values.imag == 0].max(initial=-1.0))
+
+
+def _stable_dt(J: Array) -> float:
+    """A longer step would be drawn to a saddle."""
+    return 0.6 / max(instability(J), 0.6 / NEWTON)
+
+
+def _largest(x: Array) -> float:
+    return float(np.abs(x).max(initial=0))

@@ -1,0 +1,130 @@
+"""A fixed point, with what is measured on it and the errors of that."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from attnphase.model.arrays import Array
+from attnphase.model.estimate import SCRAMBLES, standard_error
+from attnphase.theory import equations as eq
+from attnphase.theory.inner import Inner
+from attnphase.theory.newton import Solution
+from attnphase.theory.stability import growth
+from attnphase.theory.state import State
+from attnphase.theory.system import System
+
+LINEAR_STEP = 0.1  # a scramble's own solution is sought no further away, and then extrapolated
+
+
+@dataclass(frozen=True, eq=False)
+class FixedPoint:
+    """A branch at one α, on one set of nodes. A replica is a value on one scramble of those."""
+
+    solution: Solution
+    count: int
+
+    @property
+    def alpha(self) -> float:
+        return self.solution.alpha
+
+    @property
+    def system(self) -> System:
+        return self.solution.chart.system
+
+    @property
+    def branch(self) -> str:
+        return self.solution.chart.branch
+
+    @property
+    def state(self) -> State:
+        return self.solution.chart.state
+
+    @property
+    def status(self) -> str:
+        return self.solution.status
+
+    @cached_property
+    def _plain(self) -> tuple[State, Inner, eq.Conjugates]:
+        """A sweep without weights that carry an overlap, which would now only add noise."""
+        found = self.solution
+        if not found.chart.weak:
+            return found.swept, found.inner, found.hats
+        inner = found.chart.inner(self.count)
+        return self.state, inner, eq.conjugates(self.system, self.state, inner.nodes, inner)
+
+    @property
+    def inner(self) -> Inner:
+        return self._plain[1]
+
+    @cached_property
+    def losses(self) -> Array:
+        """The replicas of the training loss."""
+        state, _, hats = self._plain
+        return eq.potential(self.alpha, self.system, state, hats)
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.mean())
+
+    @property
+    def ridge_side(self) -> float:
+        return eq.ridge_side(self.system, self.state)
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        error = eq.test_error(self.system, self.state, self.solution.inner.nodes)
+        return self.system.values(self.state) | {"train_loss": self.loss, "test_error": error}
+
+    @cached_property
+    def replicas(self) -> dict[str, Array]:
+        rows, nodes = [], self.solution.inner.nodes
+        for k, state in enumerate(self._states):
+            error = eq.test_error(self.system, state, nodes.scramble(k))
+            rows.append(self.system.values(state) | {"test_error": error})
+        found = {name: self._around(self.values[name], [x[name] for x in rows]) for name in rows[0]}
+        return found | {"train_loss": self.losses}
+
+    @cached_property
+    def errors(self) -> dict[str, float]:
+        """With the inner minima that the search has missed, and the sentences that no node has."""
+        missed, (loss, error) = (
+            self.solution.inner.missed,
+            self.system.unseen(self.solution.inner.nodes.labels),
+        )
+        more = {name: missed * abs(x) for name, x in self.values.items()}
+        more["train_loss"] = missed * self.ridge_side + self.alpha * loss
+        more["test_error"] += error
+        return {k: float(np.hypot(standard_error(x), more[k])) for k, x in self.replicas.items()}
+
+    @property
+    def relative_errors(self) -> dict[str, float]:
+        """Of the values that have a target. Zero for one that is exactly zero."""
+        sizes = {name: abs(self.values[name]) for name in self.system.targets}
+        return {name: self.errors[name] / x if x else 0.0 for name, x in sizes.items()}
+
+    @cached_property
+    def growth(self) -> dict[str, float]:
+        return growth(self.alpha, self.system, self.state, self.inner)
+
+    @cached_property
+    def growths(self) -> dict[str, Array]:
+        """The replicas of `growth`."""
+        inner = self.inner
+        rows = [
+            growth(self.alpha, self.system, x, inner.scramble(k))
+            for k, x in enumerate(self._states)
+        ]
+        return {k: self._around(x, [row.get(k, x) for row in rows]) for k, x in self.growth.items()}
+
+    @cached_property
+    def _stretch(self) -> float:
+        return max(1.0, np.abs(self.solution.steps).max(initial=0) / LINEAR_STEP)
+
+    @cached_property
+    def _states(self) -> list[State]:
+        steps = self.solution.steps
+        return [self.solution.chart.moved(steps[k] / self._stretch) for k in range(SCRAMBLES)]
+
+    def _around(self, value: float, each: list[float]) -> Array:
+        return value + self._stretch * (np.array(each) - np.mean(each))

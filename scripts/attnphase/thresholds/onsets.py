@@ -1,0 +1,56 @@
+"""Where a branch begins or ends: by growing out of its parent, or at a fold."""
+
+from collections.abc import Sequence
+
+from attnphase.model.arrays import Array
+from attnphase.theory.diagram import Diagram
+from attnphase.theory.solve import decided
+from attnphase.thresholds.reading import best, excess, exists
+from attnphase.thresholds.roots import Bracket, bisected, zero
+from attnphase.thresholds.threshold import Threshold
+
+TARGET = 4e-3  # growth factors are noisier than losses
+NEAR = 1.5  # the ratio of two α, within which an instability belongs to a change
+ASIDE = 0.01  # the share of α beside an instability, at least, at which a branch is looked for
+
+
+def instability(
+    diagram: Diagram,
+    branch: str,
+    names: Sequence[str],
+    bracket: Bracket,
+    sign: int = 1,
+    target: float = TARGET,
+) -> Threshold | None:
+    """Where one of these overlaps starts to grow out of the branch, or with `sign` −1 stops."""
+
+    def quantity(alpha: float, count: int) -> Array | None:
+        found = excess(best(diagram, [branch], alpha, count), names)
+        return None if found is None else sign * found
+
+    found = zero(quantity, bracket, diagram.system.counts, target, "growth")
+    return (
+        found
+        if found and found.value and bracket[0] / NEAR < found.value < bracket[1] * NEAR
+        else None
+    )
+
+
+def precedes(diagram: Diagram, child: str, onset: Threshold, sign: int) -> bool:
+    """Whether the child is there while its parent is still stable, and so comes by a jump."""
+    assert onset.value is not None and onset.error is not None
+    alpha = onset.value - sign * min(0.2 * onset.value, max(ASIDE * onset.value, 1.5 * onset.error))
+    points = (decided(diagram, curve, alpha) for curve in diagram.near([child], alpha))
+    return any(x.status == "converged" and x.solution.is_sure for x in points)
+
+
+def edge(diagram: Diagram, parent: str, child: str, bracket: Bracket, sign: int = 1) -> Threshold:
+    """Where the child begins; with `sign` −1, where it ends."""
+    found = instability(diagram, parent, diagram.system.gains(parent, child), bracket, sign)
+    if found and not precedes(diagram, child, found, sign):
+        return found
+
+    def is_past(alpha: float, count: int) -> bool:
+        return exists(diagram, child, alpha, count) == (sign > 0)
+
+    return bisected(is_past, bracket, diagram.system.counts)
