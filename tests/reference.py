@@ -164,7 +164,7 @@ def main():
     for label, case in cases().items():
         if label not in stored or users(*case) & edited:
             results = compute(*case)
-            if not same(stored.setdefault(label, results), results):
+            if not same(results, stored.setdefault(label, results)):
                 print(f"The reference cell `{label}` has changed.")
                 stored[label] = results
                 # An optimizer's own case is renewed with that optimizer alone.

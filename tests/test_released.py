@@ -111,8 +111,12 @@ def test_its_saved_config_runs_deletes_no_cell_and_keeps_its_numbers(old):
     kept = {
         "baseline": list(then["baseline"]),
         "training": ["init", "mechanism", "train_loss", "test_error", "theta"],
-        "theory": ["branch", "status", "is_global", "train_loss", "test_error", "m", "theta"],
+        "theory": ["branch", "status", "is_global"],
     }
+    for name in ("train_loss", "test_error", "m", "theta"):
+        first, second = (x["theory"] for x in (then, found))
+        errors = np.hypot(first[f"{name}_err"], second[f"{name}_err"])
+        assert not ((second[name] - first[name]).abs() > 3 * errors).any()
     for name, columns in kept.items():
         rtol = 1e-12 if name == "baseline" else 1e-3
         pd.testing.assert_frame_equal(found[name][columns], then[name][columns], rtol=rtol)

@@ -84,7 +84,7 @@ def test_code_edits_rerun_their_own_cells(project):
     assert project.computed(*targets, config=config) == []
     edit(source / "optimizers/flow.py", "TOLERANCE = 5e-3", "TOLERANCE = 4e-3")
     assert kinds(project.computed(*targets, config=config)) == {"training": 1}
-    edit(source / "theory/find.py", "RESIDUAL = 2e-3", "RESIDUAL = 1e-3")
+    edit(source / "theory/newton.py", "TOLERANCE = 2e-4", "TOLERANCE = 1e-4")
     assert kinds(project.computed(*targets, config=config)) == {"theory": 3}
 
 

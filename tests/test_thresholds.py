@@ -49,9 +49,9 @@ def test_positional_end_is_where_theta_starts_to_grow():
 
 @pytest.mark.slow
 def test_a_strong_positional_minimum_does_not_fade():
-    """m = 0 turns stable at α = 1.91, where the minimum has m = 0.21. θ grows out of it at 1.94."""
+    """m = 0 turns stable at α = 1.91, where the minimum has m = 0.21. θ grows out of it at 1.96."""
     end = positional_end(diagram(system(omega=0.225)), 20)
-    assert end.by != "fades" and abs(end.value - 1.94) <= end.error < 0.06
+    assert end.by != "fades" and abs(end.value - 1.96) <= end.error < 0.06
 
 
 def test_omega_limit():

@@ -187,6 +187,10 @@ _DECLARED = [
     Table("training.csv", "attnphase.tables.extensive:runs", cells=("extensive_training",)),
     Table("spectra.csv", "attnphase.tables.extensive:spectra", cells=("extensive_training",)),
     Table("bayes.csv", "attnphase.tables.extensive:optima", cells=("extensive_bayes",)),
+    # Without `tuning` cells, as in an older study too, it interpolates.
+    Table(
+        "best_ridge.csv", "attnphase.tables.ridge:best_ridge", tables=("theory.csv",), wanted=ridges
+    ),
     Table("histogram.csv", "attnphase.tables.histogram:runs", cells=("histogram",)),
     Table("histogram_curves.csv", "attnphase.tables.histogram:curves", cells=("histogram",)),
     Table("histogram_attention.json", "attnphase.tables.histogram:matrices", cells=("histogram",)),

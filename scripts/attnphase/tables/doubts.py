@@ -23,8 +23,8 @@ _FAILED = {
     ),
     "kinked": (
         "are kinked",
-        "The loss has a kink, on which the inner problem is solved only roughly. Round the kink "
-        "off, or check them by training.",
+        "The loss has a kink that the solver could not round, and so their numbers are rough. "
+        "Write it with `relu`, `abs`, `clamp` or `max`.",
     ),
     "too_many_steps": ("would need too many steps", "Follow descent for a shorter time."),
 }

@@ -14,7 +14,7 @@ from attnphase import progress
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.theory import equations as eq
-from attnphase.theory.chart import COLLAPSED, LONGEST, WIDE, Chart
+from attnphase.theory.chart import COLLAPSED, LONGEST, Chart
 from attnphase.theory.inner import Inner
 from attnphase.theory.stability import linearised
 from attnphase.theory.state import State
@@ -32,7 +32,7 @@ LAST_STEP = 0.1  # at most. It is also below half of its standard error.
 FROM_NEAR = 50.0  # Δt at first, for a start from a branch's curve
 NEAR = 0.25  # how far a state may move before its Jacobian and its inner minima are sought anew
 STALE = 0.05  # likewise, for the inner minima of a final answer
-BLURRED = -0.4  # an eigenvalue that the noise of the coarse nodes changes by a large share
+SOFT = -0.4  # an eigenvalue that the noise of the coarse nodes changes by a large share
 CERTAIN = 4  # standard errors
 
 
@@ -105,6 +105,7 @@ def _converge(alpha: float, chart: Chart, count: int, J: Array | None, dt: float
     counts, inner = chart.system.counts, chart.inner(count)
     sparser = max(counts.coarse, min(count // 4, counts.first))
     travelled, unsearched, last, before, closest = 0.0, 0.0, np.zeros(chart.size), None, np.inf
+    is_sharp = False
     for _ in range(MOST_STEPS):
         hats = chart.conjugates(inner)
         each = chart.residuals(alpha, hats)
@@ -112,10 +113,8 @@ def _converge(alpha: float, chart: Chart, count: int, J: Array | None, dt: float
         if J is None:
             own = inner if count == sparser else chart.inner(sparser)
             J = chart.jacobian(alpha, own, hats if own is inner else chart.conjugates(own))
-        elif before is not None and _largest(last) > 0.01:
+        elif before is not None and _largest(last) > 0.01 and not is_sharp:
             J = _broyden(J, last, r - before)
-        if not travelled and count > counts.coarse and len(inner.split) and np.isfinite(J).all():
-            J = _sharpened(alpha, chart, inner, J, r)
         if not (np.isfinite(J).all() and np.isfinite(each).all()):
             return Solution(
                 alpha, "not_converged", chart, chart.state, inner, hats, J, 0 * each, np.inf
@@ -129,6 +128,14 @@ def _converge(alpha: float, chart: Chart, count: int, J: Array | None, dt: float
         if is_near or _score(each) <= 0.1:  # or some direction is flat within the noise
             if unsearched > STALE and len(inner.split):
                 inner.is_searched, unsearched, before = False, 0.0, None
+                continue
+            if (
+                not is_sharp
+                and count > counts.coarse
+                and len(inner.split)
+                and instability(J) > SOFT
+            ):
+                J, is_sharp, before = _sharpened(alpha, chart, inner, J, r), True, None
                 continue
             end = chart.to(newton * is_near)
             is_sure = _largest(_errors(steps)[: chart.count]) < 1 / (2 * CERTAIN)
@@ -144,7 +151,7 @@ def _converge(alpha: float, chart: Chart, count: int, J: Array | None, dt: float
             return replace(found, status="absent", is_sure=closest > CERTAIN)
         if travelled > NEAR or chart.weak != old.weak or chart.size != old.size:
             J, inner, travelled, unsearched = None, chart.inner(count), 0.0, 0.0
-            before = before if chart.size == old.size else None
+            before, is_sharp = before if chart.size == old.size else None, False
     return replace(found, status="not_converged")
 
 
@@ -155,9 +162,8 @@ def _broyden(J: Array, step: Array, change: Array) -> Array:
 def _sharpened(alpha: float, chart: Chart, inner: Inner, J: Array, r: Array) -> Array:
     """With a soft mode measured on these nodes. It sets the errors, and jumps of f blur it."""
     values, vectors = np.linalg.eig(J[:, :-1])
-    if not (is_soft := (values.imag == 0) & (values.real > BLURRED)).any():
-        return J
-    step = WIDE * vectors[:, np.where(is_soft, values.real, -np.inf).argmax()].real
+    mode = vectors[:, np.where(values.imag == 0, values.real, -np.inf).argmax()].real
+    step = np.copysign(LAST_STEP, -mode @ np.linalg.lstsq(J[:, :-1], r)[0]) * mode
     state = chart.moved(step)
     there = chart.residuals(alpha, chart.conjugates(copy(inner), state), state).mean(0)
     return _broyden(J, step, there - r)

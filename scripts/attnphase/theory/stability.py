@@ -76,9 +76,12 @@ def _linear_map(alpha: float, system: System, state: State, inner: Inner, entrie
         pull = np.kron(ridge.V_hat, same)
         for k in np.flatnonzero(entries[:size]):
             step = min(LINEAR * system.proximal.field, state.B[k // len(same)].max())
-            moved = replace(state, a=state.a + step * np.eye(size)[k].reshape(state.a.shape))
-            change = alpha * nodes.weights * (eq.forces(moved, nodes, inner) - g)
-            pull[:, k] += eq.moments(change, nodes.eta).sum(0).ravel() / step
+            shift = step * np.eye(size)[k].reshape(state.a.shape)
+            up, down = (
+                eq.forces(replace(state, a=state.a + x), nodes, inner) for x in (shift, -shift)
+            )
+            change = alpha * nodes.weights * (up - down) / (2 * step)
+            pull[:, k] += eq.moments(change, nodes.eta).sum(0).ravel()
     matrix[:size, :size] = np.kron(to_a, same) @ pull * np.kron(state.coupled, same * 0 + 1)
     if entries[size:].any():
         sides = np.linalg.inv(ridge.F0) @ weighted, h
