@@ -84,14 +84,26 @@ class Inner:
 
         for k in np.flatnonzero(self.F.any(0)).tolist():
             lowered(pilots, RADIUS * self._downhill(k, pilots))
-            if (self._second_M < np.inf).any():
-                lowered(others, RADIUS * self._downhill(k, others))
+            if len(likely := self._likely(pilots, others, radii)):
+                starts = self._downhill(k, others).take(np.searchsorted(others, likely), -1)
+                lowered(likely, RADIUS * starts)
         for k in range(MOST_DRAWS):
             found = lowered(pilots, drawn(pilots, k))
             self.missed = found / len(pilots)
             if found <= 1 or self.missed < MISSED / len(self.M) ** 0.5:
                 return
             lowered(others, drawn(others, k))
+
+    def _likely(self, pilots: Array, others: Array, radii: Array) -> Array:
+        """Second minima lie in the largest balls. The pilots show how far down to look.
+
+        That is twice as far as they found any, and further if they found few.
+        """
+        found = radii[pilots[self._second_M[pilots] < np.inf]]
+        if not len(found):
+            return others[:0]
+        share = min(1.0, 2 * (radii[pilots] >= found.min()).mean() + 4 / len(found))
+        return others[radii[others] >= np.quantile(radii, 1 - share)]
 
     def _downhill(self, k: int, nodes: Array) -> Array:
         """In a column of F, the x along which the loss curves down the most at z = 0."""
