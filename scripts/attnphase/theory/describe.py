@@ -14,9 +14,7 @@ from attnphase.theory.solve import minima, refined
 from attnphase.theory.stability import replicon
 
 Row = dict[str, Any]
-KINKED = (
-    0.02  # the share of the minima on a kink that was not rounded, past which the status says so
-)
+KINKED = 0.02  # the largest share of the minima that may sit on a kink which was not rounded
 
 
 def row_at(diagram: Diagram, alpha: float, branch: str) -> Row:
@@ -55,7 +53,9 @@ def describe(point: FixedPoint, is_brief: bool = False) -> Row:
         two_minima_share=float(inner.nodes.weights[inner.split].sum()),
         inner_jumps=bool(len(inner.split)),
     )
-    status = point.status if is_precise(1, diagnostics["quadrature_error"]) else "not_converged"
+    # An overlap is left out: at its onset it is small, and so is its error beside q.
+    is_met = all(is_precise(1, point.relative_errors[x]) for x in ("q", "train_loss", "test_error"))
+    status = point.status if is_met else "not_converged"
     status = "kinked" if state.rank and inner.kinked_share() > KINKED else status
     values = {name: point.values[name] for name in system.reported}
     errors = {f"{name}_err": point.errors[name] for name in system.reported}

@@ -22,11 +22,8 @@ from attnphase.theory.state import State
 NEWTON = 1e3  # Δt at most, which keeps a step finite along a direction that the loss ignores
 MOST_STEPS, EXPLICIT_STEPS = 40, 25
 FEWEST = 256  # nodes for explicit steps
-FIRST_RATE, LAST_RATE, LANDED = (
-    0.25,
-    4.0,
-    0.03,
-)  # of explicit steps, and the residual that ends them
+FIRST_RATE, LAST_RATE = 0.25, 4.0  # of explicit steps
+LANDED = 0.03  # the residual that ends them
 TOLERANCE = 2e-4  # stands for a standard error that is smaller
 LAST_STEP = 0.1  # at most. It is also below half of its standard error.
 FROM_NEAR = 50.0  # Δt at first, for a start from a branch's curve

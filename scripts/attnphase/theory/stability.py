@@ -15,7 +15,7 @@ from attnphase.theory.proximal import DECREMENT
 from attnphase.theory.state import State
 from attnphase.theory.system import System
 
-HESSIANS, HESSIAN_ENTRIES = 1500, 2**16  # at most, in the replicon of one scramble
+HESSIANS, HESSIAN_ENTRIES = 600, 2**16  # at most, in the replicon of one scramble
 LINEAR = 1e-3  # of a typical field. The equations are linear in a part this small, to 10⁻⁶.
 FINE = 1e-13  # the decrement at which the inner problem resolves such a part
 ROUNDS = 40  # at most, of W = λ/σ² + V̂ in a collapsed column
