@@ -8,6 +8,7 @@ from attnphase.compiler.terms import COMPOSITES, Scalar, Term, ancestors
 
 LANES = 8  # LLVM splits a vector into whatever registers the processor has
 PIECE = 100  # terms in one function: LLVM's time grows faster than a function's length
+MODULE = 50  # pieces that are compiled together, which bounds LLVM's memory
 VECTOR, WHOLE, MASK = (f"<{LANES} x {kind}>" for kind in ("double", "i64", "i1"))
 FUNCTIONS = ("exp", "log", "atan", "erf")  # from `library`
 WIDE = '"min-legal-vector-width"="512"'  # or AVX-512 would go unused
@@ -28,8 +29,8 @@ INSTRUCTIONS = {
 }
 
 
-def routine(assignments: Sequence[tuple[Term, Scalar]]) -> tuple[str, int]:
-    """`@routine(memory)`, which sets these variables all at once, and its spilled rows.
+def routine(assignments: Sequence[tuple[Term, Scalar]]) -> tuple[list[str], int]:
+    """Modules whose `@routine(memory)` in turn set these variables at once, and the spilled rows.
 
     A value that outlives its piece is spilled to a row below the memory's first.
     """
@@ -57,9 +58,14 @@ def routine(assignments: Sequence[tuple[Term, Scalar]]) -> tuple[str, int]:
                 piece.store(step, rows[step])
         free += [rows.pop(x) for x in piece.names if x in rows and last[x] == index]
         pieces.append(_function(f"internal void @piece{index}", piece.lines))
-    calls = [f"call void @piece{index}(ptr %memory)" for index in range(len(pieces))]
+    firsts = range(0, len(pieces), MODULE)
+    return [_module(pieces[k : k + MODULE], k) for k in firsts], -1 - next(new)
+
+
+def _module(pieces: list[str], first: int) -> str:
+    calls = [f"call void @piece{first + k}(ptr %memory)" for k in range(len(pieces))]
     known = [f"declare {VECTOR} @vector_{op}({VECTOR})" for op in FUNCTIONS]
-    return "\n".join([*known, *pieces, _function("void @routine", calls)]), -1 - next(new)
+    return "\n".join([*known, *pieces, _function("void @routine", calls)])
 
 
 def _operands(step: Term | tuple[Term, Scalar]) -> Sequence[Scalar]:

@@ -25,10 +25,10 @@ class Routine:
             for variables, values in assignments
             for pair in zip(variables.terms.ravel(), np.ravel(values), strict=True)
         ]
-        text, self.spilled = routine(pairs)
+        texts, self.spilled = routine(pairs)
         self.graph, self.drive = graph, _driver()
-        self.engine = _compiled(text, int(len(text) < LONG))
-        self.address = self.engine.get_function_address("routine")
+        self.engines = [_compiled(text, int(sum(map(len, texts)) < LONG)) for text in texts]
+        self.addresses = [engine.get_function_address("routine") for engine in self.engines]
 
 
 def run(
@@ -60,7 +60,8 @@ def run(
     spilled = max(x.spilled for x in routines)
     memory = np.empty((spilled + rows + 1) * LANES)
     origin = -(-memory.ctypes.data // 64) * 64 + 8 * LANES * spilled  # on a line of the cache
-    tables = _table(inputs), np.array([x.address for x in routines], np.int64), _table(outputs)
+    addresses = np.array([address for x in routines for address in x.addresses], np.int64)
+    tables = _table(inputs), addresses, _table(outputs)
     lists = [x for table in tables for x in (table.ctypes.data, len(table))]
     if n:
         test = going.first if going else 0
@@ -70,11 +71,11 @@ def run(
 
 def _table(arrays: Sequence[tuple[Variables, Array]]) -> Array:
     """The address of each row of the arrays, with its row in the memory."""
-    table = []
+    parts = []
     for variables, x in arrays:
-        address, step = x.ctypes.data, 8 * x.shape[-1]
-        table += [(address + k * step, variables.first + k) for k in range(variables.terms.size)]
-    return np.array(table, np.int64)
+        k = np.arange(variables.terms.size)
+        parts.append(np.array([x.ctypes.data + 8 * x.shape[-1] * k, variables.first + k]).T)
+    return np.ascontiguousarray(np.concatenate(parts))
 
 
 def _compiled(text: str, effort: int) -> Any:
@@ -84,8 +85,10 @@ def _compiled(text: str, effort: int) -> Any:
     target = llvm.Target.from_default_triple()
     processor, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     machine = target.create_target_machine(processor, features, opt=effort)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text), machine)
-    engine.finalize_object()
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        engine = llvm.create_mcjit_compiler(module, machine)
+        engine.finalize_object()
+        engine.remove_module(module)  # the code stays, and this is far larger
     return engine
 
 

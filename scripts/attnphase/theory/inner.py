@@ -109,7 +109,7 @@ class Inner:
         """In a column of F, the x along which the loss curves down the most at z = 0."""
         column, known = int(np.abs(self.F[:, k]).argmax()), self.nodes.downhill
         if (key := (column, nodes.tobytes())) not in known:
-            known[key] = _downhill(self.proximal, self.nodes.y.take(nodes, -1), column)
+            known[key] = _downhill(self.proximal, _at(self.nodes.y, nodes), column)
         directions = np.zeros((*self.x.shape[:2], len(nodes)))
         directions[:, k] = known[key]
         return directions
@@ -118,7 +118,7 @@ class Inner:
         """Descend from these starts at these nodes, and count those that end lower."""
         if not len(nodes):
             return 0
-        y, mu, known = (x.take(nodes, -1) for x in (self.nodes.y, self.mu, self.x))
+        y, mu, known = (_at(x, nodes) for x in (self.nodes.y, self.mu, self.x))
         x, M = self.proximal.descend(y, mu, self.F, starts)
         squares = [np.einsum("lan,lan->n", v, v) for v in (x - known, known)]
         is_new = (squares[0] > SAME * (squares[1] + squares[1].mean())) & np.isfinite(M)
@@ -144,6 +144,11 @@ def _downhill(proximal: Proximal, y: Array, k: int) -> Array:
         top = np.maximum(top, np.sqrt(np.einsum("lan,lan->n", curved, curved)))
         v = _unit((1.001 * top + 1e-150) * v - curved)
     return v[:, 0]
+
+
+def _at(x: Array, nodes: Array) -> Array:
+    """Without a copy if those are all the nodes."""
+    return x if len(nodes) == x.shape[-1] else x.take(nodes, -1)
 
 
 def _unit(v: Array) -> Array:

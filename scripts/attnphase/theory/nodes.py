@@ -27,7 +27,10 @@ class Nodes:
             np.ascontiguousarray(np.concatenate([getattr(part, name) for part in parts], -1))
             for name in ("xi", "eta", "weights")
         )
-        return cls(xi, eta, weights / len(parts), np.concatenate([x.labels for x in parts]))
+        # With the sentences last in memory, `y` is no copy.
+        labels = np.empty((*parts[0].labels.shape[1:], len(weights)), parts[0].labels.dtype)
+        labels = np.concatenate([x.labels for x in parts], out=np.moveaxis(labels, -1, 0))
+        return cls(xi, eta, weights / len(parts), labels)
 
     @cached_property
     def y(self) -> Array:

@@ -29,7 +29,7 @@ def make_nodes(model: Family, count: int, mixed: bool = False) -> Nodes:
         x = (x[: L * columns].T.reshape(size, columns, L) @ _contrasts(L)).transpose(0, 2, 1)
         eta, xi = x[..., :r_star], x[..., r_star:]
         u = np.ascontiguousarray(model.sigma * model.geometry.correlate(eta.transpose(1, 2, 0)))
-        T = np.ascontiguousarray(model.T(u, noise.transpose(0, 2, 1)).transpose(2, 0, 1))
+        T = model.T(u, noise.transpose(0, 2, 1)).transpose(2, 0, 1)
         xi, eta = xi.transpose(1, 2, 0), eta.transpose(1, 2, 0)
         parts += [Nodes(a * xi, b * eta, weights, T) for a, b in signs]
     return Nodes.pooled(parts)

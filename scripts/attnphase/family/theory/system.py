@@ -69,7 +69,7 @@ class FamilySystem(System):
 
     def errors(self, labels: Array, z: Array) -> Array:
         """(σ²/L) tr (S − T) C (S − T)ᵀ."""
-        step, parts = sentences_at_once(self.L), []
+        step, parts = sentences_at_once(self.L) // 4, []  # S takes several temporaries
         for part in (slice(first, first + step) for first in range(0, len(z), step)):
             S = self.model.S(np.ascontiguousarray(z[part].transpose(1, 2, 0)))
             parts.append(self.model.squared(S - labels[part].transpose(1, 2, 0)))
