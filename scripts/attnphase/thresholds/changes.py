@@ -8,7 +8,7 @@ from typing import NamedTuple
 from attnphase import progress
 from attnphase.model.arrays import Array
 from attnphase.theory.diagram import ALIKE, LOWEST, Curve, Diagram, distance
-from attnphase.thresholds.onsets import instability, precedes
+from attnphase.thresholds.onsets import growing, instability
 from attnphase.thresholds.reading import contenders, grid, is_inside, lowest
 from attnphase.thresholds.roots import Bracket, bisected, zero
 from attnphase.thresholds.threshold import UNSUPPORTED, Threshold
@@ -89,7 +89,7 @@ def _located(
         return None
     names = system.gains(parent, child)
     onset = instability(diagram, parent, names, bracket, sign, 2 * target) if names else None
-    if onset and not precedes(diagram, child, onset, sign):
+    if onset and (onset := growing(diagram, child, onset, sign)):
         return replace(onset, status="continuous")
 
     def gap(alpha: float, count: int) -> Array | None:

@@ -1,6 +1,7 @@
 """Where a branch begins or ends: by growing out of its parent, or at a fold."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from attnphase.model.arrays import Array
 from attnphase.theory.diagram import Diagram
@@ -11,7 +12,7 @@ from attnphase.thresholds.threshold import Threshold
 
 TARGET = 4e-3  # growth factors are noisier than losses
 NEAR = 1.5  # the ratio of two α, within which an instability belongs to a change
-ASIDE = 0.01  # the share of α beside an instability, at least, at which a branch is looked for
+ASIDE, FARTHEST = 0.01, 0.2  # the share of α beside an instability at which a branch is looked for
 
 
 def instability(
@@ -36,18 +37,28 @@ def instability(
     )
 
 
-def precedes(diagram: Diagram, child: str, onset: Threshold, sign: int) -> bool:
-    """Whether the child is there while its parent is still stable, and so comes by a jump."""
+def growing(diagram: Diagram, child: str, onset: Threshold, sign: int) -> Threshold | None:
+    """The onset, or None if the child is there while its parent is stable, and so comes by a jump.
+
+    Where the nodes cannot tell whether it is there, the error bar reaches to where it is not.
+    """
     assert onset.value is not None and onset.error is not None
-    alpha = onset.value - sign * min(0.2 * onset.value, max(ASIDE * onset.value, 1.5 * onset.error))
-    points = (decided(diagram, curve, alpha) for curve in diagram.near([child], alpha))
-    return any(x.status == "converged" and x.solution.is_sure for x in points)
+    first = aside = min(FARTHEST * onset.value, max(ASIDE * onset.value, 1.5 * onset.error))
+    while True:
+        alpha = onset.value - sign * aside
+        points = (decided(diagram, curve, alpha) for curve in diagram.near([child], alpha))
+        there = [x for x in points if x.status == "converged"]
+        if any(x.solution.is_sure for x in there):
+            return None
+        if not there or aside > FARTHEST * onset.value:
+            return onset if aside == first else replace(onset, error=aside)
+        aside *= 2
 
 
 def edge(diagram: Diagram, parent: str, child: str, bracket: Bracket, sign: int = 1) -> Threshold:
     """Where the child begins; with `sign` −1, where it ends."""
     found = instability(diagram, parent, diagram.system.gains(parent, child), bracket, sign)
-    if found and not precedes(diagram, child, found, sign):
+    if found and (found := growing(diagram, child, found, sign)):
         return found
 
     def is_past(alpha: float, count: int) -> bool:
