@@ -57,6 +57,7 @@ def renewed(edited, keep=(), new=(), differing=()):
 
 def test_a_revision_is_kept_only_by_name_and_with_the_same_numbers():
     theory = {"theory", "threshold", "boundary", "stability", "limit", "curve", "transition"}
+    theory |= {"tuning"}
     assert (
         renewed(theory) == renewed(theory, new=["theory"]) == renewed([], new=["theory"]) == theory
     )

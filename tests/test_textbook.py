@@ -95,7 +95,7 @@ def test_a_bounded_loss_has_its_lowest_inner_minimum():
         lambda u, r: 6 * (u + 0.5 * r.normal()), lambda y, z: 1 - (-((y - z) ** 2) / 2).exp()
     )
     point = attnphase.solve(1, model=bounded, ridge=0.02)
-    assert (point.train_loss, point.row["a_w_teacher"]) == pytest.approx((0.3675, 2.217), rel=2e-3)
+    assert_within_errors(point.row, ["train_loss", "a_w_teacher"], (0.3675, 2.217))
 
 
 def test_a_far_minimum_is_found_without_a_named_start():
