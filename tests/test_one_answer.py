@@ -70,7 +70,10 @@ def test_a_curve_has_what_solve_has_and_begins_at_the_threshold(task, status):
         if single:
             assert abs(single.values["theta"] - point["theta"]) <= 4 * point["theta_err"]
     assert curve[first - 1]["alpha"] - critical.error <= critical.value
-    assert critical.value <= curve[first]["alpha"] + critical.error
+    # Before a jump the branch is already there, as a local minimum.
+    early = [x["alpha"] for x in curve[first:] if x["alpha"] < critical.value - critical.error]
+    assert status == "found" or not early
+    assert all(find(x, task, "semantic").loss > find(x, task, "neither").loss for x in early)
     thetas = [point["theta"] / task.sigma**2 for point in curve[first:]]
     assert thetas == sorted(thetas) and critical.status == status
     assert (thetas[0] < 0.2) == (status == "continuous")
