@@ -7,7 +7,7 @@ RUNS := .venv/.runs
 READY := .venv/.ready
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
-.PHONY: all setup test test-slow lint bench docs revisions
+.PHONY: all setup test test-slow lint bench docs
 
 all: $(RUNS)
 	$(BIN)/snakemake --cores $(CORES) --config settle=true batch=alpha,omega,init,seed,branch
@@ -51,8 +51,5 @@ bench: $(READY)
 	$(BIN)/python benchmarks/settle.py
 
 docs: $(RUNS)
-	$(BIN)/python -m attnphase.config.reference
-	$(BIN)/python -m attnphase.report.glossary
-
-revisions: $(RUNS)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python tests/reference.py --keep $(KEEP) --new $(NEW)
+	$(BIN)/python -m attnphase.study.config.reference
+	$(BIN)/python -m attnphase.results.report.glossary

@@ -6,9 +6,9 @@ from timing import timed  # isort: skip  (first: it sets the threads)
 
 import torch
 
-from attnphase.histogram.task import SOLUTIONS, VALIDATION, Run, sequences
-from attnphase.histogram.train import ADAM, BATCH, advance, begin
-from attnphase.histogram.transformer import Transformer
+from attnphase.models.histogram.task import SOLUTIONS, VALIDATION, Run, sequences
+from attnphase.models.histogram.train import ADAM, BATCH, advance, begin
+from attnphase.models.histogram.transformer import Transformer
 
 
 def plain() -> None:

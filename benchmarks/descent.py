@@ -5,14 +5,15 @@ import resource
 from timing import fixed_point, timed  # isort: skip  (first: it sets the threads)
 
 from attnphase.dynamics.curve import curve
-from attnphase.family.learner import learner_of
-from attnphase.family.model import RIDGE, Family
-from attnphase.optimizers.flow import Flow
-from attnphase.optimizers.gd import GD
-from attnphase.optimizers.online import Online
-from attnphase.optimizers.sgd import SGD
+from attnphase.model.base import RANDOM
+from attnphase.models.attention.model import RIDGE, Family
+from attnphase.theory.system import system_of
 from attnphase.training.optimizer import Optimizer
-from attnphase.training.sample import NOISE, RANDOM
+from attnphase.training.optimizers.flow import Flow
+from attnphase.training.optimizers.gd import GD
+from attnphase.training.optimizers.online import Online
+from attnphase.training.optimizers.sgd import SGD
+from attnphase.training.sample import NOISE
 
 CASES = {
     "60 steps of gd": (GD(4, 60), "semantic"),
@@ -26,9 +27,9 @@ CASES = {
 
 
 def seconds(optimizer: Optimizer, init: str) -> float:
-    learner = learner_of(Family(), RIDGE)
-    starts = learner.starts(init, NOISE, 1000)
-    return timed(lambda: curve(learner, 2, starts, optimizer, init == RANDOM), 1)
+    system = system_of(Family(), RIDGE)
+    starts = system.descent_starts(init, NOISE, 1000)
+    return timed(lambda: curve(system, 2, starts, optimizer, init == RANDOM, 1), 1)
 
 
 def main() -> None:

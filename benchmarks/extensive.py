@@ -8,13 +8,13 @@ from timing import fixed_point, timed  # isort: skip  (first: it sets the thread
 import numpy as np
 import torch
 
-from attnphase.extensive.model import Extensive
-from attnphase.extensive.risk import SquaredRisk
-from attnphase.extensive.sample import Squared
-from attnphase.extensive.theory import solve
-from attnphase.family.model import RIDGE, Family
+from attnphase.model.base import RANDOM, Task
+from attnphase.models.attention.model import RIDGE, Family
+from attnphase.models.extensive.model import Extensive
+from attnphase.models.extensive.risk import SquaredRisk
+from attnphase.models.extensive.sample import Squared
+from attnphase.models.extensive.theory import solve
 from attnphase.training.backend import Backend
-from attnphase.training.sample import RANDOM, Task
 
 MODEL = Extensive(score_noise=0.5)
 

@@ -8,18 +8,16 @@ from timing import cell, plain, timed  # isort: skip  (first: it sets the thread
 
 import numpy as np
 
-from attnphase.family.model import RIDGE, Family
-from attnphase.family.theory.system import diagram_of
-from attnphase.family.thresholds.critical import alpha_c_and_l
-from attnphase.family.training.data import draw
-from attnphase.family.vocabulary import Vocabulary
-from attnphase.inputs import functions
+from attnphase.models.attention.model import RIDGE, Family
+from attnphase.models.attention.training.data import draw
+from attnphase.models.attention.vocabulary import Vocabulary
+from attnphase.study.inputs import functions
 from attnphase.theory.describe import row_at
-from attnphase.theory.diagram import HIGHEST, LOWEST
+from attnphase.theory.diagram import HIGHEST, LOWEST, diagram_of
+from attnphase.theory.thresholds.critical import alpha_c_and_l
 
 
-def members() -> dict[str, tuple[Family, str]]:
-    """Each with its tokens' law."""
+def members() -> dict[str, Family]:
     settings: list[dict[str, Any]] = [
         {"position_strength": 2},
         {"teacher_sharpness": 2},
@@ -39,8 +37,8 @@ def members() -> dict[str, tuple[Family, str]]:
         form = functions.load(f"studies/attention.py:{name}")
         models[name] = Family(attention=form, teacher_attention=form)
     models["four columns"] = Family(heads=2, tied=False)
-    laws = {law: (Family(), law) for law in ("rademacher", "uniform", "laplace")}
-    return {name: (model, "gaussian") for name, model in models.items()} | laws
+    laws = {law: Family(token_law=law) for law in ("rademacher", "uniform", "laplace")}
+    return models | laws
 
 
 def main() -> None:
@@ -48,13 +46,13 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=60, help="of plain autograd, to scale up from")
     parser.add_argument("--only", choices=["training", "theory"])
     options, found = parser.parse_args(), members()
-    for name, (model, law) in found.items() if options.only != "theory" else ():
-        baseline = plain(draw(1, 1000, 0, model, law=law), options.steps)[0]
-        seconds = timed(partial(cell, model, "semantic", 1000, "dense", law), repeats=3)
+    for name, model in found.items() if options.only != "theory" else ():
+        baseline = plain(draw(1, 1000, 0, model), options.steps)[0]
+        seconds = timed(partial(cell, model, "semantic", 1000), repeats=3)
         print(f"{name:<28} a cell: {seconds:.2f} s, 1/{baseline / seconds:.0f} of plain autograd")
     unit = None
-    for name, (model, law) in found.items() if options.only != "training" else ():
-        if law == "gaussian":
+    for name, model in found.items() if options.only != "training" else ():
+        if model.token_law == "gaussian":
             diagram = diagram_of(model, RIDGE, LOWEST, HIGHEST)
             both = timed(partial(alpha_c_and_l, diagram, HIGHEST), repeats=1)
             point = max(timed(partial(row_at, diagram, 4, x), repeats=1) for x in diagram.branches)

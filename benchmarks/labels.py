@@ -5,17 +5,19 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 
+from timing import ended
+
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # before NumPy loads
 
 import pandas as pd
 
-from attnphase.family.branches import INITS
-from attnphase.family.model import RIDGE, Family
-from attnphase.family.training.data import draw
-from attnphase.family.training.sample import FamilySample
-from attnphase.optimizers.flow import Flow
+from attnphase.model.base import Task
+from attnphase.models.attention.branches import STARTS
+from attnphase.models.attention.model import RIDGE, Family
+from attnphase.models.attention.training.data import draw
+from attnphase.models.attention.training.sample import FamilySample
 from attnphase.training.backend import Backend
-from attnphase.training.sample import Task
+from attnphase.training.optimizers.flow import Flow
 from attnphase.training.train import train
 
 DIMS, ALPHAS, OMEGAS = (300, 1000), (0.5, 0.75, 1, 1.5, 2, 3, 4, 5), (0, 0.1, 0.2, 0.3, 0.4)
@@ -23,9 +25,13 @@ DIMS, ALPHAS, OMEGAS = (300, 1000), (0.5, 0.75, 1, 1.5, 2, 3, 4, 5), (0, 0.1, 0.
 
 def runs(d: int, alpha: float, seed: int) -> pd.DataFrame:
     data = FamilySample(draw(alpha, d, seed, Family()))
-    cells = [(Task(Family(omega=omega), RIDGE), init) for omega in OMEGAS for init in INITS]
+    cells = [
+        (Task(Family(omega=omega), RIDGE), init) for omega in OMEGAS for init in [*STARTS, "random"]
+    ]
     short, long = (
-        pd.DataFrame([trained.row for trained in train(data, cells, Flow(time), Backend())])
+        pd.DataFrame(
+            [x.row | {"mechanism": ended(x.row)} for x in train(data, cells, Flow(time), Backend())]
+        )
         for time in (Flow.time, 10 * Flow.time)
     )
     stays = (long.mechanism == short.mechanism) & (long.train_loss > 0.99 * short.train_loss)

@@ -8,13 +8,12 @@ from multiprocessing import get_context
 
 from timing import cell, fixed_point, timed  # isort: skip  (first: it sets the threads)
 
-from attnphase.family.mixing import PAPERS, named
-from attnphase.family.model import RIDGE, Family
-from attnphase.inputs import models
-from attnphase.model.base import Model
-from attnphase.optimizers.flow import Flow
+from attnphase.model.base import Model, Task
+from attnphase.models.attention.mixing import PAPERS, named
+from attnphase.models.attention.model import RIDGE, Family
+from attnphase.study.inputs import models
 from attnphase.training.backend import Backend
-from attnphase.training.sample import Task
+from attnphase.training.optimizers.flow import Flow
 from attnphase.training.train import train
 
 SHIPPED = {

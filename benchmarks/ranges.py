@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from attnphase.family.model import Family
-from attnphase.family.theory.system import diagram_of
+from attnphase.models.attention.model import Family
 from attnphase.theory.describe import row_at
+from attnphase.theory.diagram import diagram_of
 
 POINTS = 60
 

@@ -11,12 +11,11 @@ from statistics import median
 
 from timing import PAPER_STEPS, cell, plain, timed  # isort: skip  (first: it sets the threads)
 
-from attnphase.catalog.costs import token_bytes
-from attnphase.cells.paths import expand
-from attnphase.config.schema import validate
-from attnphase.family.model import Family
-from attnphase.family.training.data import draw
 from attnphase.files import PACKAGE
+from attnphase.models.attention.model import Family
+from attnphase.models.attention.training.data import draw
+from attnphase.study.cells.paths import expand
+from attnphase.study.config.schema import validate
 from attnphase.study.grids import grid
 from attnphase.study.provenance import hardware
 
@@ -29,7 +28,7 @@ def job(device: str = "cpu", **settings: object) -> float:
     spread = [f"{axis}={','.join(values)}" for axis, values in cells.items() if len(values) > 1]
     with tempfile.TemporaryDirectory() as folder:
         first = f"{folder}/{next(expand('training', cells))[0]}"
-        launch = [sys.executable, str(PACKAGE / "jobs" / "launch.py"), "cells", "training"]
+        launch = [sys.executable, str(PACKAGE / "launch.py"), "cells", "training"]
         process = subprocess.Popen([*launch, device, first, *spread], stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -74,7 +73,7 @@ def main() -> None:
     print(hardware())
     # First, while this process is small: a child's peak memory starts from its parent's.
     for d in (1000, 10_000):
-        peak, tokens = job(dim=d, init="semantic"), token_bytes(1, d, 2) / 1e6
+        peak, tokens = job(dim=d, init="semantic"), 4 * d * 2 * d / 1e6
         print(
             f"peak memory at d = {d}: {peak:.0f} MB, {peak / (1.5 * tokens + 100):.2f} of the bound"
         )

@@ -4,17 +4,19 @@ import argparse
 import time
 from itertools import product
 
+from timing import ended
+
 import timing  # noqa: F401  # isort: skip  (first: it sets the threads)
 
 import pandas as pd
 
-from attnphase.config.schema import validate
-from attnphase.family.model import RIDGE, Family
-from attnphase.family.training.data import draw
-from attnphase.family.training.sample import FamilySample
-from attnphase.optimizers.flow import Flow
+from attnphase.model.base import Task
+from attnphase.models.attention.model import RIDGE, Family
+from attnphase.models.attention.training.data import draw
+from attnphase.models.attention.training.sample import FamilySample
+from attnphase.study.config.schema import validate
 from attnphase.training.backend import Backend
-from attnphase.training.sample import Task
+from attnphase.training.optimizers.flow import Flow
 from attnphase.training.train import train
 
 LONGER = 30  # times the default time
@@ -42,7 +44,9 @@ def main() -> None:
     print(f"settled runs take {settled.seconds.sum() / plain.seconds.sum():.2f} times as long")
     on = settled.dropna(subset="later_status")
     moved = [(on[f"later_{x}"] / on[x] - 1).abs().max() for x in ("train_loss", "test_error")]
-    changed = (on.later_mechanism != on.mechanism).sum()
+    changed = sum(
+        ended(x) != ended({"distances": x["later_distances"]}) for x in on.to_dict("records")
+    )
     print(f"{len(on)} of them went on {LONGER} times as long, and {changed} changed mechanism")
     print(f"a loss moved by {moved[0]:.1e} at most, and a test error by {moved[1]:.1e}")
 

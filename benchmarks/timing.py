@@ -4,19 +4,20 @@ import os
 import time
 from collections.abc import Callable
 from statistics import median
+from typing import Any
 
 # Before NumPy and torch load; a Snakemake job gets the same.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
-from attnphase.family.model import RIDGE, Family
-from attnphase.family.training.data import Sentences, draw
-from attnphase.family.training.sample import FamilySample
-from attnphase.family.training.starts import starts
-from attnphase.model.base import Model
+from attnphase.model.base import Model, Task
 from attnphase.model.memory import forget
-from attnphase.optimizers.flow import Flow
+from attnphase.models.attention.branches import DESCRIPTION
+from attnphase.models.attention.model import RIDGE, Family
+from attnphase.models.attention.training.data import Sentences, draw
+from attnphase.models.attention.training.sample import FamilySample
+from attnphase.results.tables.training import ending
 from attnphase.training.backend import Backend
-from attnphase.training.sample import Task
+from attnphase.training.optimizers.flow import Flow
 from attnphase.training.train import train
 
 PAPER_STEPS = 5000
@@ -36,11 +37,15 @@ def cell(
     init: str = "semantic",
     d: int = 1000,
     sampling: str = "dense",
-    law: str = "gaussian",
 ) -> float:
     """The loss of one training cell at α = 1, with the drawing of its data."""
-    data = FamilySample(draw(1, d, 0, model, sampling, law))
+    data = FamilySample(draw(1, d, 0, model, sampling))
     return train(data, [(Task(model, RIDGE), init)], Flow(), Backend())[0].row["train_loss"]
+
+
+def ended(row: dict[str, Any]) -> str:
+    """The branch of a run, at the default cutoff."""
+    return ending(row["distances"], 0.2, DESCRIPTION)["branch"]
 
 
 def plain(data: Sentences, steps: int) -> tuple[float, float]:
@@ -50,14 +55,14 @@ def plain(data: Sentences, steps: int) -> tuple[float, float]:
     """
     import torch
 
-    from attnphase.family.modules import Student, Teacher
+    from attnphase.models.attention.modules import StudentModule, TeacherModule
 
     model = data.source.model
     x = (data.tokens - data.p[:, None]).swapaxes(0, 1)
-    arrays = x, data.Q_star, model.mixing, data.p, starts("semantic", data, model)[0].T
+    arrays = x, data.Q_star, model.mixing, data.p, FamilySample(data).starts("semantic", model)[0].T
     tokens, Q_star, A, p, Q = (torch.tensor(a, dtype=torch.float32).contiguous() for a in arrays)
-    y = Teacher(Q_star, A, model.omega, model.teacher, model.teacher_sharpness)(tokens)
-    student = Student(Q, p, model.student)
+    y = TeacherModule(Q_star, A, model.omega, model.teacher, model.teacher_sharpness)(tokens)
+    student = StudentModule(Q, p, model.student)
     optimizer = torch.optim.SGD(student.parameters(), lr=0.15)
 
     def step() -> None:
@@ -72,8 +77,8 @@ def plain(data: Sentences, steps: int) -> tuple[float, float]:
 
 def fixed_point(model: Model, alpha: float, ridge: float, branch: str, repeats: int = 3) -> float:
     """Seconds for a row of theory.csv from nothing: compiling, the branch and its stability."""
-    from attnphase.family.theory.system import diagram_of
     from attnphase.theory.describe import row_at
+    from attnphase.theory.diagram import diagram_of
 
     def solve() -> None:
         forget()

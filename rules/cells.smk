@@ -5,10 +5,10 @@
 CELL_RULES = {
     "theory": "Solve state evolution at one point.",
     "training": "Train a student at finite d.",
-    "baseline": "Fit the linear baseline on the same sentences.",
+    "baseline": "Fit the baseline on the same sentences.",
     "threshold": "Locate α_c and α_l in theory.",
-    "boundary": "Locate the semantic onset and the positional end.",
-    "stability": "Locate where the semantic branch turns from a saddle into a minimum.",
+    "boundary": "Locate where each named branch begins and ends.",
+    "stability": "Locate where a named branch turns from a saddle into a minimum.",
     "limit": "Locate the ω past which attention never beats the baseline.",
     "transition": "Locate each change of the global minimum.",
     "curve": "Trace all branches along α, for the figures' lines.",

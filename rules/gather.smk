@@ -101,4 +101,4 @@ rule report:
 
 
 # By the rule's own output, which has the prefix of a module.
-STUDY.demand_current(rules.report.output.page)
+STUDY.located = Path(rules.report.output.page).parent

@@ -9,19 +9,25 @@ import pytest
 import torch
 import yaml
 
+import attnphase
 from attnphase import Model
-from attnphase.family.model import RIDGE, Family
-from attnphase.family.modules import Student, Teacher
-from attnphase.family.theory.losses import proximal_of
-from attnphase.family.training.data import draw
-from attnphase.family.training.sample import FamilySample
-from attnphase.inputs import functions
+from attnphase.model.base import Task
+from attnphase.models.attention.branches import DESCRIPTION
+from attnphase.models.attention.model import RIDGE, Family
+from attnphase.models.attention.modules import StudentModule, TeacherModule
+from attnphase.models.attention.theory.losses import proximal_of
+from attnphase.models.attention.training.data import draw
+from attnphase.models.attention.training.sample import FamilySample
+from attnphase.results.tables.cells import Tables
+from attnphase.results.tables.training import ending
+from attnphase.study.inputs import functions
+from attnphase.study.saved import Saved
 from attnphase.theory.diagram import HIGHEST, LOWEST, Diagram, span
 from attnphase.theory.inner import Inner
 from attnphase.theory.nodes import Nodes
 from attnphase.theory.solve import minima, refined
+from attnphase.theory.system import system_of
 from attnphase.training.backend import Backend
-from attnphase.training.sample import Task
 
 ROOT = Path(__file__).resolve().parents[1]
 RELEASES = ROOT / "tests" / "data" / "released"
@@ -41,7 +47,8 @@ MINIATURE = {
 }
 # Four training cells, with next to nothing to compute.
 TINY = {"study": "s", "alpha": 2, "omega": 0.3, "dim": 30, "seeds": 2}
-PLAN = {"text": "attnphase.report.family", "copies": [], "remarks": []}  # of a report
+PLAN = {"text": "attnphase.results.report.solvable", "page": "attention"}  # of a report
+PLAN |= {"copies": [], "remarks": [], "record": {"config": {"init": []}}}
 ONE = TINY | {"seeds": 1, "init": "semantic"}
 LINEAR, SIGMOID = (functions.load(f"studies/attention.py:{x}") for x in ("linear", "sigmoid"))
 TABLE = ROOT / "tests" / "data" / "vocabulary.npy"
@@ -87,21 +94,32 @@ def task_of(ridge=RIDGE, **member):
 
 
 def system(ridge=RIDGE, **member):
-    from attnphase.family.theory.system import FamilySystem
-
-    return FamilySystem(Family(**member), ridge)
+    return system_of(Family(**member), ridge)
 
 
 def sample(alpha, d, seed, task, *how, **options):
     return FamilySample(draw(alpha, d, seed, task.model, *how, **options))
 
 
+def fit(data, models):
+    return FamilySample(data).baselines(models)
+
+
+def ended(row, cutoff=0.2):
+    """The branch of a run, from the trainer's own row."""
+    return ending(row["distances"], cutoff, DESCRIPTION)["branch"]
+
+
+def tables_of(folder):
+    return Tables(attnphase.load_study(folder), Saved.open(folder).config.description)
+
+
 def modules(data, model, Q):
     """The torch student at Q, of shape (r, d), with its sentences and their labels."""
     x = torch.tensor((data.tokens - data.p[:, None]).swapaxes(0, 1))
     Q_star, A = torch.tensor(data.Q_star), torch.tensor(model.mixing, dtype=torch.float64)
-    y = Teacher(Q_star, A, model.omega, model.teacher, model.teacher_sharpness)(x)
-    return Student(torch.tensor(Q.T), torch.tensor(data.p), model.student), x, y
+    y = TeacherModule(Q_star, A, model.omega, model.teacher, model.teacher_sharpness)(x)
+    return StudentModule(torch.tensor(Q.T), torch.tensor(data.p), model.student), x, y
 
 
 def diagram(task, low=LOWEST, high=HIGHEST):

@@ -53,12 +53,13 @@ def solve(model, alpha, ridge, start, nodes=2**13, rounds=40):
         a = a + free * (mean(f, u) - ridge * a) / stiffness
         V = (V + s2 * (ridge * eye + s2 * (V_hat + V_hat.T) / 2).inverse()) / 2
         B2 = (B2 + V @ mean(f, f) @ V) / 2
-    moved = [minimise(model, y, mu + 1e-3 * e, W, z)[0] for e in (0 * xi, xi.sign())]
-    moved = [
-        minimise(model, y, mu + 1e-3 * e, W, x)[0]
-        for e, x in zip((0 * xi, xi.sign()), moved, strict=True)
-    ]
-    response = (moved[1] - moved[0]) / 1e-3 - xi.sign()  # V ∂f/∂μ, on a vector of signs
+    column = torch.linalg.eigh(a @ a.T)[1][:, -1:]  # the one that has not collapsed
+    signs, moved = xi[..., :1].sign(), [z, z]
+    for _ in range(4):
+        moved = [
+            minimise(model, y, mu + 1e-3 * k * signs @ column.T, W, moved[k])[0] for k in (0, 1)
+        ]
+    response = (moved[1] - moved[0]) @ column / 1e-3 - signs  # V ∂f/∂μ, on a vector of signs
     fresh_u, fresh_y = model.draw(random := Normals(2**16))
     fresh_z = fresh_u @ a.T + random.normal(u.shape[1], len(a)) @ B
     return {
@@ -66,5 +67,5 @@ def solve(model, alpha, ridge, start, nodes=2**13, rounds=40):
         "test_error": model.error(fresh_y, fresh_z).mean().item(),
         "a": a.numpy(),
         "b2": B2.diagonal().numpy(),
-        "replicon": mean(response, response).trace().item(),  # for one column
+        "replicon": mean(response, response).trace().item(),
     }

@@ -13,16 +13,17 @@ import torch
 import attnphase
 import plain
 from attnphase import Model
-from attnphase.catalog.optimizers import OPTIMIZERS
-from attnphase.family.model import Family
-from attnphase.inputs import models
+from attnphase.model.base import Task
 from attnphase.model.patterns import patterns
-from attnphase.theory.derived import Derived
+from attnphase.models.attention.model import Family
+from attnphase.study.catalog.optimizers import OPTIMIZERS
+from attnphase.study.inputs import models
+from attnphase.theory import stability
 from attnphase.theory.describe import row_at
+from attnphase.theory.diagram import diagram_of
 from attnphase.training.backend import Backend
 from attnphase.training.drawn import Drawn
 from attnphase.training.risk import Risk
-from attnphase.training.sample import Task
 from attnphase.training.train import train
 from helpers import ROOT, TORCH, Project, diagram, edit, system
 
@@ -86,14 +87,16 @@ def test_the_heads_specialise_as_published():
     ],
     ids=["paper", "masked and noisy", "untied"],
 )
-def test_the_fast_kernels_solve_the_familys_own_definition(model, start, branch):
-    own, expected = system(**vars(model)), plain.solve(model, 4, 0.01, start)
-    row = row_at(diagram(own, 4, 4), 4, branch)
+@pytest.mark.slow
+def test_the_fast_kernels_solve_the_familys_own_definition(model, start, branch, monkeypatch):
+    """Far from a fold of the inner problem, where the replicon's mean and median agree."""
+    monkeypatch.setattr(stability, "HESSIANS", 4096)
+    expected = plain.solve(model, 10, 0.04, start, nodes=2**15)
+    row = row_at(diagram_of(model, 0.04, 10, 10), 10, branch)
     assert row["train_loss"] == pytest.approx(expected["train_loss"], rel=0.01)
     assert row["test_error"] == pytest.approx(expected["test_error"], rel=0.02)
     assert row["theta"] == pytest.approx(np.linalg.norm(expected["a"]) / 4, rel=0.01)
-    if model == Family():  # the others are near a fold, where the mean and the median part
-        assert row["replicon"] == pytest.approx(expected["replicon"], rel=0.05)
+    assert row["replicon"] == pytest.approx(expected["replicon"], rel=0.05)
 
 
 def test_the_papers_model_as_a_class_has_its_branches():
@@ -267,6 +270,7 @@ def test_a_student_is_followed_on_the_same_data():
         _ = second.module
 
 
+@pytest.mark.slow
 def test_a_class_without_a_file_is_swept_but_not_stored(tmp_path):
     class Here(Ridge):
         noise = 0.25
@@ -357,7 +361,8 @@ def test_only_an_edit_or_a_new_value_computes_cells(tmp_path):
 
 
 def test_the_solver_takes_the_family_as_any_other_model():
-    general = row_at(diagram(Derived(Family(), 0.01), 2, 2), 2, "teacher1")
+    defined = type("Defined", (Family,), {"_overrides": {}})()
+    general = row_at(diagram_of(defined, 0.01, 2, 2), 2, "teacher1")
     fast = row_at(diagram(system(), 2, 2), 2, "semantic")
     assert general["a_q1_teacher1"] / 4 == pytest.approx(fast["theta"], rel=5e-3)
     assert general["growth"] == pytest.approx(fast["m_growth"], rel=0.03)

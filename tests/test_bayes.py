@@ -11,15 +11,15 @@ from scipy import integrate, optimize, stats
 
 import attnphase
 from attnphase import Model
-from attnphase.bayes.line import trace
-from attnphase.bayes.reading import Line
-from attnphase.cells.store import _plain
-from attnphase.config.schema import validate
 from attnphase.errors import InputError
-from attnphase.family.channel import channel_of
-from attnphase.family.mixing import PAPERS
-from attnphase.jobs.settings import model_of
+from attnphase.models.attention.mixing import PAPERS
 from attnphase.study import grids
+from attnphase.study.cells.store import _plain
+from attnphase.study.config.schema import validate
+from attnphase.study.jobs.settings import model_of
+from attnphase.theory.bayes.channel import channel_of
+from attnphase.theory.bayes.line import trace
+from attnphase.theory.bayes.reading import BayesLine
 from helpers import TINY
 
 slow = pytest.mark.slow
@@ -37,7 +37,7 @@ def line(model="attention", **settings):
         cell = {"mixing": PAPERS, "tokens": 2} | settings
     else:
         cell = {"model": model, "parameters": settings.items()}
-    return Line(_plain(trace(channel_of(model_of(cell)))))
+    return BayesLine(_plain(trace(channel_of(model_of(cell)))))
 
 
 def overlaps(found, alphas, name="overlap"):
@@ -94,6 +94,7 @@ def perceptron(alpha, flip):
 
 
 @pytest.mark.parametrize("flip", [pytest.param(0, marks=slow), 0.1])
+@pytest.mark.slow
 def test_the_perceptron(flip):
     for alpha in (1, 2, 4):
         row, O = line("logistic", flip=flip).at(alpha), perceptron(alpha, flip)
@@ -225,6 +226,7 @@ def test_studies_of_other_students_share_its_cells():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_message_passing_reaches_the_line(settings):
     settings = {"dim": 2000, "seeds": 6, "init": "random", "optimizer": "bayes_amp"} | settings
     theory, runs = table("bayes", **settings).set_index("alpha"), table("training", **settings)

@@ -2,12 +2,14 @@ import json
 
 import pytest
 
-from attnphase.cells import paths, store
-from attnphase.config.schema import validate
 from attnphase.errors import InputError
 from attnphase.files import atomic
-from attnphase.jobs import cells as job
+from attnphase.study import migrations
+from attnphase.study.cells import paths, store
+from attnphase.study.cells.revisions import revision
+from attnphase.study.config.schema import validate
 from attnphase.study.grids import grid
+from attnphase.study.jobs import cells as job
 from helpers import ROOT
 
 CONFIG = validate({"alpha": 1, "omega": 0.3, "dim": 20, "seeds": 1, "init": "semantic"})
@@ -24,7 +26,8 @@ def test_a_cell_records_its_settings_format_and_versions(cell):
     record = json.loads(cell[0].read_text())
     assert record["format"] == 1 and "numpy" in record["versions"]
     assert record["settings"]["mixing"] == [[0.6, 0.4], [0.4, 0.6]]
-    assert (record["settings"]["omega"], record["settings"]["method"]) == (0.3, "flow_750")
+    method = f"flow_750_{revision('flow')}"
+    assert (record["settings"]["omega"], record["settings"]["method"]) == (0.3, method)
 
 
 @pytest.mark.parametrize(
@@ -55,8 +58,8 @@ def test_a_newer_format_asks_for_an_upgrade(cell):
 
 def test_a_format_1_cell_still_opens():
     """This file stands for what users have stored: never regenerate it."""
-    encoded = grid(CONFIG, "training")
-    settings = {axis: values[0] for axis, values in encoded.items()} | {"code": "0123456789ab"}
+    encoded = grid(CONFIG, "training", migrations.code({"training": "0123456789ab"}))
+    settings = {axis: values[0] for axis, values in encoded.items()}
     result = store.read(ROOT / "tests" / "data" / "format1.json", "training", settings)
     assert (result["status"], result["train_loss"]) == ("converged", 0.004399218003431057)
 

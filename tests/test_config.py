@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import attnphase
-from attnphase.cells import paths
-from attnphase.config import reference
-from attnphase.config.schema import KEYS, validate
-from attnphase.config.sources import as_typed, layered, read_file
 from attnphase.errors import InputError
 from attnphase.study import grids, limits
+from attnphase.study.cells import paths
+from attnphase.study.config import reference
+from attnphase.study.config.layers import as_typed, layered, read_file
+from attnphase.study.config.schema import KEYS, validate
 from helpers import ROOT, uniform_plus_identity
 
 omegas = st.lists(st.integers(0, 1000).map(lambda k: k / 1000), min_size=1, max_size=6)

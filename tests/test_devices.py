@@ -10,14 +10,14 @@ import torch
 
 import attnphase
 from attnphase import cli
-from attnphase.catalog.optimizers import OPTIMIZERS
-from attnphase.cells import paths
-from attnphase.config.schema import validate
 from attnphase.errors import InputError
-from attnphase.jobs import cards, devices
-from attnphase.optimizers.amp import MessagePassing
-from attnphase.study import grids, models
+from attnphase.study import grids, loading
+from attnphase.study.catalog.optimizers import OPTIMIZERS
+from attnphase.study.cells import paths
+from attnphase.study.config.schema import validate
+from attnphase.study.jobs import cards, devices
 from attnphase.training.backend import Backend
+from attnphase.training.optimizers.amp import MessagePassing
 from attnphase.training.train import train
 from helpers import ONE, RELEASED, ROOT, SNAKEMAKE, TRAINING, edit, needs_cuda, sample, task_of
 
@@ -83,8 +83,11 @@ def test_tokens_larger_than_the_card_are_refused(card):
 @pytest.mark.parametrize("path", cards.PATHS)
 def test_a_job_of_each_path_fits_a_small_card(card, path):
     kind, settings = cards.PATHS[path]
-    values = paths.values(grids.grid(models.loaded(validate(settings)), kind))
-    assert devices.cuda(0, values).device == "cuda:0"
+    config = loading.loaded(validate(settings))
+    assert (
+        devices.cuda(0, kind, paths.values(grids.grid(config, kind)), config.shape).device
+        == "cuda:0"
+    )
 
 
 @needs_cuda
@@ -113,6 +116,7 @@ def test_without_torch_a_cuda_study_stops_before_any_job(project, tmp_path):
 
 
 @pytest.mark.parametrize("rule", ["training_gpu", "attn_training_gpu"])
+@pytest.mark.slow
 def test_a_gpu_job_keeps_the_sites_request(project, rule):
     """In a released profile, under --set-resources, --directory and a module's names."""
     site = project.folder / "site"
@@ -137,6 +141,7 @@ def test_a_gpu_job_keeps_the_sites_request(project, rule):
 
 
 @pytest.mark.parametrize("options", [["--without-card"], pytest.param([], marks=needs_cuda)])
+@pytest.mark.slow
 def test_one_command_checks_every_path_of_a_card(options, capsys):
     cli.main(["gpu", *options])
     assert capsys.readouterr().out.count("agrees") == len(cards.PATHS) > len(OPTIMIZERS)

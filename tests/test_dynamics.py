@@ -6,18 +6,25 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.interpolate import PchipInterpolator
+from scipy.special import stdtrit
 
 import attnphase
 from attnphase import Model
 from attnphase.dynamics.curve import curve
 from attnphase.dynamics.response import responses
 from attnphase.errors import InputError
-from attnphase.family.learner import learner_of
-from attnphase.family.model import Family
+from attnphase.model.estimate import Estimate
+from attnphase.model.fresh import power
 from attnphase.model.symmetry import symmetries
-from attnphase.optimizers.online import Online
-from attnphase.tables.dynamics import best_time
-from attnphase.training.learner import Start
+from attnphase.models.attention.model import Family
+from attnphase.models.attention.training.sample import FamilySample
+from attnphase.results.tables.dynamics import best_time
+from attnphase.results.tables.scaling import escape_times
+from attnphase.study import loading
+from attnphase.study.config.schema import validate
+from attnphase.theory.system import Start, system_of
+from attnphase.training.optimizers.online import Online
 from attnphase.training.train import train
 from helpers import TINY, TORCH, sample, task_of
 
@@ -44,6 +51,22 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
+def without_the_positions_own_error(sample, models, Qs):
+    """The test error at d = ∞ of weights at finite d, which leaves out ‖S p‖²/(d L)."""
+    found, data = [], sample.data
+    for model, Q in zip(models, Qs, strict=True):
+        system = system_of(model, 1)
+        u, y, xi, weights = system.sentences(2**14, 0)
+        places = np.linalg.pinv(model.geometry.P) @ data.p
+        V = np.vstack(
+            [power(np.linalg.inv(data.Q_star.T @ data.Q_star), 0.5) @ data.Q_star.T, places]
+        )
+        a = Q.T @ V.T / data.d**0.5
+        B = power(model.sigma**2 * (Q.T @ Q / data.d - a @ a.T), 0.5)
+        found.append(Estimate(weights @ system.errors(y, u @ a.T + xi @ B), 0.0))
+    return found
+
+
 def test_the_papers_curve_has_a_separate_solvers_values():
     rows = table("dynamics", **PAPER, **gd(4, 60)).set_index("t").loc[[4, 20, 80, 240]]
     a = rows.theta / 0.25
@@ -66,7 +89,7 @@ def test_so_have_logistic_and_one_pass():
     found = end.t, end.a_w_teacher, end.b2_w, end.test_error
     assert found == pytest.approx((5, 1.239, 0.345, 0.1410), rel=0.007)
     start = Start(np.array([[0.3, 0]]), 0.5 * np.eye(1))
-    path = curve(learner_of(Family(), 0.001), 8, [start], Online(20), False)["trajectory"]
+    path = curve(system_of(Family(), 0.001), 8, [start], Online(20), False, 1)["trajectory"]
     a = path["theta"][-1] / 0.25
     found = a, path["q"][-1] - a * a / 4, path["test_error"][-1]
     assert found == pytest.approx((0.791, 0.0139, 0.00079), rel=0.015)
@@ -107,7 +130,8 @@ def test_so_have_logistic_and_one_pass():
     ],
     ids=lambda settings: ",".join(f"{k}={v}" for k, v in settings.items() if k != "seeds"),
 )
-def test_training_follows_the_theory(settings):
+def test_training_follows_the_theory(settings, monkeypatch):
+    monkeypatch.setattr(FamilySample, "test_errors", without_the_positions_own_error)
     theory = table("dynamics", **settings)
     runs = table("trajectories", trajectory=True, **settings)
     ends = runs.groupby("seed").t.agg(["min", "max"])
@@ -115,18 +139,18 @@ def test_training_follows_the_theory(settings):
     if settings.get("optimizer") in ("gd", "sgd"):
         assert set(runs.t) <= set(theory.t)
     rows = theory[theory.t >= theory.t.max() / 10].iloc[::-4]
-    for name in ("train_loss", "test_error", "q", "theta", "m", "overlap_teacher", "b2_key"):
-        if name in rows and rows[name].all():  # an overlap at zero is of order 1/√d in training
-            seen = pd.DataFrame([np.interp(rows.t, x.t, x[name]) for _, x in runs.groupby("seed")])
-            error = np.hypot(seen.sem().to_numpy(), rows[f"{name}_err"])
-            # Terms in 1/d, and for flow the straight lines between its few steps.
-            bias = 100 / settings["dim"] * (name == "test_error") + 0.005 * (
-                "optimizer" not in settings
-            )
-            gap = np.abs(seen.mean().to_numpy() - rows[name])
-            if name == "test_error" and settings.keys() & {"causal", "student_rank"}:
-                gap -= 0.5 / settings["dim"]  # ‖S p‖²/(d L), which these make large
-            assert (gap <= 4 * error + (bias + 10 / settings["dim"]) * rows[name]).all(), name
+    model = loading.loaded(validate(settings)).description
+    for name in model.drawn:
+        if not rows[name].any():  # a symmetry holds it at zero, and training at order 1/√d
+            assert runs[name].max() < 20 / settings["dim"] ** 0.5, name
+            continue
+        seen = pd.DataFrame(
+            [PchipInterpolator(x.t, x[name])(rows.t) for _, x in runs.groupby("seed")]
+        )
+        error = np.hypot(seen.sem().to_numpy(), rows[f"{name}_err"])
+        # Student's quantile at 99%, and no allowance for the finite d.
+        bound = stdtrit(settings["seeds"] - 1, 0.995) * error
+        assert (np.abs(seen.mean().to_numpy() - rows[name]) <= bound).all(), name
 
 
 @pytest.mark.parametrize("settings", [PAPER, slow(LOGISTIC | {"time": 60})])
@@ -159,10 +183,11 @@ def test_the_backward_pass_is_the_derivative():
 def test_the_familys_own_symmetries_are_true_ones(member):
     model = Family(**member)
     found = {(g.T + 0).tobytes() + g.D.tobytes() for g in symmetries(model)}
-    own = [(g.T + 0).tobytes() + g.D.tobytes() for g in learner_of(model, 0.01).symmetries]
+    own = [(g.T + 0).tobytes() + g.D.tobytes() for g in system_of(model, 0.01).symmetries]
     assert len(own) >= 4 and set(own[1:]) <= found
 
 
+@pytest.mark.slow
 def test_small_overlaps_grow_as_predicted():
     settings = {"alpha": 4, "omega": 0, "init": "random", "init_scale": 0.5} | gd(1.5, 20)
     end = table("dynamics", **settings).iloc[-1]
@@ -186,9 +211,14 @@ def test_the_escape_is_predicted():
 
 @pytest.mark.slow
 def test_an_overlap_that_leaves_on_the_plateau_does_not_fall_back():
-    """Training's median is 163, from 117 to 317. It needs the memory of θ's past."""
-    rows = table("escape_theory", alpha=4, omega=0, init="random", time=500).set_index("overlap")
-    assert 117 < rows.t_found["theta"] - 2 * rows.t_found_err["theta"] < 317
+    """It needs the memory of θ's past."""
+    settings = {"alpha": 4, "omega": 0, "init": "random", "time": 500}
+    rows = table("escape_theory", **settings).set_index("overlap")
+    runs = table("trajectories", trajectory=True, seeds=150, cores=2, **settings)
+    (seen,) = escape_times(runs).itertuples()
+    assert seen.t_high < 1.4 * seen.t_low and rows.t_found_err["theta"] < 0.1 * seen.t_median
+    reach = np.hypot((seen.t_high - seen.t_low) / 2, 2 * rows.t_found_err["theta"])
+    assert abs(rows.t_found["theta"] - seen.t_median) < reach
 
 
 class Rectified(Model):

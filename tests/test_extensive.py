@@ -9,13 +9,13 @@ import torch
 
 import attnphase
 from attnphase.errors import InputError
-from attnphase.extensive.bayes import matrix_error
-from attnphase.extensive.model import Extensive
-from attnphase.extensive.risk import SquaredRisk, matrix
-from attnphase.extensive.sample import Squared
-from attnphase.extensive.spectrum import rule, tail
+from attnphase.model.base import Task
+from attnphase.models.extensive.bayes import matrix_error
+from attnphase.models.extensive.model import Extensive
+from attnphase.models.extensive.risk import SquaredRisk, matrix
+from attnphase.models.extensive.sample import Squared
+from attnphase.models.extensive.spectrum import rule, tail
 from attnphase.training.backend import Backend
-from attnphase.training.sample import Task
 from helpers import TORCH
 
 VALUES = ["q", "m", "test_error", "train_loss", "rank"]

@@ -9,23 +9,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import attnphase
-from attnphase.config.schema import validate
-from attnphase.family.baseline import limit_error
-from attnphase.family.forms import SOFTMAX, UserFunction
-from attnphase.family.mixing import named
-from attnphase.family.model import Family
-from attnphase.family.source import LAWS
-from attnphase.family.theory.system import FamilySystem
-from attnphase.family.training.data import draw
-from attnphase.family.training.sample import FamilySample
-from attnphase.family.training.starts import starts
-from attnphase.inputs import vocabularies
+from attnphase.model.base import Task
 from attnphase.model.geometry import rooted
-from attnphase.optimizers.flow import Flow
-from attnphase.study import grids, limits, models
+from attnphase.models.attention.baseline import limit_error
+from attnphase.models.attention.forms import SOFTMAX, UserFunction
+from attnphase.models.attention.mixing import named
+from attnphase.models.attention.model import Family
+from attnphase.models.attention.source import LAWS
+from attnphase.models.attention.theory.system import FamilySystem
+from attnphase.models.attention.training.data import draw
+from attnphase.models.attention.training.sample import FamilySample
+from attnphase.study import grids, limits, loading
+from attnphase.study.config.schema import validate
+from attnphase.study.inputs import vocabularies
 from attnphase.training.backend import Backend
+from attnphase.training.optimizers.flow import Flow
 from attnphase.training.risk import Risk
-from attnphase.training.sample import Task
 from attnphase.training.train import train
 from helpers import (
     LINEAR,
@@ -156,7 +155,7 @@ def plain_risk(task, data, Q):
 
 @given(MEMBERS, st.sampled_from(list(LAWS)), st.sampled_from([None, "cpu"]))
 def test_any_members_gradient_is_autograds(task, law, device):
-    data, backend = draw(2, 12, 0, task, law=law), Backend(device)
+    data, backend = draw(2, 12, 0, replace(task, token_law=law)), Backend(device)
     Q = np.random.default_rng(0).normal(size=(task.R, 12))
     risk, leaf = (
         Risk(FamilySample(data), [Task(task, 0.01)], backend),
@@ -206,6 +205,7 @@ def test_real_tokens_are_turned_rows_of_the_table():
         ({"heads": 2}, "mixed", "mixed"),
     ],
 )
+@pytest.mark.slow
 def test_lazy_training_meets_the_theory(member, init, branch, backend):
     task = Family(**member)
     data = draw(4, 6000, 0, task, "lazy")
@@ -222,11 +222,11 @@ def test_lazy_training_meets_the_theory(member, init, branch, backend):
 def test_starts_of_several_heads():
     task = Family(heads=2, tied=False)
     data = draw(1, 2000, 0, task)
-    (Q,) = starts("mixed", data, task)
+    (Q,) = FamilySample(data).starts("mixed", task)
     np.testing.assert_array_equal(Q[[0, 2]], Q[[1, 3]])
     assert Q[::2] @ data.Q_star[:, 0] / data.d == pytest.approx([1, 0], abs=0.1)
     assert Q[::2] @ data.p[0] / data.d**0.5 == pytest.approx([0, 0.25], abs=0.05)
-    assert 0.1 < np.std(np.subtract(*starts("semantic", data, task)[0][::2])) < 0.2
+    assert 0.1 < np.std(np.subtract(*FamilySample(data).starts("semantic", task)[0][::2])) < 0.2
 
 
 @pytest.mark.slow
@@ -285,7 +285,7 @@ def test_past_four_columns_only_training_runs():
 )
 def test_what_has_no_meaning_is_refused_by_name(settings, words):
     with pytest.raises(attnphase.InputError, match=words):
-        limits.check_data(models.loaded(validate(settings)))
+        limits.check_data(loading.loaded(validate(settings)))
 
 
 def test_members_are_a_list_and_no_product():
@@ -311,6 +311,7 @@ def test_members_are_a_list_and_no_product():
         ({"tokens": 16, "omega": 0}, 1, 0.004338, 0.000112, 0.856),
     ],
 )
+@pytest.mark.slow
 def test_noisy_scores_and_long_sentences(member, alpha, loss, error, a):
     point = attnphase.solve(alpha, branch="semantic", **member)
     assert (point.train_loss, 4 * point.theta) == pytest.approx((loss, a), rel=0.007)
@@ -326,6 +327,7 @@ def test_noise_holds_the_positional_branch_and_enters_the_baseline():
     assert noisy.test_error_theory > 2 * plain.test_error_theory
 
 
+@pytest.mark.slow
 def test_the_forms_of_mixing(tmp_path):
     assert named("diagonal(0.6)", 2) == Family.mixing
     assert named("diagonal(0.5)", 3)[1] == (0.25, 0.5, 0.25)

@@ -8,17 +8,20 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
 import attnphase
-from attnphase.config.schema import validate
-from attnphase.figures.branches import phases
-from attnphase.figures.numbers import numbers
-from attnphase.figures.phase_diagram import phase_diagram
-from attnphase.figures.sheet import panels
-from attnphase.figures.threshold_lines import threshold_line
-from attnphase.figures.transition import transition
+from attnphase.model.description import Description
+from attnphase.models.attention.branches import DESCRIPTION
+from attnphase.results.figures.bands import bands
+from attnphase.results.figures.numbers import numbers
+from attnphase.results.figures.phase_diagram import regions
+from attnphase.results.figures.sheet import panels
+from attnphase.results.figures.threshold_lines import threshold_line
+from attnphase.results.figures.transition import transition
+from attnphase.results.tables.cells import Tables
+from attnphase.results.tables.ridge import best_ridge
+from attnphase.results.tables.text import latex
 from attnphase.study import figures
-from attnphase.tables.ridge import best_ridge
-from attnphase.tables.text import latex
-from helpers import MINIATURE, ONE, RELEASES
+from attnphase.study.config.schema import validate
+from helpers import MINIATURE, ONE, RELEASES, tables_of
 
 shared = pytest.mark.xdist_group("miniature")
 NAME = "transition_omega=0.3"
@@ -66,7 +69,7 @@ def test_the_theorys_lines_reach_their_onset_whatever_the_grid(miniature):
 
 @shared
 def test_without_a_positional_branch_the_difference_says_so(miniature):
-    tables = attnphase.load_study(miniature.folder / "results" / "mini")
+    tables = tables_of(miniature.folder / "results" / "mini")
     curves = tables["theory_curves"]
     curves.loc[(curves.branch == "positional") & (curves.alpha > 1), "status"] = "absent"
     left = numbers(transition(tables)).query("panel == 1")
@@ -77,7 +80,10 @@ def test_without_a_positional_branch_the_difference_says_so(miniature):
 def test_no_line_crosses_a_leap():
     rows = pd.DataFrame({"omega": [0.1, 0.2, 0.3], "alpha_c": [1, 1.4, 18.8]})
     _, (ax,) = panels(1)
-    threshold_line(ax, rows.assign(alpha_c_err=0.01, alpha_c_status="found"), "alpha_c")
+    tables = Tables(
+        {"thresholds": rows.assign(alpha_c_err=0.01, alpha_c_status="found")}, Description("any")
+    )
+    threshold_line(ax, tables, "alpha_c", "omega")
     (line,) = (line for line in ax.lines if len(line.get_xdata()) > 3)
     assert line.get_xdata().max() == pytest.approx(1.4)
 
@@ -138,18 +144,23 @@ def test_the_best_ridge_is_refined_or_marked(best, status):
     point = {"alpha": 1, "branch": "semantic", "status": "converged", "is_global": True}
     values = dict.fromkeys(["q", "m", "theta", "train_loss"], 1.0)
     error = 1 + np.log(ridge / best) ** 2
-    row = best_ridge(pd.DataFrame({"ridge": ridge, "test_error": error, **point, **values})).iloc[0]
+    row = best_ridge(
+        pd.DataFrame({"ridge": ridge, "test_error": error, **point, **values}), DESCRIPTION
+    ).iloc[0]
     assert (row.status, row.best_ridge) == (status, pytest.approx(max(best, 1e-3), rel=0.01))
 
 
 def test_a_users_text_stays_text_in_latex():
     rows = pd.DataFrame({"attention": ["my_$.py:f", "softmax"], "alpha_c": 1.0, "alpha_c_err": 0.1})
-    assert r"my\_\$.py:f & 1.0 $\pm$ 0.1" in latex(rows.assign(alpha_c_status="found"))
-    shown = latex(rows.assign(alpha_c_status="found", attention=['<a--b>|".py:f', "softmax"]))
+    assert r"my\_\$.py:f & 1.0 $\pm$ 0.1" in latex(rows.assign(alpha_c_status="found"), DESCRIPTION)
+    shown = latex(
+        rows.assign(alpha_c_status="found", attention=['<a--b>|".py:f', "softmax"]), DESCRIPTION
+    )
     assert r"\textless{}a-{}-b\textgreater{}\textbar{}\texttt{\char34}.py:f" in shown
 
 
 @shared
+@pytest.mark.slow
 def test_a_figure_in_a_pdf_of_several_pages_is_as_one_saved_alone(miniature, tmp_path):
     figure, before = attnphase.figure(miniature.folder / "results/mini", NAME), dict(rcParams)
     figure.savefig(tmp_path / "alone.pdf", metadata={"CreationDate": None})
@@ -169,6 +180,7 @@ def test_a_figure_in_a_pdf_of_several_pages_is_as_one_saved_alone(miniature, tmp
 
 
 @shared
+@pytest.mark.slow
 def test_the_same_study_has_the_same_files(miniature, finished):
     drawn = [f"results/mini/figures/overlaps.{form}" for form in ("pdf", "png")]
     finished.run(*drawn, config=MINIATURE | {"figures": "overlaps"})
@@ -186,24 +198,23 @@ def test_a_style_that_needs_latex_says_so(miniature, tmp_path, monkeypatch):
 
 
 def test_no_boundary_is_drawn_between_the_values_of_a_field():
-    tables = attnphase.load_study(RELEASES / "0c9cb6d/results/old")
+    tables = tables_of(RELEASES / "0c9cb6d/results/old")
     tables["transitions"].loc[0, ["branch_below", "branch_above"]] = "none"
-    figure = phases({name: tables[name] for name in ("theory", "transitions")}, "noise")
-    bands = sorted(
+    figure = bands(Tables({x: tables[x] for x in ("theory", "transitions")}, tables.model), "noise")
+    ends = sorted(
         tuple(x.get_paths()[0].get_extents().intervaly) for x in figure.axes[0].collections
     )
-    assert len(bands) == 2 and bands[0][1] < bands[1][0] - 0.2
+    assert len(ends) == 2 and ends[0][1] < ends[1][0] - 0.2
     assert not figure.explained  # it has neither transitions nor training
 
 
 def test_the_phase_diagram_is_blank_where_a_threshold_was_not_located():
-    tables = attnphase.load_study(RELEASES / "0c9cb6d/results/paper")
+    tables = tables_of(RELEASES / "0c9cb6d/results/paper")
     first = tables["thresholds"]
     beyond = {"alpha_c_status": "beyond_range", "alpha_l_status": "never"}
     second = first.assign(omega=0.7, alpha_c=np.nan, alpha_l=np.nan, **beyond)
-    ax = phase_diagram(tables | {"thresholds": pd.concat([first, second], ignore_index=True)}).axes[
-        0
-    ]
+    tables["thresholds"] = pd.concat([first, second], ignore_index=True)
+    ax = regions(tables, "omega").axes[0]
     areas = [
         x for x in ax.collections if "semantic" in x.get_label() or x.get_label() == "positional"
     ]

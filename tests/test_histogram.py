@@ -9,17 +9,17 @@ from torch.nn.functional import cross_entropy
 
 import attnphase
 from attnphase import cli
-from attnphase.cells import paths, store
-from attnphase.config.schema import validate
 from attnphase.files import PACKAGE
-from attnphase.histogram.measure import distance, scores
-from attnphase.histogram.stack import Stack
-from attnphase.histogram.task import SOLUTIONS, Run, sequences
-from attnphase.histogram.train import ADAM, advance, begin
-from attnphase.histogram.transformer import Transformer, start
+from attnphase.models.histogram.measure import distance, scores
+from attnphase.models.histogram.stack import Stack
+from attnphase.models.histogram.task import SOLUTIONS, Run, sequences
+from attnphase.models.histogram.train import ADAM, advance, begin
+from attnphase.models.histogram.transformer import Transformer, start
+from attnphase.study.cells import paths, store
+from attnphase.study.config.schema import validate
 from attnphase.study.grids import grid
+from examples import BASES
 from helpers import needs_cuda
-from reference import BASES
 
 SMALL = BASES["histogram"] | {"study": "s"}
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
@@ -108,7 +108,7 @@ def test_a_killed_job_resumes_and_ends_with_the_same_numbers(tmp_path):
     cells = list(paths.expand("histogram", grid(validate(settings), "histogram")))
 
     def job(folder, *more):
-        launch = [sys.executable, PACKAGE / "jobs" / "launch.py", "cells", "histogram", "cpu"]
+        launch = [sys.executable, PACKAGE / "launch.py", "cells", "histogram", "cpu"]
         return [*launch, tmp_path / folder / cells[0][0], *more]
 
     subprocess.run(job("whole", "seed=0,1"), check=True)

@@ -13,7 +13,7 @@ import pytest
 from safetensors.numpy import save
 
 import attnphase
-from attnphase.inputs import hub
+from attnphase.study.inputs import hub
 
 TABLE = np.random.default_rng(0).integers(-8, 8, (40, 12)).astype(np.float32)
 WEIGHTS = "main/model.safetensors"

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from attnphase.family.model import Family
 from attnphase.model.memory import forget
+from attnphase.models.attention.model import Family
 from helpers import LINEAR, SIGMOID, inner_problem, uniform_plus_identity
 
 

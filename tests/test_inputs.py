@@ -13,6 +13,7 @@ from helpers import ONE, TABLE, TRAINING, edit
 MINE = "from helper import BETA\n\ndef cold(scores):\n    return (BETA * scores).softmax(-1)\n"
 
 
+@pytest.mark.slow
 def test_an_edit_reruns_what_depends_on_it(project, monkeypatch):
     folder = project.folder / "my $code$"
     folder.mkdir()
@@ -68,6 +69,7 @@ def test_a_missing_file_is_refused_before_any_job(project):
     assert "no.py:f needs the file no.py" in message and "Traceback" not in message
 
 
+@pytest.mark.slow
 def test_a_table_goes_by_its_content(project):
     shutil.copy(TABLE, project.folder / "a.npy")
     np.save(project.folder / "b, c.npy", np.asfortranarray(np.load(TABLE), float))

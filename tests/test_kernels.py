@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from attnphase.family.attention import Attention
-from attnphase.family.mixing import named
-from attnphase.family.model import Family
-from attnphase.family.training import kernels
-from attnphase.family.training.data import draw
-from attnphase.family.training.sample import FamilySample
+from attnphase.model.base import Task
+from attnphase.models.attention.attention import Attention
+from attnphase.models.attention.mixing import named
+from attnphase.models.attention.model import Family
+from attnphase.models.attention.training import kernels
+from attnphase.models.attention.training.data import draw
+from attnphase.models.attention.training.sample import FamilySample
 from attnphase.training.backend import Backend
 from attnphase.training.risk import Risk
-from attnphase.training.sample import Task
 from helpers import LINEAR, SIGMOID, TORCH, inner_problem, modules
 
 TASKS = {

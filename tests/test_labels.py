@@ -7,17 +7,18 @@ import pandas as pd
 import pytest
 
 import attnphase
-from attnphase.family.thresholds.boundaries import semantic_stable
-from attnphase.figures.numbers import numbers
-from attnphase.figures.transition import transition
-from attnphase.optimizers import flow
-from attnphase.report.page import page
-from attnphase.tables import scaling
-from attnphase.tables.crossings import Crossing, crossing
-from attnphase.tables.gaps import theory_gaps
-from attnphase.tables.measured import thresholds_measured
-from attnphase.tables.text import readable
-from helpers import PLAN, diagram, system
+from attnphase.models.attention.branches import DESCRIPTION
+from attnphase.results.figures.numbers import numbers
+from attnphase.results.figures.transition import transition
+from attnphase.results.report.page import page
+from attnphase.results.tables import scaling
+from attnphase.results.tables.crossings import Crossing, crossing
+from attnphase.results.tables.gaps import theory_gaps
+from attnphase.results.tables.measured import thresholds
+from attnphase.results.tables.text import readable
+from attnphase.theory.thresholds.boundaries import locate
+from attnphase.training.optimizers import flow
+from helpers import PLAN, diagram, system, tables_of
 
 
 def test_a_run_that_is_leaving_a_saddle_has_not_converged():
@@ -47,10 +48,12 @@ def test_a_saddle_of_the_theory_is_not_stable():
 
 @pytest.mark.slow
 def test_where_the_semantic_branch_turns_stable():
-    found = semantic_stable(diagram(system()), 20)
+    found = locate(diagram(system()), 20, "alpha_semantic_stable")
     assert found.status == "found" and 0.80 < found.value < 0.85
-    assert 0.555 < semantic_stable(diagram(system(omega=0.05)), 20).value < 0.57  # near its onset
-    born_stable = semantic_stable(diagram(system(sigma=0.7)), 20)
+    assert (
+        0.555 < locate(diagram(system(omega=0.05)), 20, "alpha_semantic_stable").value < 0.57
+    )  # near its onset
+    born_stable = locate(diagram(system(sigma=0.7)), 20, "alpha_semantic_stable")
     assert born_stable.value == pytest.approx(0.650, abs=0.005)  # its onset
 
 
@@ -58,14 +61,14 @@ def measured(endings):
     """From α → the mechanism and loss of the positional and of the semantic start."""
     rows = [
         {"alpha": alpha, "omega": 0.3, "seed": seed, "init": init, "status": "converged"}
-        | {"mechanism": mechanism, "train_loss": loss, "test_error": 3 - alpha}
+        | {"branch": mechanism, "train_loss": loss, "test_error": 3 - alpha}
         for alpha, pair in endings.items()
         for init, (mechanism, loss) in zip(("positional", "semantic"), pair, strict=True)
         for seed in range(4)
     ]
     training = pd.DataFrame(rows)
     fits = training[["alpha", "omega", "seed"]].drop_duplicates().assign(test_error=1.5)
-    return thresholds_measured(training, fits).iloc[0]
+    return thresholds(training, DESCRIPTION, fits).iloc[0]
 
 
 def test_a_measured_threshold_needs_a_change_of_mechanism():
@@ -92,14 +95,14 @@ def coverage(sample, truth, **options):
 @pytest.mark.parametrize("seeds, noise", [(2, 0.1), (4, 0.02), (4, 0.3), (16, 0.3)])
 def test_the_interval_covers_what_it_says(seeds, noise, monkeypatch):
     """600 simulated studies know a coverage of 95% to ± 2%."""
-    monkeypatch.setattr("attnphase.tables.crossings.RESAMPLES", 2)
+    monkeypatch.setattr("attnphase.results.tables.crossings.RESAMPLES", 2)
     share = coverage(lambda rng, a: a - 1.2 + noise * a * rng.normal(size=(7, seeds)), 1.2)
     assert 0.93 <= share <= 0.98
 
 
 @pytest.mark.parametrize("seeds", [4, 16])
 def test_so_does_that_of_a_share(seeds, monkeypatch):
-    monkeypatch.setattr("attnphase.tables.crossings.RESAMPLES", 2)
+    monkeypatch.setattr("attnphase.results.tables.crossings.RESAMPLES", 2)
 
     def coins(rng, a):
         return (rng.random((7, seeds)) < 1 / (1 + np.exp(6 * (1.2 - a)))) - 0.5
@@ -112,7 +115,7 @@ def test_the_limit_of_a_threshold():
     sizes = pd.DataFrame({"omega": 0.3, "dim": d, "runs": 8, "not_converged": 1})
     sizes = sizes.assign(alpha_c=1.2 + 30 / d, alpha_c_err=d**-0.5, alpha_c_status="found")
     sizes = sizes.assign(alpha_l=np.nan, alpha_l_err=np.nan, alpha_l_status="no_crossing")
-    fits = scaling.threshold_limits(sizes).set_index(["threshold", "power"])
+    fits = scaling.limits(sizes).set_index(["threshold", "power"])
     right = fits.loc["alpha_c", 1]
     assert (right.limit, right.slope, right.not_converged) == pytest.approx((1.2, 30, 4))
     assert right.limit_err == pytest.approx(10**-2.5, rel=0.05)
@@ -121,8 +124,8 @@ def test_the_limit_of_a_threshold():
 
 def test_the_time_to_find_meaning():
     rows = [
-        {"omega": 0, "sigma": 0.5, "dim": d, "seed": seed, "init": "random", "status": "converged"}
-        | {"t": t, "q": 1, "theta": 0.25 * t / (10 * np.log(d) + seed - 4) * (seed < 9)}
+        {"omega": 0, "dim": d, "seed": seed, "init": "random", "status": "converged"}
+        | {"t": t, "cosine": 0.5 * t / (10 * np.log(d) + seed - 4) * (seed < 9)}
         for d in (100, 1000, 10_000)
         for seed in range(10)
         for t in (0, 30, 300)
@@ -139,19 +142,19 @@ def test_a_gap_to_the_theory_counts_only_beyond_its_error():
     theory = pd.DataFrame({"alpha": [1, 2, 3], "branch": "semantic", "test_error": 1.0})
     theory = theory.assign(test_error_err=0.001, status=["absent", "converged", "converged"])
     rows = [
-        {"alpha": alpha, "seed": seed, "init": "semantic", "mechanism": "semantic"}
+        {"alpha": alpha, "seed": seed, "init": "semantic", "branch": "semantic"}
         | {"status": "converged", "test_error": mean + noise}
         for alpha, mean in ((1, 1), (2, 1.1), (3, 1.01))
         for seed, noise in enumerate((-0.02, 0, 0.02))
     ]
     theory = theory.assign(train_loss=2.0, train_loss_err=0.0)
-    gaps = theory_gaps(pd.DataFrame(rows).assign(train_loss=2.1), theory)
+    gaps = theory_gaps(pd.DataFrame(rows).assign(train_loss=2.1), theory, DESCRIPTION)
     assert gaps.loss_gap[1] == pytest.approx(0.05)
     assert gaps.status.tolist() == ["no_branch", "differs", "agrees"]
     assert gaps.gap[1] == pytest.approx(0.1)
     runs = pd.DataFrame(rows).assign(train_loss=2.1)
     for doubt in ({"status": "not_converged"}, {"test_error": 1 + 9 * (runs.test_error - 1)}):
-        assert theory_gaps(runs.assign(**doubt), theory).status[2] == "inconclusive"
+        assert theory_gaps(runs.assign(**doubt), theory, DESCRIPTION).status[2] == "inconclusive"
 
 
 def test_an_interval_that_is_open_has_no_error_bar():
@@ -159,7 +162,10 @@ def test_an_interval_that_is_open_has_no_error_bar():
     for words, (low, high) in ends.items():
         row = pd.DataFrame([Crossing("found", 0.8, low, high).columns("alpha_c")])
         assert row.alpha_c_err[0] == np.inf
-        assert readable(row)["α_c"][0] == f"0.800 (open interval{', ' * bool(words)}{words})"
+        assert (
+            readable(row, DESCRIPTION)["α_c"][0]
+            == f"0.800 (open interval{', ' * bool(words)}{words})"
+        )
 
 
 def test_a_branch_past_replica_symmetry_is_not_stable():
@@ -175,7 +181,7 @@ def test_a_branch_past_replica_symmetry_is_not_stable():
 @pytest.mark.xdist_group("miniature")
 def test_the_figure_and_the_report_say_so(miniature):
     folder = miniature.folder / "results" / "mini"
-    tables = attnphase.load_study(folder)
+    tables = tables_of(folder)
     assert "Past replica symmetry" not in page(folder, tables, PLAN)
     for name in ("theory", "theory_curves"):
         tables[name].loc[tables[name].query("branch == 'semantic' and q > 0").index, "replicon"] = (

@@ -7,18 +7,27 @@ import torch
 from scipy.stats import ks_2samp, kstest
 
 import attnphase
-from attnphase.catalog.optimizers import OPTIMIZERS
-from attnphase.config.schema import validate
 from attnphase.errors import InputError
-from attnphase.family.training.baseline import fit
-from attnphase.family.training.picture import picture
-from attnphase.optimizers.flow import Flow
+from attnphase.models.attention.training.picture import picture
 from attnphase.study import limits
-from attnphase.study.cell_rule import CellRule
+from attnphase.study.catalog.optimizers import OPTIMIZERS
+from attnphase.study.config.schema import validate
+from attnphase.study.workflow.cell_rule import CellRule
 from attnphase.training import lazy
 from attnphase.training.backend import Backend
+from attnphase.training.optimizers.flow import Flow
 from attnphase.training.train import train
-from helpers import ONE, TINY, TORCH, TRAINING, modules, sample, task_of, uniform_plus_identity
+from helpers import (
+    ONE,
+    TINY,
+    TORCH,
+    TRAINING,
+    fit,
+    modules,
+    sample,
+    task_of,
+    uniform_plus_identity,
+)
 
 NUMPY = Backend()
 LONG = task_of(mixing=uniform_plus_identity(3), student_rank=2, teacher_rank=2)
@@ -106,7 +115,7 @@ def test_torch_draws_the_same_tokens(backend):
 
 
 def test_a_picture_shows_one_matrix():
-    drawn = picture(sample(2, 500, 0, task_of(), "lazy").data, task_of(), Flow())
+    drawn = picture(sample(2, 500, 0, task_of(), "lazy"), task_of(), Flow())
     zero, one = (np.abs(drawn["axis"] - x).argmin() for x in (0, 1))
     for init, place in (("positional", (zero, one)), ("semantic", (one, zero))):
         loss = drawn["students"][init]["train_loss"]
@@ -133,11 +142,11 @@ def test_requests_grow_as_d():
     def request(d):
         rule = CellRule(validate(ONE | {"sampling": "lazy", "dim": d}), "training")
         wildcards = {a: rule.grid[a][0] for a in rule.wildcards} | {"sampling": "sampling=lazy/"}
-        return np.array([rule.mem_mb(wildcards, 1), rule.seconds(rule.grid)])
+        return rule.mem_mb(wildcards, 1)
 
     limits.check_data(validate(ONE | {"sampling": "lazy", "dim": 10**6, "memory_gb": 2.5}))
-    assert (request(10**6) > [2500, 20]).all() and (request(10**6) < [10_000, 100]).all()
-    assert request(4 * 10**6) / request(10**6) == pytest.approx([4, 4], rel=0.1)
+    assert 2500 < request(10**6) < 10_000
+    assert request(4 * 10**6) / request(10**6) == pytest.approx(4, rel=0.1)
 
 
 @pytest.mark.parametrize(

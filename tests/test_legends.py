@@ -8,11 +8,11 @@ import pytest
 from matplotlib.colors import to_rgb
 
 import attnphase
-from attnphase.config.schema import validate
-from attnphase.figures.legend import entry, key, legend
-from attnphase.figures.sheet import panels
-from attnphase.figures.style import COLOURS, MARKERS, PALETTE, shades
+from attnphase.results.figures.legend import entry, key, legend
+from attnphase.results.figures.sheet import panels
+from attnphase.results.figures.style import COLOURS, MARKERS, PALETTE, shades
 from attnphase.study import figures
+from attnphase.study.config.schema import validate
 from helpers import MINIATURE
 
 shared = pytest.mark.xdist_group("miniature")

@@ -7,9 +7,10 @@ import pytest
 from matplotlib.text import Text
 
 import attnphase
-from attnphase.config.schema import validate
+from attnphase.models.attention.branches import DESCRIPTION
+from attnphase.results.tables.text import member_names
 from attnphase.study import figures, grids
-from attnphase.tables.text import member_names
+from attnphase.study.config.schema import validate
 from helpers import ONE
 
 ODD = r"_a $x^$ <b>&{0} α_c `q` \n 5%"
@@ -19,7 +20,7 @@ def test_without_labels_members_are_named_in_words():
     rows = pd.DataFrame({"heads": [1, 2, 1, 1, 1], "causal": [False, True, False, False, False]})
     rows["attention"] = ["softmax", "softmax", "a.py:linear", "a.py:cold", "softmax"]
     rows["teacher_attention"] = ["softmax", "softmax", "a.py:linear", "softmax", "a.py:cold"]
-    assert member_names(rows, list(rows)).tolist() == [
+    assert member_names(rows, list(rows), DESCRIPTION).tolist() == [
         "the plain model",
         "two heads, causal mask",
         "linear attention",

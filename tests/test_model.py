@@ -1,20 +1,21 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from scipy.special import ndtri
 from scipy.stats import qmc
 
-from attnphase.family.baseline import limit_error
-from attnphase.family.branches import mechanism
-from attnphase.family.model import Family
-from attnphase.family.modules import Teacher
-from attnphase.family.positions import positions
-from attnphase.family.training.baseline import fit
-from attnphase.family.training.data import draw
-from attnphase.family.training.errors import TEST_SENTENCES, linear_errors, student_errors
 from attnphase.model.gaussian import smooth_rule, sobol_rule
 from attnphase.model.sobol import MAX_DIM, normal_quantile, sobol
-from helpers import LINEAR, modules, uniform_plus_identity
+from attnphase.models.attention.baseline import limit_error
+from attnphase.models.attention.branches import distances
+from attnphase.models.attention.model import Family
+from attnphase.models.attention.modules import TeacherModule
+from attnphase.models.attention.positions import positions
+from attnphase.models.attention.training.data import draw
+from attnphase.models.attention.training.errors import TEST_SENTENCES, linear_errors, student_errors
+from helpers import LINEAR, ended, fit, modules, uniform_plus_identity
 
 
 @pytest.mark.parametrize("spread", [False, True])
@@ -51,7 +52,7 @@ def test_data_depend_on_the_seed_and_shape_alone():
 )
 @pytest.mark.parametrize("d", [3, 12])
 def test_test_errors_match_a_plain_test_set(model, law, d):
-    rng, data = np.random.default_rng(0), draw(100_000 / d, d, 0, model, law=law)
+    rng, data = np.random.default_rng(0), draw(100_000 / d, d, 0, replace(model, token_law=law))
     Q = 0.5 * data.Q_star[:, :1] + 0.4 * rng.normal(size=(d, model.R)) + data.p[:1].T
     W = rng.dirichlet(np.ones(model.L), model.L)
     student, x, y = modules(data, model, Q.T)
@@ -97,7 +98,9 @@ def test_baseline_is_the_least_squares_fit():
     model = Family(mixing=((0.3, 0.7), (0.8, 0.2)))
     data = draw(2, 50, 0, model)
     x = (data.tokens - data.p[:, None]).swapaxes(0, 1)
-    y = Teacher(torch.tensor(data.Q_star), torch.tensor(model.A), model.omega)(torch.tensor(x))
+    y = TeacherModule(torch.tensor(data.Q_star), torch.tensor(model.A), model.omega)(
+        torch.tensor(x)
+    )
     columns = [a.swapaxes(1, 2).reshape(-1, 2) for a in (x, y.numpy())]
     np.testing.assert_allclose(
         fit(data, [model])[0]["W"], np.linalg.lstsq(*columns)[0].T, atol=1e-5
@@ -105,6 +108,9 @@ def test_baseline_is_the_least_squares_fit():
 
 
 def test_mechanism_names():
-    names = [mechanism(a, b) for a, b in [(0.5, 0.1), (0.1, 0.5), (0.5, 0.5), (0.1, 0.1)]]
+    names = [
+        ended({"distances": distances(a, b)})
+        for a, b in [(0.5, 0.1), (0.1, 0.5), (0.5, 0.5), (0.1, 0.1)]
+    ]
     assert names == ["semantic", "positional", "mixed", "neither"]
-    assert mechanism(0.1, 0.01, cutoff=0.05) == "semantic"
+    assert ended({"distances": distances(0.1, 0.01)}, cutoff=0.05) == "semantic"

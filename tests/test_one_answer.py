@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import attnphase
-from attnphase.family.theory.nodes import make_nodes
-from attnphase.family.thresholds.critical import alpha_c_and_l
+from attnphase.models.attention.theory.nodes import make_nodes
 from attnphase.theory import equations as eq
 from attnphase.theory.describe import row_at
 from attnphase.theory.inner import Inner
 from attnphase.theory.stability import growth
+from attnphase.theory.thresholds.critical import alpha_c_and_l
+from attnphase.theory.thresholds.curves import octave
 from attnphase.theory.weak import reweighted
-from attnphase.thresholds.curves import octave
 from helpers import diagram, find, system
 
 SMALL_RIDGE = system(ridge=0.001)

@@ -12,8 +12,8 @@ import pytest
 import torch
 
 import attnphase
-from attnphase.cells import store
-from attnphase.inputs import functions
+from attnphase.study.cells import store
+from attnphase.study.inputs import functions
 from helpers import TABLE
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -11,13 +11,13 @@ from torch.nn import functional as F
 
 import attnphase
 from attnphase import InputError, Model
-from attnphase.config.schema import validate
 from attnphase.model import calls
-from attnphase.study import models
+from attnphase.model.base import Task
+from attnphase.study import loading
+from attnphase.study.config.schema import validate
 from attnphase.training.backend import Backend
 from attnphase.training.drawn import Drawn
 from attnphase.training.risk import Risk
-from attnphase.training.sample import Task
 from helpers import TORCH, Ridge, ridge_regression, variant
 
 
@@ -75,7 +75,7 @@ def test_a_loss_passes_the_check_and_has_its_plain_gradient(name, precision, bac
         def loss(self, y, z):
             return LOSSES[name](y, z, C)
 
-    models.loaded(validate({"model": Mine}))
+    loading.loaded(validate({"model": Mine}))
     Q = torch.tensor(np.random.default_rng(0).normal(size=(1, 1, 10)), requires_grad=True)
     for n in (1, 2, 7):
         data = Drawn(Mine(), n / 10, 10, 0)
@@ -166,7 +166,7 @@ BIAS, LAYER = torch.nn.Parameter(torch.zeros(())), torch.nn.Linear(1, 1)
 )
 def test_what_cannot_run_as_written_is_refused(changes, cause):
     with pytest.raises(InputError, match=cause):
-        models.loaded(validate({"model": variant(**changes)}))
+        loading.loaded(validate({"model": variant(**changes)}))
 
 
 def test_a_teacher_may_be_a_module_and_a_students_attention_may_not():
@@ -176,15 +176,15 @@ def test_a_teacher_may_be_a_module_and_a_students_attention_may_not():
     def warm(scores):
         return (scores * (1 + BIAS)).softmax(-1)
 
-    models.loaded(validate({"teacher_attention": warm}))
+    loading.loaded(validate({"teacher_attention": warm}))
     with pytest.raises(InputError, match=r"function warm uses a torch\.nn\.Parameter"):
-        models.loaded(validate({"attention": warm}))
+        loading.loaded(validate({"attention": warm}))
 
 
 def test_too_many_tokens_are_refused_at_once():
     tracemalloc.start()
     with pytest.raises(InputError, match="100000 tokens, over the limit"):
-        models.loaded(
+        loading.loaded(
             validate({"model": variant(draw=lambda s, r: (r.normal(10**5, 1), r.normal()))})
         )
     peak = tracemalloc.get_traced_memory()[1]

@@ -11,16 +11,22 @@ import pytest
 
 import attnphase
 from attnphase import cli
-from attnphase.config.schema import validate
-from attnphase.config.sources import read_file
 from attnphase.study import figures
-from helpers import RELEASES, SNAKEMAKE, Project, edit
+from attnphase.study.config.layers import read_file
+from attnphase.study.config.schema import validate
+from helpers import RELEASES, ROOT, SNAKEMAKE, Project, edit
 
 COMMITS = FIRST, LATEST = "67c15e2", "180d7fc"
 every_release = pytest.mark.parametrize("old", COMMITS, indirect=True)
 # The kinds that an upgrade computes. CHANGELOG.md says why.
 RECOMPUTED = {"theory", "threshold", "curve", "training"}
-ALSO = {FIRST: {"boundary", "stability", "limit"}, LATEST: set()}
+ALSO = {FIRST: {"boundary", "stability", "limit", "baseline"}, LATEST: {"baseline"}}
+UPGRADE = {
+    "from attnphase.model.attention import positions": "from attnphase import positions",
+    "from attnphase.model.modules import Student, Teacher": (
+        "from attnphase import StudentModule as Student, TeacherModule as Teacher"
+    ),
+}
 
 
 THREE = "0c9cb6d"  # with a user's model, the paper's, and extensive rank
@@ -133,6 +139,7 @@ def test_its_saved_config_runs_deletes_no_cell_and_keeps_its_numbers(old):
 
 
 @every_release
+@pytest.mark.slow
 def test_its_own_snakefile_config_and_profile_run(old):
     settings = ["study=new", "alpha=2", "omega=0.3", "dim=30", "seeds=1", "batch=init"]
     command = [*SNAKEMAKE, "--cores", "1", "results/new/training.csv", "--config", *settings]
@@ -196,7 +203,11 @@ def test_a_seed_means_the_same_data():
 def test_its_api_examples_run(old, commit):
     """Both pages open a default study, with its two starts."""
     (old.folder / "results" / "old").rename(old.folder / "results" / "default")
-    examples = re.findall(r"```python\n(.*?)```", (RELEASES / commit / "api.md").read_text(), re.S)
+    page = (RELEASES / commit / "api.md").read_text()
+    for old_name, new in UPGRADE.items():
+        assert f"`{old_name}` | `{new}`" in (ROOT / "CHANGELOG.md").read_text()
+        page = page.replace(old_name, new)
+    examples = re.findall(r"```python\n(.*?)```", page, re.S)
     assert len(examples) == 5
     scope = {}
     for example in examples:

@@ -5,9 +5,9 @@ import pytest
 
 import attnphase
 from attnphase.errors import UNSETTLED
-from attnphase.optimizers.flow import Flow
-from attnphase.optimizers.gd import GD
 from attnphase.training.backend import Backend
+from attnphase.training.optimizers.flow import Flow
+from attnphase.training.optimizers.gd import GD
 from attnphase.training.train import train
 from helpers import ROOT, TORCH, sample, task_of
 

@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 import yaml
 
+from examples import BASES
 from helpers import ONE, RELEASES, ROOT, TABLE, TINY, TRAINING, Project, uniform_plus_identity
-from reference import BASES
 
 pytestmark = [pytest.mark.xdist_group("slurm"), pytest.mark.slow]
 QUICK = [

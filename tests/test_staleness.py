@@ -37,6 +37,7 @@ def test_new_values_run_only_their_cells_and_removed_ones_leave(project):
     assert project.computed(TRAINING, config=ONE) == [] and len(project.table()) == 1
 
 
+@pytest.mark.slow
 def test_batches_keep_the_files_the_numbers_and_finished_cells(project, tmp_path):
     project.run(TRAINING)
     batched = TINY | {"batch": ["omega", "init"]}
@@ -77,20 +78,25 @@ def test_code_edits_rerun_their_own_cells(project):
     source = project.own_source()
     targets, config = (TRAINING, BASELINE, THEORY), ONE | {"batch": "branch"}
     project.run(*targets, config=config)
-    edit(source / "optimizers/flow.py", "Gradient flow", "The gradient flow")
+    edit(source / "training/optimizers/flow.py", "Gradient flow", "The gradient flow")
     edit(source / "theory/solve.py", "\ndef refined(", "\n# A remark.\ndef refined(")
-    edit(source / "figures/style.py", "#004488", "#004489")
-    (source / "family/model.py").touch()
+    edit(source / "results/figures/style.py", "#004488", "#004489")
+    (source / "models/attention/model.py").touch()
     assert project.computed(*targets, config=config) == []
-    edit(source / "optimizers/flow.py", "TOLERANCE = 5e-3", "TOLERANCE = 4e-3")
+    edit(source / "training/optimizers/flow.py", "TOLERANCE = 5e-3", "TOLERANCE = 4e-3")
     assert kinds(project.computed(*targets, config=config)) == {"training": 1}
     edit(source / "theory/newton.py", "TOLERANCE = 2e-4", "TOLERANCE = 1e-4")
     assert kinds(project.computed(*targets, config=config)) == {"theory": 3}
 
 
 @pytest.mark.xdist_group("miniature")
+@pytest.mark.slow
 def test_a_figure_edit_redraws_and_recomputes_no_cell(finished):
-    edit(finished.own_source() / "figures/transition.py", "Lines are theory", "Curves are theory")
+    edit(
+        finished.own_source() / "results/figures/transition.py",
+        "Lines are theory",
+        "Curves are theory",
+    )
     assert finished.computed(config=MINIATURE | {"figures": "transition"}) == []
     assert "Curves are theory" in (finished.folder / "results/mini/report.html").read_text()
 
@@ -120,6 +126,7 @@ def test_a_killed_run_carries_on(project, tmp_path, batch, after):
     pd.testing.assert_frame_equal(project.table(), clean.table())
 
 
+@pytest.mark.slow
 def test_a_batch_that_is_killed_keeps_its_cells(project):
     profile = RELEASED / "profiles" / "default"  # it has no keep-incomplete
     config = ONE | {"seeds": 4, "batch": "seed", "optimizer": "gd", "gd_steps": 20_000}
@@ -136,6 +143,7 @@ def test_a_batch_that_is_killed_keeps_its_cells(project):
     assert 1 <= kept < 4 and len(project.computed(*options, config=config)) == 4 - kept
 
 
+@pytest.mark.slow
 def test_a_users_own_rules_keep_snakemakes_ways(project):
     (project.folder / "Snakefile").write_text(
         f'include: "{project.source}/Snakefile"\n'
@@ -147,6 +155,7 @@ def test_a_users_own_rules_keep_snakemakes_ways(project):
 
 
 @pytest.mark.parametrize("profile", ["default", "none"])
+@pytest.mark.slow
 def test_another_shell_line_python_or_environment_schedules_nothing(project, profile, tmp_path):
     project.own_source()
     project.run(TRAINING, config=ONE)
@@ -161,6 +170,7 @@ def test_another_shell_line_python_or_environment_schedules_nothing(project, pro
     assert "Nothing to be done" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_table_from_other_settings_is_rebuilt(project, tmp_path):
     other = Project(tmp_path / "cluster")
     project.run(TRAINING, config=ONE)
@@ -191,6 +201,7 @@ def test_a_mix_of_settings_is_reported(project, capsys):
     assert stamp["grids"]["baseline"]["sigma"] == ["0.5"]
 
 
+@pytest.mark.slow
 def test_status_goes_by_the_studys_own_code(project):
     source = project.own_source()
     project.run(TRAINING, config=ONE)
@@ -228,6 +239,7 @@ def test_without_snakemakes_records_no_table_is_stale(project):
     assert project.table().train_loss[0] == pytest.approx(2 * before)
 
 
+@pytest.mark.slow
 def test_an_edit_to_the_config_during_a_run_changes_nothing(project):
     process = subprocess.Popen(project.command(TRAINING), stderr=subprocess.DEVNULL)
     while not (project.folder / "results").exists() and process.poll() is None:
@@ -236,6 +248,7 @@ def test_an_edit_to_the_config_during_a_run_changes_nothing(project):
     assert process.wait() == 0 and project.table().ridge.tolist() == [0.01] * 4
 
 
+@pytest.mark.slow
 def test_a_project_in_a_folder_with_braces_packs_and_bears_a_clock_that_is_ahead(tmp_path):
     project = Project(tmp_path / "x {y}")
     project.run(TRAINING, config=ONE)
@@ -258,8 +271,9 @@ def test_a_workflow_in_such_a_folder_names_the_cause(tmp_path):
 def test_an_edit_to_what_a_table_imports_rebuilds_that_table(project):
     source = project.own_source()
     code = (
-        "from attnphase.config.schema import validate; from attnphase.study.plans import plans; "
-        "[print(name, plan.path) for name, plan in plans(validate({'ridge': [1, 2]})).items()]"
+        "from attnphase.study.config.schema import validate\n"
+        "from attnphase.study.plans import plans\n"
+        "[print(name, plan.identity) for name, plan in plans(validate({'ridge': [1, 2]})).items()]"
     )
     env, listed = os.environ | {"PYTHONPATH": str(source.parent)}, []
     for old, new in (("> 1", "> 1"), ("> 1", "> 2")):
@@ -267,5 +281,10 @@ def test_an_edit_to_what_a_table_imports_rebuilds_that_table(project):
         lines = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
         listed.append(set(lines.splitlines()))
     rebuilt = {line.split()[0] for line in listed[0] - listed[1]}
-    assert {"theory.csv", "best_ridge.csv", "figures/captions.json", "report.html"} <= rebuilt
+    assert {
+        "theory.csv",
+        "best_ridge.csv",
+        "results/figures/captions.json",
+        "report.html",
+    } <= rebuilt
     assert not rebuilt & {"training.csv", "baseline.csv"}

@@ -7,7 +7,7 @@ import torch
 
 import attnphase
 from attnphase import InputError, Model
-from attnphase.tables.doubts import advice
+from attnphase.results.tables.doubts import advice
 from helpers import TABLE, Ridge, variant
 
 

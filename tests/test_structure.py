@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,60 +11,57 @@ import pandas as pd
 import pytest
 
 from attnphase import cli
-from attnphase.catalog.figures import FIGURES
-from attnphase.catalog.tables import TABLES
-from attnphase.report.glossary import glossary
+from attnphase.results.report.glossary import glossary
+from attnphase.study.catalog.figures import FIGURES
+from attnphase.study.catalog.tables import TABLES
 from helpers import ROOT
 
 PACKAGE = ROOT / "scripts" / "attnphase"
-MATHEMATICS = ["compiler", "model", "models", "theory", "training", "thresholds", "bayes", "family"]
-MATHEMATICS += ["optimizers", "dynamics"]
-# Each part imports only from those before it.
-ORDER = [
-    "errors",
-    "progress",
-    "waiting",
-    "pinned",
-    *MATHEMATICS,
-    "extensive",
-    "histogram",
-    "files",
-    "inputs",
-    "catalog",
-    "cells",
-    "config",
-    "study",
-    "tables",
-    "figures",
-    "report",
-    "jobs",
-    "api",
-    "cli",
-]
+# Each package imports only from those before it.
+ORDER = ["compiler", "model", "theory", "training", "dynamics", "models", "study", "results", "api"]
+GENERAL = ORDER[:5]
+
+
+@cache
+def modules():
+    """By path in the package: its syntax."""
+    return {x.relative_to(PACKAGE): ast.parse(x.read_text()) for x in PACKAGE.rglob("*.py")}
+
+
+def imports(tree):
+    found = [x for x in ast.walk(tree) if isinstance(x, ast.ImportFrom)]
+    return [f"{x.module}.{name.name}" for x in found for name in x.names]
 
 
 def test_imports_run_one_way():
+    assert {path.parts[0] for path in modules() if len(path.parts) > 1} == set(ORDER)
+    for path, tree in modules().items():
+        for package in {
+            name.split(".")[1] for name in imports(tree) if name.startswith("attnphase.")
+        }:
+            if package in ORDER and path.parts[0] in ORDER:
+                assert ORDER.index(package) <= ORDER.index(path.parts[0]), path
+
+
+def test_nothing_asks_which_kind_of_model_it_has():
     for path in PACKAGE.rglob("*.py"):
-        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if (
-                part != "__init__"
-                and "A released name of" not in path.read_text()
-                and isinstance(node, ast.ImportFrom)
-                and node.module.startswith("attnphase.")
-            ):
-                assert ORDER.index(node.module.split(".")[1]) <= ORDER.index(part), path
+        assert not re.search(r"isinstance\(.*Family|is (not )?(Family|ATTENTION)", path.read_text())
+    drawn = [
+        x for x in modules() if x.parts[0] == "results" and x.stem not in ("heads", "pictures")
+    ]
+    assert not [x for x in drawn for name in imports(modules()[x]) if "models.attention" in name]
 
 
-def test_the_solvable_model_does_not_import_the_histogram_task():
-    for part in MATHEMATICS:
-        assert not any("histogram" in path.read_text() for path in (PACKAGE / part).rglob("*.py"))
+def test_no_name_stands_for_two_classes():
+    classes = [
+        x.name for tree in modules().values() for x in tree.body if isinstance(x, ast.ClassDef)
+    ]
+    assert not {name for name in classes if classes.count(name) > 1}
 
 
-@pytest.mark.parametrize("part", ["theory", "training", "thresholds", "optimizers", "dynamics"])
-def test_the_solver_the_trainer_and_the_search_know_no_softmax(part):
-    for path in (PACKAGE / part).rglob("*.py"):
-        assert not re.search("softmax|semantic|positional|omega", path.read_text()), path
+def test_the_solver_and_the_trainer_know_no_softmax():
+    for path in (x for part in GENERAL[2:] for x in (PACKAGE / part).rglob("*.py")):
+        assert not re.search("softmax|semantic|positional|histogram", path.read_text()), path
 
 
 def test_links_in_the_docs_lead_somewhere():

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from attnphase.tables import random_starts, text
-from attnphase.tables.crossings import last_rise
-from attnphase.tables.measured import thresholds_measured
-from attnphase.tables.theory import fixed_points
+from attnphase.models.attention.branches import DESCRIPTION
+from attnphase.results.tables import measured, random_starts, text
+from attnphase.results.tables.crossings import last_rise
+from attnphase.results.tables.theory import fixed_points
 
 FIXED = {
     "omega": 0.3,
@@ -20,6 +20,10 @@ FIXED = {
 RUN = {"dim": 100, "optimizer": "adam", "time": np.nan, "method": "adam", "status": "converged"}
 
 
+def thresholds_measured(training, baseline):
+    return measured.thresholds(training, DESCRIPTION, baseline)
+
+
 def sweep(alphas=(1, 2, 3), seeds=8):
     """Losses cross at α = 1.5, and the test error meets the baseline's at 2.5."""
     rows = []
@@ -31,8 +35,7 @@ def sweep(alphas=(1, 2, 3), seeds=8):
                 ("semantic", 1.5, 3.5 - alpha + noise),
             ):
                 rows.append(
-                    cell
-                    | {"init": init, "mechanism": init, "train_loss": loss, "test_error": error}
+                    cell | {"init": init, "branch": init, "train_loss": loss, "test_error": error}
                 )
     training = pd.DataFrame(rows)
     fits = training[training.init == "semantic"][["alpha", "omega", "seed", "dim"]]
@@ -68,13 +71,13 @@ def test_two_starts_in_one_minimum_make_no_crossing():
     training, baseline = sweep(alphas=(1, 2, 3, 4))
     for alpha, noise in ((3, -1e-9), (4, 1e-9)):
         rows = (training.alpha == alpha) & (training.init == "positional")
-        training.loc[rows, ["mechanism", "train_loss"]] = "semantic", 1.5 + noise
+        training.loc[rows, ["branch", "train_loss"]] = "semantic", 1.5 + noise
     assert thresholds_measured(training, baseline).alpha_c[0] == pytest.approx(1.5)
 
 
 def test_a_diverged_run_is_counted():
     training, baseline = sweep()
-    training.loc[0, ["status", "mechanism", "train_loss"]] = "diverged", None, np.nan
+    training.loc[0, ["status", "branch", "train_loss"]] = "diverged", None, np.nan
     row = thresholds_measured(training, baseline).iloc[0]
     assert (row.not_converged, row.runs, row.alpha_c_status) == (1, 48, "found")
 
@@ -84,14 +87,18 @@ def test_random_outcomes():
         FIXED
         | RUN
         | {"alpha": alpha, "seed": seed, "init": "random"}
-        | {"mechanism": "semantic" if seed < hits else "positional"}
+        | dict.fromkeys(["mechanism", "branch"], "semantic" if seed < hits else "positional")
         for alpha, hits in ((1, 2), (2, 8))
         for seed in range(10)
     ]
-    table = random_starts.outcomes(pd.DataFrame(rows)).set_index(["alpha", "mechanism"])
+    table = random_starts.outcomes(pd.DataFrame(rows), DESCRIPTION).set_index(
+        ["alpha", "mechanism"]
+    )
     row = table.loc[2, "semantic"]
     assert (row.probability, row.low, row.high) == pytest.approx((0.8, 0.4902, 0.9433), abs=1e-4)
-    assert random_starts.half_way(pd.DataFrame(rows)).alpha_half[0] == pytest.approx(1.5)
+    assert random_starts.half_way(pd.DataFrame(rows), DESCRIPTION).alpha_half[0] == pytest.approx(
+        1.5
+    )
 
 
 def test_an_unstable_branch_is_not_global_on_noise():
@@ -101,7 +108,7 @@ def test_an_unstable_branch_is_not_global_on_noise():
         point | {"branch": "semantic", "train_loss": 1.0001},
         point | {"branch": "positional", "status": "absent"},
     ]
-    assert fixed_points(pd.DataFrame(rows)).is_global.tolist() == [False, True, False]
+    assert fixed_points(pd.DataFrame(rows), DESCRIPTION).is_global.tolist() == [False, True, False]
 
 
 def test_thresholds_as_text():
@@ -110,4 +117,4 @@ def test_thresholds_as_text():
     frame = pd.DataFrame(
         [{"omega": 0.6, "alpha_l": np.nan, "alpha_l_err": np.nan, "alpha_l_status": "beyond_range"}]
     )
-    assert r"0.6 & beyond range \\" in text.latex(frame)
+    assert r"0.6 & beyond range \\" in text.latex(frame, DESCRIPTION)

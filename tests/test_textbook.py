@@ -9,8 +9,8 @@ from scipy.optimize import minimize_scalar
 from torch.nn import functional as F
 
 import attnphase
-from attnphase.family.theory.system import diagram_of
 from attnphase.theory.describe import rows_at
+from attnphase.theory.diagram import diagram_of
 from helpers import Ridge, ridge_regression, variant
 
 
@@ -136,6 +136,7 @@ def test_three_classes(alpha, ridge):
     ],
     ids=["Poisson", "hinge", "absolute"],
 )
+@pytest.mark.slow
 def test_steep_and_kinked_losses_agree_with_training(own, optimizer):
     point = attnphase.solve(2, model=own, ridge=0.1)
     student = attnphase.train(2, model=own, ridge=0.1, dim=1000, optimizer=optimizer)
@@ -160,6 +161,7 @@ def test_the_hinge_loss_has_its_closed_inner_problem():
     assert_within_errors(row, ["a_w_teacher", "b2_w"], (a, B**2))
 
 
+@pytest.mark.slow
 def test_the_best_ridge_is_solved_for():
     signs = model(lambda u, r: (u + 0.3 * r.normal()).sign())
     asked = {"alpha": [1, 2, 3], "ridge": "geomspace(0.03, 3, 5)", "progress": False}

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 
-from attnphase.family.thresholds.boundaries import positional_end, semantic_onset
-from attnphase.family.thresholds.critical import alpha_c_and_l
-from attnphase.family.thresholds.limit import best_student, never_wins, omega_limit
+from attnphase.models.attention.theory.limit import omega_limit
 from attnphase.theory.system import Counts
-from attnphase.thresholds.roots import bisected, first_bracket, zero
+from attnphase.theory.thresholds.boundaries import locate
+from attnphase.theory.thresholds.critical import alpha_c_and_l, best_student, lead
+from attnphase.theory.thresholds.roots import bisected, first_bracket, zero
 from helpers import diagram, system
+
+ONSET, END = "alpha_semantic_onset", "alpha_positional_end"
 
 
 # From a separate solver, ± 0.002. ω = 0.3 is checked through Snakemake.
@@ -30,35 +32,35 @@ def test_never_needs_the_limit():
 
 def test_without_a_positional_branch_the_onset_is_continuous():
     land = diagram(system(omega=0.1, mixing=((0.3, 0.7), (0.8, 0.2)))), 0.5
-    alpha_c, onset = alpha_c_and_l(*land)[0], semantic_onset(*land)
+    alpha_c, onset = alpha_c_and_l(*land)[0], locate(*land, ONSET)
     assert alpha_c.status == "continuous"
     assert alpha_c.value == pytest.approx(onset.value, abs=alpha_c.error + onset.error)
-    assert positional_end(*land).status == "absent"
+    assert locate(*land, END).status == "absent"
 
 
 def test_semantic_onset():
-    onset = semantic_onset(diagram(system()), 20)
+    onset = locate(diagram(system()), 20, ONSET)
     assert onset.status == "found" and onset.value == pytest.approx(0.72, abs=0.01)
 
 
 def test_positional_end_is_where_theta_starts_to_grow():
     land = diagram(system(omega=0)), 20
-    end = positional_end(*land)
+    end = locate(*land, END)
     assert (end.status, end.by) == ("found", "unstable") and 0.7 < end.value < 0.9
 
 
 @pytest.mark.slow
 def test_a_strong_positional_minimum_does_not_fade():
     """m = 0 turns stable at α = 1.91, where the minimum has m = 0.21. θ grows out of it at 1.96."""
-    end = positional_end(diagram(system(omega=0.225)), 20)
+    end = locate(diagram(system(omega=0.225)), 20, END)
     assert end.by != "fades" and abs(end.value - 1.96) <= end.error < 0.06
 
 
 def test_omega_limit():
     limit = omega_limit(system().model)
     assert limit.value == pytest.approx(0.5072, abs=3e-4) and limit.error < 1e-3
-    assert never_wins(best_student(system(omega=0.52), 2**14))
-    assert not never_wins(best_student(system(omega=0.5), 2**14))
+    assert (lead(best_student(system(omega=0.52), 2**14)) < 0).all()
+    assert (lead(best_student(system(omega=0.5), 2**14)) > 0).all()
 
 
 def test_roots_of_a_known_function():

@@ -2,24 +2,23 @@ import numpy as np
 import pytest
 import torch
 
-from attnphase.catalog.optimizers import OPTIMIZERS
-from attnphase.family.training.baseline import fit
-from attnphase.family.training.picture import picture
-from attnphase.optimizers.flow import Flow
-from attnphase.optimizers.gd import GD
-from attnphase.optimizers.sgd import SGD
+from attnphase.models.attention.training.picture import picture
+from attnphase.study.catalog.optimizers import OPTIMIZERS
 from attnphase.training import train as trainer
 from attnphase.training.backend import Backend
+from attnphase.training.optimizers.flow import Flow
+from attnphase.training.optimizers.gd import GD
+from attnphase.training.optimizers.sgd import SGD
 from attnphase.training.risk import Risk
 from attnphase.training.train import train
-from helpers import TORCH, modules, sample, task_of, uniform_plus_identity
+from helpers import TORCH, ended, fit, modules, sample, task_of, uniform_plus_identity
 
 NUMPY = Backend()
 INFORMED = [(task_of(), "positional"), (task_of(), "semantic")]
 
 
 def column(results, name):
-    return [trained.row[name] for trained in results]
+    return [ended(x.row) if name == "mechanism" else x.row[name] for x in results]
 
 
 @pytest.mark.parametrize("name, optimizer", [("gd", torch.optim.SGD), ("adam", torch.optim.Adam)])
@@ -88,7 +87,7 @@ def test_a_short_run_is_not_converged():
 def test_a_collapse_is_neither():
     task = task_of(ridge=0.1)
     (end,) = train(sample(0.2, 200, 0, task), [(task, "semantic")], Flow(), NUMPY)
-    assert (end.row["status"], end.row["mechanism"]) == ("converged", "neither")
+    assert (end.row["status"], ended(end.row)) == ("converged", "neither")
 
 
 def test_batches_and_pieces_give_the_numbers_of_single_cells(monkeypatch):
@@ -154,12 +153,13 @@ def test_published_means_at_d_1000():
         (task_of(student_rank=2), "mixed", 3),
     ],
 )
+@pytest.mark.slow
 def test_message_passing_reaches_descents_loss(task, init, alpha):
     data = sample(alpha, 500, 0, task)
     amp, flow = (
         train(data, [(task, init)], OPTIMIZERS[o](), NUMPY)[0].row for o in ("amp", "flow")
     )
-    assert (amp["status"], amp["mechanism"]) == ("converged", init)
+    assert (amp["status"], ended(amp)) == ("converged", init)
     assert amp["train_loss"] == pytest.approx(flow["train_loss"], rel=0.01)
 
 
@@ -201,7 +201,7 @@ def test_a_trajectory_runs_from_the_start_to_the_end():
 
 
 def test_the_plane_passes_through_both_minima():
-    drawn = picture(sample(2, 200, 0, task_of()).data, task_of(), Flow())
+    drawn = picture(sample(2, 200, 0, task_of()), task_of(), Flow())
     zero, one = (np.abs(drawn["axis"] - x).argmin() for x in (0, 1))
     for init, place in (("positional", (zero, one)), ("semantic", (one, zero))):
         assert drawn["plane"][place] == pytest.approx(

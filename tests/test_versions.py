@@ -10,8 +10,8 @@ import pytest
 
 import attnphase
 from attnphase import InputError
-from attnphase.cells import store
-from attnphase.config.sources import read_file
+from attnphase.study.cells import store
+from attnphase.study.config.layers import read_file
 from helpers import ROOT, TRAINING, edit, ridge_regression
 
 MODEL = """
@@ -197,6 +197,7 @@ class Mine(Ridge):
 WORDS = ["0110", "01", "1", "1.10", "2layer", "NA", "None", "null", "true"]
 
 
+@pytest.mark.slow
 def test_a_text_field_keeps_its_text(here):
     (here / "mine.py").write_text(TEXT.format(words=WORDS))
     assert attnphase.train(2, model="mine.py:Mine", dim=20).row["mask"] == "0110"

@@ -15,28 +15,30 @@ import torch
 
 import attnphase
 from attnphase import cli
-from attnphase.catalog.figures import FIGURES
-from attnphase.cells import paths
-from attnphase.config.schema import validate
-from attnphase.config.sources import read_file
-from attnphase.figures.draw import save_all
-from attnphase.figures.style import COLOURS
-from attnphase.figures.transition import transition
 from attnphase.files import PACKAGE
-from attnphase.report.page import page
+from attnphase.models.attention.branches import DESCRIPTION
+from attnphase.results.figures.draw import save_all
+from attnphase.results.figures.style import COLOURS
+from attnphase.results.figures.transition import transition
+from attnphase.results.report.page import page
+from attnphase.results.tables.cells import Tables
+from attnphase.results.tables.dynamics import best_time
+from attnphase.results.tables.gaps import theory_gaps
+from attnphase.results.tables.ridge import best_ridge, tuned_thresholds
+from attnphase.results.tables.scaling import escape_times
+from attnphase.study.catalog.figures import FIGURES
+from attnphase.study.cells import paths
+from attnphase.study.config.layers import read_file
+from attnphase.study.config.schema import validate
 from attnphase.study.figures import chosen
 from attnphase.study.grids import grid
-from attnphase.tables.dynamics import best_time
-from attnphase.tables.gaps import theory_gaps
-from attnphase.tables.ridge import best_ridge, tuned_thresholds
-from attnphase.tables.scaling import escape_times
-from helpers import MINIATURE, ONE, PLAN, ROOT, TINY, TRAINING, uniform_plus_identity
+from helpers import MINIATURE, ONE, PLAN, ROOT, TINY, TRAINING, tables_of, uniform_plus_identity
 
 shared = pytest.mark.xdist_group("miniature")
 
 
 def tables(project):
-    return attnphase.load_study(project.folder / "results" / "mini")
+    return tables_of(project.folder / "results" / "mini")
 
 
 @shared
@@ -76,7 +78,6 @@ def test_the_api_gives_the_workflows_numbers(miniature):
 def test_what_a_run_prints(miniature):
     for expected in (
         "27 cells",
-        "of one core",
         "jobs done (100%)",
         "1.25",
         "Not converged:",
@@ -150,11 +151,12 @@ def test_status_and_partial_tables(finished, capsys):
 
 @shared
 @pytest.mark.filterwarnings("error:constrained_layout not applied")
+@pytest.mark.slow
 def test_figures_for_one_point_mark_what_failed(miniature, tmp_path):
     """One α and one seed, at two d and two λ, with failures everywhere."""
     config = validate(MINIATURE | {"alpha": 2, "seeds": 1, "dim": [200, 400], "ridge": [0.01, 0.1]})
     config = config.replaced(figures=tuple(FIGURES))
-    found = {}
+    found = Tables({}, DESCRIPTION)
     for name, table in tables(miniature).items():
         if name not in ("theory_scan", "theory_curves"):
             table = table[
@@ -170,9 +172,11 @@ def test_figures_for_one_point_mark_what_failed(miniature, tmp_path):
     found["dynamics"]["status"] = "not_converged"
     found["best_time"] = best_time(found["dynamics"])
     found["bayes_thresholds"] = attnphase.sweep("bayes_thresholds", omega=[0.3, 1], progress=False)
-    found["best_ridge"] = best_ridge(found["theory"])
-    found["best_ridge_thresholds"] = tuned_thresholds(found["best_ridge"], found["thresholds"])
-    found["theory_gaps"] = theory_gaps(found["training"], found["theory"])
+    found["best_ridge"] = best_ridge(found["theory"], DESCRIPTION)
+    found["best_ridge_thresholds"] = tuned_thresholds(
+        found["best_ridge"], found["thresholds"], DESCRIPTION
+    )
+    found["theory_gaps"] = theory_gaps(found["training"], found["theory"], DESCRIPTION)
     found["theory"].loc[0, "status"] = "not_converged"
     found["training"].loc[1, "status"] = "not_converged"
     found["training"].loc[0, ["status", "train_loss", "test_error", "m"]] = (
@@ -190,10 +194,7 @@ def test_figures_for_one_point_mark_what_failed(miniature, tmp_path):
         "transition_omega=0.3_for_talk",
         *(f["name"] for f in first.values()),
     }
-    one = {
-        k: t[(t.get("ridge", 0.01) == 0.01) & (t.get("dim", 200) == 200) & (t.omega > 0)]
-        for k, t in found.items()
-    }
+    one = found.at("ridge", 0.01).at("dim", 200).at("omega", 0.3)
     labels = {text.get_text() for text in transition(one).legends[0].get_texts()}
     assert {"theory did not converge", "a run did not converge", "no numbers"} <= labels
 
@@ -209,6 +210,7 @@ def test_a_saddle_is_dotted_and_a_minimum_is_not(miniature):
     assert COLOURS["neither"] in dotted and COLOURS["positional"] not in dotted
 
 
+@pytest.mark.slow
 def test_a_table_runs_only_its_own_jobs_and_config_matches_a_file(project):
     project.run(TRAINING, config=TINY | {"lambda": "1e-1", "alpha": [1, 2]})
     assert {p.name for p in (project.folder / "results/cells").iterdir()} == {"training"}
@@ -234,6 +236,7 @@ def test_a_study_named_like_a_number_keeps_its_name(project):
     assert "results/1.10/report.html" in project.run("-n", "--config", "study=1.10").stdout
 
 
+@pytest.mark.slow
 def test_a_divergence_does_not_stop_the_sweep(project):
     project.run(
         TRAINING,
@@ -246,6 +249,7 @@ def test_a_divergence_does_not_stop_the_sweep(project):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+@pytest.mark.slow
 def test_cuda_without_a_card_fails_in_the_job(project):
     done = project.run(
         TRAINING, config=TINY | {"device": "cuda", "seeds": 1, "init": "semantic"}, check=False
@@ -265,6 +269,7 @@ def test_cuda_cells_match_the_cpus(project):
     )
 
 
+@pytest.mark.slow
 def test_it_works_as_a_module(project):
     (project.folder / "Snakefile").write_text(
         f'module attn:\n    snakefile: "{ROOT}/Snakefile"\n    config: config["attn"]\n'
@@ -291,7 +296,7 @@ def test_it_works_as_a_module(project):
 @pytest.mark.parametrize("kind", ["training", "baseline"])
 def test_a_cpu_job_imports_numpy_alone(kind, settings, tmp_path):
     ((path, _),) = paths.expand(kind, grid(validate(ONE | settings), kind))
-    launch = [sys.executable, "-X", "importtime", PACKAGE / "jobs" / "launch.py"]
+    launch = [sys.executable, "-X", "importtime", PACKAGE / "launch.py"]
     done = subprocess.run([*launch, "cells", kind, "cpu", tmp_path / path], capture_output=True)
     loaded = set(re.findall(r"\| +(\w+)\S*$", done.stderr.decode(), re.M))
     assert (tmp_path / path).exists() and "numpy" in loaded
@@ -299,6 +304,7 @@ def test_a_cpu_job_imports_numpy_alone(kind, settings, tmp_path):
 
 
 @shared
+@pytest.mark.slow
 def test_figures_ignore_a_notebooks_backend_and_a_matplotlibrc(finished):
     (finished.folder / "matplotlibrc").write_text("text.usetex: True\ntext.latex.preamble: \\oops")
     finished.env = os.environ | {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
@@ -307,6 +313,7 @@ def test_figures_ignore_a_notebooks_backend_and_a_matplotlibrc(finished):
     assert [path.name for path in drawn.glob("*.png")] == ["loss_map.png"]
 
 
+@pytest.mark.slow
 def test_pictures_follow_the_optimizer_and_the_cutoff(project):
     config = ONE | {"pictures": True, "optimizer": ["flow", "adam"], "time": 5, "cutoff": 1}
     project.run(TRAINING, "results/s/pictures.json", config=config | {"batch": "optimizer"})

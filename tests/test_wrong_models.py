@@ -9,9 +9,9 @@ import torch
 
 import attnphase
 from attnphase import InputError, Model
-from attnphase.config.schema import validate
-from attnphase.config.sources import read_file
-from attnphase.study import grids, models
+from attnphase.study import grids, loading
+from attnphase.study.config.layers import read_file
+from attnphase.study.config.schema import validate
 from helpers import RELEASES
 
 
@@ -29,7 +29,7 @@ class Good(Model):
 
 
 def loaded(**settings):
-    return models.loaded(validate(settings))
+    return loading.loaded(validate(settings))
 
 
 def variant(**changes):
@@ -122,7 +122,7 @@ def test_a_config_that_does_not_suit_its_model(settings, cause):
 
 
 def test_what_a_model_cannot_have_is_refused():
-    with pytest.raises(InputError, match="only model: attention has a baseline"):
+    with pytest.raises(InputError, match="has no baseline_error"):
         attnphase.fit_baseline(1, model=Good)
     with pytest.raises(InputError, match=r"give no thresholds\.csv"):
         attnphase.sweep("thresholds", model=Good)
@@ -136,6 +136,7 @@ def test_a_released_config_takes_another_model():
     assert loaded(**config.saved()) == config
 
 
+@pytest.mark.slow
 def test_the_workflow_refuses_before_any_job(project):
     (project.folder / "bad.py").write_text(
         "from attnphase import Model\n"

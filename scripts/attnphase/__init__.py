@@ -12,9 +12,9 @@ from attnphase.model.random import Random as Random
 __version__ = "0.1.0"
 # They need torch, so `import *` leaves them out.
 _TORCH = {
-    "StudentModule": "attnphase.family.modules:Student",
-    "TeacherModule": "attnphase.family.modules:Teacher",
-    "Transformer": "attnphase.histogram.transformer:Transformer",
+    "StudentModule": "attnphase.models.attention.modules:StudentModule",
+    "TeacherModule": "attnphase.models.attention.modules:TeacherModule",
+    "Transformer": "attnphase.models.histogram.transformer:Transformer",
 }
 
 if TYPE_CHECKING:

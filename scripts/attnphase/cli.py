@@ -7,8 +7,8 @@ from pathlib import Path
 from attnphase import __version__
 from attnphase.errors import InputError
 from attnphase.files import WORKFLOW
-from attnphase.study import grids, outputs
-from attnphase.study.plans import table_plan
+from attnphase.study import grids
+from attnphase.study.plans import table_plans
 from attnphase.study.saved import Saved
 
 SNAKEFILE = """\
@@ -68,11 +68,10 @@ def status(folder: Path) -> None:
 
 def partial(folder: Path) -> None:
     """Write tables from the cells done so far into the study's folder partial/."""
-    from attnphase.tables.build import build
+    from attnphase.results.tables.build import build
 
     study = Saved.open(folder)
-    for name in outputs.tables(study.config, study.code):
-        plan = table_plan(study.config, name, study.code)
+    for name, plan in table_plans(study.config, study.code).items():
         build(name, plan, folder.parent / "cells", folder / "partial", partial=True)
     status(folder)
     print(f"Partial tables are in {folder / 'partial'}/. Missing cells have the status `pending`.")
@@ -80,7 +79,7 @@ def partial(folder: Path) -> None:
 
 def gpu(without_card: bool) -> None:
     """Check every path that a GPU takes against the CPU. Run it on a node that has a card."""
-    from attnphase.jobs import cards, cells
+    from attnphase.study.jobs import cards, cells
 
     failed = []
     for outcome in cards.outcomes(cells.NO_CARD if without_card else cells.CURRENT_CARD):

@@ -1,10 +1,18 @@
-"""How far this process has got. The mathematics says so here, and `waiting` shows it."""
+"""What this process is doing and how far it has got, and telling that to someone who waits."""
 
-from collections.abc import Iterator, Sequence
+import re
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
 Item = TypeVar("Item")
+PATIENCE = 4.0  # seconds between two lines
+LEAST_SHARE = 0.02  # of the work, from which the time so far predicts the rest
+LINE = re.compile(r"\w+: (?P<activity>.*?)(; \d+% done, about .* left)?")
 
 
 @dataclass(eq=False)
@@ -13,17 +21,13 @@ class Loop:
     done: float = 0.0
 
 
-_activity = ""
+activity = ""
 loops: list[Loop] = []  # each runs within one turn of the one before
 
 
 def doing(text: str) -> None:
-    global _activity
-    _activity = text
-
-
-def activity() -> str:
-    return _activity
+    global activity
+    activity = text
 
 
 def over(items: Sequence[Item]) -> Iterator[Item]:
@@ -48,3 +52,52 @@ def share_done() -> float:
     for loop in loops[::-1]:
         share = (loop.done + share) / loop.length
     return share
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{max(seconds, 1):.0f} s"
+
+
+def repeat(say: Callable[[float], None]) -> Callable[[], None]:
+    """Call `say` with the seconds so far, every few seconds, until the result is called.
+
+    A file gets a line less often as the hours go by.
+    """
+    stopped, began = threading.Event(), time.monotonic()
+
+    def pause() -> float:
+        return max(PATIENCE, 0 if sys.stderr.isatty() else (time.monotonic() - began) / 120)
+
+    def loop() -> None:
+        while not stopped.wait(pause()):
+            say(time.monotonic() - began)
+
+    (thread := threading.Thread(target=loop, daemon=True)).start()
+
+    def stop() -> None:
+        stopped.set()
+        thread.join()
+
+    return stop
+
+
+@contextmanager
+def telling(what: str) -> Iterator[None]:
+    """While this process works, a `LINE` on standard error. Quick work prints nothing."""
+
+    def say(elapsed: float) -> None:
+        line = f"{what}: {activity}"
+        if (share := share_done()) >= LEAST_SHARE:
+            line += f"; {share:.0%} done, about {duration(elapsed * (1 - share) / share)} left"
+        print(line, file=sys.stderr, flush=True)
+
+    doing("starting")
+    stop = repeat(say)
+    try:
+        for _ in over([what]):
+            yield
+    finally:
+        stop()

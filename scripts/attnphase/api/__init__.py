@@ -1,15 +1,17 @@
 """The Python API. Its settings are the config's keys, checked the same way."""
 
 from attnphase.api.points import fit_baseline, locate_thresholds, solve, train
-from attnphase.api.results import Baseline, Data, Result, Student, Thresholds
+from attnphase.api.results import Baseline, Result, Student
 from attnphase.api.studies import figure, load_histogram, load_study, snakefile
 from attnphase.api.sweeps import sweep
+from attnphase.api.thresholds import Thresholds
 from attnphase.errors import InputError
-from attnphase.family.attention import Attention
-from attnphase.family.positions import positions
 from attnphase.model.base import Model
 from attnphase.model.random import Random
-from attnphase.thresholds.threshold import Threshold
+from attnphase.models.attention.attention import Attention
+from attnphase.models.attention.positions import positions
+from attnphase.theory.thresholds.threshold import Threshold
+from attnphase.training.sample import Data
 
 __all__ = [
     "Attention",

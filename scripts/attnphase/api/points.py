@@ -2,34 +2,31 @@
 
 import warnings
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from attnphase.api.results import Baseline, Result, Student, Thresholds
+from attnphase.api.results import Baseline, Result, Student
+from attnphase.api.thresholds import Thresholds
 from attnphase.api.work import working
-from attnphase.catalog import costs
-from attnphase.catalog.axes import AXES, FILE_AXES
-from attnphase.catalog.experiments import FAMILY, SOLVABLE, axes_of, experiment_of
-from attnphase.catalog.values import name, suggestion
-from attnphase.config.schema import AXIS_KEYS, Config, canonical, canonical_key, validate
 from attnphase.errors import InputError
-from attnphase.family.branches import OVERLAPS
-from attnphase.family.model import Family
-from attnphase.inputs import vocabularies
-from attnphase.jobs.sample import sample_of, sentences_of
-from attnphase.jobs.settings import family_of, loaded, task_of
 from attnphase.model.arrays import Array
-from attnphase.study import combinations, grids, limits, models
+from attnphase.model.base import RANDOM
+from attnphase.models.attention.model import Family
+from attnphase.progress import telling
+from attnphase.study import grids, limits, loading
+from attnphase.study.catalog.axes import AXES, FILE_AXES
+from attnphase.study.catalog.experiments import SOLVABLE, axes_of
+from attnphase.study.catalog.values import name, suggestion
+from attnphase.study.config.schema import AXIS_KEYS, Config, canonical, canonical_key, validate
+from attnphase.study.jobs.sample import sample_of
+from attnphase.study.jobs.settings import loaded, model_of, task_of
 from attnphase.training.backend import Backend
-from attnphase.training.sample import RANDOM
-from attnphase.waiting import telling
 
 GLOBAL = "global"
 
 
-class Point(NamedTuple):
+class OneCell(NamedTuple):
     """One cell's settings as its row shows them, and with one reading of each file for its name."""
 
     config: Config
@@ -44,28 +41,29 @@ def solve(
 
     Only "global" looks at the other branches too, and so can fill `is_global` and `is_tie`.
     """
-    from attnphase.family.theory.system import diagram_of
-    from attnphase.tables.theory import fixed_points
+    from attnphase.results.tables.theory import fixed_points
     from attnphase.theory.describe import row_at, rows_at
-    from attnphase.thresholds.reading import contenders
+    from attnphase.theory.diagram import diagram_of
+    from attnphase.theory.thresholds.reading import candidates
 
     config, cell, own = _point("theory", settings, alpha=alpha, omega=omega)
-    is_family = experiment_of(config) is FAMILY
-    with working("theory", cell):
+    with working("theory"):
         diagram = diagram_of(*task_of(own), cell["alpha"], cell["alpha"])
         system = diagram.system
-        branch = _branch(branch, list(OVERLAPS if is_family else system.branches))
+        branch = _branch(
+            branch, list(dict.fromkeys([*system.description.branches, *system.branches]))
+        )
         alpha = cell["alpha"]
         if branch != GLOBAL or not system.is_supported:
             found = [{"branch": branch, **row_at(diagram, alpha, branch)}]
         else:
-            rivals = {curve.branch for curve in contenders(diagram, diagram.branches, alpha)}
+            rivals = {curve.branch for curve in candidates(diagram, diagram.branches, alpha)}
             found = rows_at(diagram, alpha, [x for x in diagram.branches if x in rivals])
     cells = (
         (cell | {"branch": x.pop("branch")}, x)
         for x in found or [{"branch": GLOBAL, "status": "failed"}]
     )
-    rows = _rows(fixed_points(_frame(*cells)))
+    rows = _rows(fixed_points(_frame(*cells), config.description))
     if branch != GLOBAL:
         return Result(**_fields(rows[0] | {"is_global": None, "is_tie": None}))
     return Result(**_fields(next((row for row in rows if row["is_global"]), rows[0])))
@@ -82,9 +80,9 @@ def _branch(given: str, names: list[str]) -> str:
 
 
 def locate_thresholds(omega: float | None = None, **settings: Any) -> Thresholds:
-    """The transitions in theory. For the family: α_c, α_l and the ends of the branches."""
+    """α_c, α_l, the transitions and the ends of the named branches, in theory."""
     _, cell, own = _point("transition", settings, omega=omega)
-    return Thresholds.of(task_of(own), cell)
+    return Thresholds.of(task_of(own), cell["alpha_max"])
 
 
 def train(
@@ -101,9 +99,9 @@ def train(
     follow a minimum, give the student: this run then keeps its seed, its teacher and the settings
     that you do not give, and adds to its sentences or leaves out the last ones.
     """
-    from attnphase.jobs import devices
-    from attnphase.jobs.training import run
-    from attnphase.tables.training import runs
+    from attnphase.results.tables.training import runs
+    from attnphase.study.jobs import devices
+    from attnphase.study.jobs.training import run
 
     origin = None
     if isinstance(init, Student):
@@ -123,26 +121,24 @@ def train(
         warnings.warn(remark, stacklevel=2)
     backend = Backend(memory=limits.memory_bytes(config))
     if config["device"] == "cuda":
-        values = grids.values(config, "training") | config.sizes()
-        backend = devices.cuda(devices.current_card(), values)
+        values = grids.values(config, "training")
+        backend = devices.cuda(devices.current_card(), "training", values, config.shape)
     task = task_of(own)
     start = cell["init"] if is_named else _weights(init, cell["dim"], len(task.model.columns))
-    draw = partial(sample_of, own, origin[1] if origin else None)
-    with working("training", cell):
-        data = draw()
+    with working("training"):
+        data = sample_of(own, origin[1] if origin else None)
         if origin not in (None, data.entropy):
             raise InputError("a student goes on only with its own dim, tokens and teacher_rank.")
         (trained,) = run(data, [(task, start)], cell, backend)
     cell = cell if is_named else cell | {"init": "given"}
-    row = {key: value for key, value in trained.row.items() if key != "strays"}
-    row |= _rows(runs(_frame((cell, trained.row)), config["cutoff"]))[0]
+    row = {key: value for key, value in trained.row.items() if key != "distances"}
+    row |= _rows(runs(_frame((cell, trained.row)), config["cutoff"], config.description))[0]
     return Student(
         **_fields(row),
         mechanism=row.get("mechanism"),
         Q=trained.Q,
         Q_star=data.teacher,
-        _model=task.model if isinstance(task.model, Family) else None,
-        _draw=draw,
+        _cell=own,
         _origin=data.entropy,
         _settings=settings,
     )
@@ -151,15 +147,16 @@ def train(
 def fit_baseline(
     alpha: float, omega: float | None = None, seed: int = 0, **settings: Any
 ) -> Baseline:
-    """The linear positional baseline, on the sentences of the training cell with these settings."""
-    from attnphase.family.training.baseline import fit
-    from attnphase.tables.training import fits
+    """The model's baseline, on the sentences of the training cell with these settings."""
+    from attnphase.results.tables.training import fits
 
-    _, cell, own = _sample("baseline", settings, seed, alpha=alpha, omega=omega)
-    with working("baseline", cell):
-        (result,) = fit(sentences_of(own), [family_of(own)])
-    (row,) = _rows(fits(_frame((cell, result))))
-    return Baseline(result["test_error"], result["test_error_theory"], np.array(result["W"]), row)
+    config, cell, own = _sample("baseline", settings, seed, alpha=alpha, omega=omega)
+    if not config.description.baseline:
+        raise InputError(f"the model {config.description.name} has no baseline_error.")
+    with working("baseline"):
+        (result,) = sample_of(own).baselines([model_of(own)])
+    (row,) = _rows(fits(_frame((cell, {"status": "solved", **result}))))
+    return Baseline(result["test_error"], result["test_error_theory"], result.get("W"), row)
 
 
 def _weights(init: Any, d: int, R: int) -> Array:
@@ -175,7 +172,7 @@ def _weights(init: Any, d: int, R: int) -> Array:
     return Q.reshape(d, R)
 
 
-def _sample(kind: str, settings: Mapping[str, Any], seed: int, **given: Any) -> Point:
+def _sample(kind: str, settings: Mapping[str, Any], seed: int, **given: Any) -> OneCell:
     if "seeds" in map(canonical_key, settings):
         raise InputError("this takes one seed, such as seed=3. Use `sweep` for several.")
     point = _point(kind, settings, seeds=[seed], **given)
@@ -183,15 +180,13 @@ def _sample(kind: str, settings: Mapping[str, Any], seed: int, **given: Any) -> 
     return point
 
 
-def _point(kind: str, settings: Mapping[str, Any], **given: Any) -> Point:
+def _point(kind: str, settings: Mapping[str, Any], **given: Any) -> OneCell:
     unused = {"alpha": 1, "seeds": 1}  # their defaults are sweeps
     given = {key: value for key, value in given.items() if value is not None}
     asked = canonical([*given.items(), *settings.items()])
     config = validate(unused | asked)
     if config["members"] or config["experiment"] != SOLVABLE:
         raise InputError("this takes one solvable model. Use `sweep` for members or experiment.")
-    if kind not in experiment_of(config).kinds:
-        raise InputError(f"only {FAMILY.called} has a {kind}.")
     if "omega" not in asked:
         config = config.replaced(omega=(Family.omega,))
     for key, listed in config["parameters"].items():
@@ -201,19 +196,19 @@ def _point(kind: str, settings: Mapping[str, Any], **given: Any) -> Point:
         if key.name in asked and isinstance(values := config[key.name], tuple) and len(values) > 1:
             raise InputError(f"{key.name} has {len(values)} values; give one, or use `sweep`.")
     limits.check_torch(config.replaced(device="cpu"))
-    combinations.check(config)
     files = {axis: config[axis][0] for axis in FILE_AXES if axis in axes_of(config, kind)}
-    fetches = vocabularies.is_model(config["vocabulary"][0])
-    with telling("loading", costs.GATHERING["vocabulary"] if fetches else costs.TORCH_START):
-        config, objects = models.loaded(config), loaded(files)
+    with telling("loading"):
+        config = loading.loaded(config)
+        limits.check_settings(config)
+        objects = loaded(files)
     if table := objects.get("vocabulary"):
         config = limits.with_width(config, {files["vocabulary"]: table.rows.shape[1]})
     cell = {axis: values[0] for axis, values in grids.values(config, kind).items()}
-    return Point(config, cell, cell | objects)
+    return OneCell(config, cell, cell | objects)
 
 
 def _frame(*cells: tuple[Mapping[str, Any], Mapping[str, Any]]) -> Any:
-    from attnphase.tables.cells import frame_of
+    from attnphase.results.tables.cells import frame_of
 
     spelt = [({a: AXES[a].spell(x) for a, x in cell.items()}, row) for cell, row in cells]
     return frame_of(spelt)

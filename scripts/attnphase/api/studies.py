@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from attnphase.catalog.tables import TABLES
-from attnphase.cells import paths
-from attnphase.config.schema import KEYS, canonical, plain
 from attnphase.errors import InputError
 from attnphase.files import WORKFLOW
 from attnphase.pinned import pinned
 from attnphase.study import figures, grids
+from attnphase.study.catalog.tables import TABLES
+from attnphase.study.cells import paths
+from attnphase.study.config.schema import KEYS, canonical, plain
 from attnphase.study.saved import Saved
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from attnphase.histogram.transformer import Transformer
+    from attnphase.models.histogram.transformer import Transformer
 
 
 def load_study(folder: str | Path) -> dict[str, "pd.DataFrame"]:
@@ -26,7 +26,7 @@ def load_study(folder: str | Path) -> dict[str, "pd.DataFrame"]:
 
     It warns if some were made with other settings than the study's saved config.
     """
-    from attnphase.tables.build import read_all
+    from attnphase.results.tables.build import read_all
 
     folder = Path(folder).expanduser()
     found = [table for table in TABLES if Path(folder, table).is_file()]
@@ -56,11 +56,16 @@ def figure(
     `name` is that of its file, and may be any figure that the tables allow. `panels` names those
     to keep, such as ["test_error"], and `height` is in inches. What is not given is the config's.
     """
-    from attnphase.catalog.figures import FORMS
-    from attnphase.figures.draw import Layout, check_panels, draw
+    from attnphase.results.figures.draw import Arrangement, check_panels, draw
+    from attnphase.results.tables.cells import Tables
+    from attnphase.results.tables.theory import last_transitions
+    from attnphase.study.catalog.figures import FORMS
 
     folder = Path(folder).expanduser()
-    config, tables = Saved.open(folder).config, load_study(folder)
+    config = Saved.open(folder).config
+    tables = Tables(load_study(folder), config.description)
+    if "transitions" in tables:
+        tables.setdefault("thresholds", last_transitions(tables["transitions"]))
     stem, _, form = name.rpartition(".")
     name = stem if form in FORMS else name
     if (entry := figures.named(config, name)) is None:
@@ -71,7 +76,7 @@ def figure(
     picked = config["figure_panels"] if panels is None else _parsed("figure_panels", plain(panels))
     inches = config["figure_height"] if height is None else _parsed("figure_height", plain(height))
     try:
-        drawn = draw(entry, tables, style, Layout(picked, inches))
+        drawn = draw(entry, tables, style, Arrangement(picked, inches))
     except KeyError as error:
         if f"{error.args[0]}.csv" not in TABLES and f"{error.args[0]}.json" not in TABLES:
             raise
@@ -89,7 +94,7 @@ def load_histogram(
     """
     import torch
 
-    from attnphase.histogram.transformer import Transformer
+    from attnphase.models.histogram.transformer import Transformer
 
     folder = Path(folder).expanduser()
     study = Saved.open(folder)

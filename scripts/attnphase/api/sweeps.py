@@ -3,35 +3,32 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from itertools import islice, product
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from attnphase.catalog.experiments import EXPERIMENTS
-from attnphase.catalog.kinds import KINDS
-from attnphase.catalog.tables import TABLES, table_for
-from attnphase.catalog.values import suggestion, whole
-from attnphase.cells import paths
-from attnphase.cells.paths import Grid
-from attnphase.config.schema import Config, canonical, validate
+import attnphase.progress
 from attnphase.errors import InputError
-from attnphase.inputs import vocabularies
-from attnphase.inputs.definitions import Given
-from attnphase.progress import activity, share_done
-from attnphase.study import contents, grids, limits, models, outputs, versions
-from attnphase.study.cell_rule import CellRule
-from attnphase.study.forecast import Forecast, Job
-from attnphase.study.plans import table_plan
+from attnphase.progress import repeat
+from attnphase.study import contents, limits, loading, outputs
+from attnphase.study.catalog.experiments import EXPERIMENTS
+from attnphase.study.catalog.tables import TABLES
+from attnphase.study.catalog.values import suggestion, whole
+from attnphase.study.cells.paths import Grid
+from attnphase.study.config.schema import Config, canonical, validate
+from attnphase.study.inputs import vocabularies
+from attnphase.study.inputs.definitions import Given
+from attnphase.study.loading import versions
+from attnphase.study.plans import TablePlan, table_plans
 from attnphase.study.reading import read_table
-from attnphase.waiting import duration, repeat
+from attnphase.study.workflow.cell_rule import CellRule
 
 if TYPE_CHECKING:
     import pandas as pd
 
 BATCH = ["omega", "init", "solution"]  # those that share their arithmetic
-BAR = "{l_bar}{bar:10}| {n} of {total} jobs, {elapsed}{postfix}"
 
 
 def sweep(
@@ -52,13 +49,13 @@ def sweep(
     except ValueError as error:
         raise InputError(f"cores = {cores!r}: {error}") from None
     config = _config(name, settings)
-    for axis, text in contents.named(config) if results is not None else ():
+    for axis, text in config.files() if results is not None else ():
         if isinstance(text, Given):
             raise InputError(
                 f"{axis} = {text} has no file to hash, so its cells cannot be kept in `results`. "
                 "Leave `results` out, or put it in a file and name it as file.py:name."
             )
-    kinds = list(table_plan(config, name)["grids"])
+    kinds = outputs.kinds(config, name)
     for remark in limits.remarks(config) if {"training", "picture"} & set(kinds) else ():
         warnings.warn(remark, stacklevel=2)
     with tempfile.TemporaryDirectory() as scratch:
@@ -66,7 +63,7 @@ def sweep(
         config = versions.versioned(config, root)
         jobs = [(kind, job) for kind in kinds for job in _jobs(config, kind)]
         _run(config, jobs, root, cores, name if progress else None)
-        _build(config, name, root, Path(scratch))
+        _build(table_plans(config), name, root, Path(scratch))
         return read_table(Path(scratch, name))
 
 
@@ -77,37 +74,20 @@ def _run(
     from joblib import Parallel, delayed, parallel_config
     from tqdm import tqdm
 
-    from attnphase.jobs.cells import CURRENT_CARD
+    from attnphase.study.jobs.cells import CURRENT_CARD
 
     files = contents.places(config)
     if cores > 1 and config.probes:
         _workers_for(tuple(files))
     device = "cpu" if config["device"] == "cpu" else CURRENT_CARD
-    how = files, device, limits.memory_bytes(config), config["threads"]
-    calls = (
-        delayed(_job)(k, Path.cwd(), kind, root, job, *how) for k, (kind, job) in enumerate(jobs)
-    )
-    estimates = [
-        Job(kind, KINDS[kind].estimate(paths.values(job) | config.sizes())) for kind, job in jobs
-    ]
-    forecast, queue = Forecast(dict(enumerate(estimates)), cores), iter(range(len(jobs)))
-    bar = tqdm(desc=title, total=len(jobs), disable=not title, bar_format=BAR)
-
-    def say(elapsed: float = 0.0) -> None:
-        here = cores == 1  # only then is a job's own progress in this process
-        shares = dict.fromkeys(list(forecast.running), share_done()) if here else {}
-        doing = f" ({activity()})" if here else ""
-        left = duration(forecast.seconds_left(shares))
-        bar.set_postfix_str(f"about {left} left. Running: {forecast.busy()}{doing}")
-
+    how = files, device, limits.memory_bytes(config), config["threads"], config.shape
+    calls = (delayed(_job)(Path.cwd(), kind, root, job, *how) for kind, job in jobs)
+    bar = tqdm(desc=title, total=len(jobs), disable=not title, unit="job")
+    # Only on one core is a job's own progress in this process.
+    stop = repeat(lambda _: bar.set_postfix_str(attnphase.progress.activity * (cores == 1)))
     with bar, parallel_config("loky", inner_max_num_threads=config["threads"]):
-        for number in islice(queue, cores):
-            forecast.start(number)
-        stop = repeat(say)
         try:
-            for number, count in Parallel(cores, return_as="generator_unordered")(calls):
-                forecast.end(number, worked=count > 0)
-                forecast.start(next(queue, -1))
+            for _ in Parallel(cores, return_as="generator_unordered")(calls):
                 bar.update()
         finally:
             stop()
@@ -122,11 +102,11 @@ def _workers_for(spellings: tuple[str, ...]) -> None:
     get_reusable_executor(reuse=True).shutdown()
 
 
-def _job(number: int, folder: Path, *arguments: Any) -> tuple[int, int]:
-    from attnphase.jobs.cells import compute
+def _job(folder: Path, *arguments: Any) -> None:
+    from attnphase.study.jobs.cells import compute
 
     os.chdir(folder)  # a worker outlives its sweep, and would stay in the folder of the first
-    return number, compute(*arguments)
+    compute(*arguments)
 
 
 def _table(table: str) -> str:
@@ -138,26 +118,22 @@ def _table(table: str) -> str:
 
 
 def _config(name: str, settings: dict[str, Any]) -> Config:
-    from attnphase.jobs import fetch
-
-    implied = {"experiment": next(x.name for x in EXPERIMENTS if name in x.tables), "batch": BATCH}
-    config = outputs.as_targets(models.loaded(validate(implied | canonical(settings.items()))))
+    implied = {
+        "experiment": next(x.name for x in EXPERIMENTS if name in (y.name for y in x.tables)),
+        "batch": BATCH,
+    }
+    config = outputs.as_targets(loading.loaded(validate(implied | canonical(settings.items()))))
     if name not in outputs.tables(config):
         raise InputError(f"these settings give no {name}; docs/outputs.md says what it needs.")
-    kinds = _kinds(config, name)
+    kinds = outputs.kinds(config, name)
     limits.check_size(config, kinds)
     limits.check_torch(config)
     for model in filter(vocabularies.is_model, config["vocabulary"]):
         if not vocabularies.locate(model).exists():
-            fetch.main(model, str(vocabularies.locate(model)))
+            vocabularies.fetch(model, vocabularies.locate(model))
     config = limits.with_tables(config)
     limits.check_data(config, kinds=kinds)
     return config
-
-
-def _kinds(config: Config, name: str) -> set[str]:
-    own = set(table_for(name, kinds := grids.kinds(config)).cells) & set(kinds)
-    return own.union(*(_kinds(config, parent) for parent in TABLES[name].tables))
 
 
 def _jobs(config: Config, kind: str) -> Iterator[Grid]:
@@ -167,9 +143,9 @@ def _jobs(config: Config, kind: str) -> Iterator[Grid]:
             yield {**part, **{a: [text] for a, text in zip(rule.wildcards, texts, strict=True)}}
 
 
-def _build(config: Config, name: str, root: Path, folder: Path) -> None:
-    from attnphase.tables.build import build
+def _build(plans: Mapping[str, TablePlan], name: str, root: Path, folder: Path) -> None:
+    from attnphase.results.tables.build import build
 
-    for parent in TABLES[name].tables:
-        _build(config, parent, root, folder)
-    build(name, table_plan(config, name), root, folder)
+    for parent in plans.keys() & plans[name]["sources"]:
+        _build(plans, parent, root, folder)
+    build(name, plans[name], root, folder)

@@ -13,15 +13,15 @@ from attnphase import progress
 from attnphase.dynamics import limits, paths
 from attnphase.dynamics.field import MeanField, OutOfSteps, followable
 from attnphase.dynamics.one_pass import OnePass
-from attnphase.dynamics.sentences import Sentences
+from attnphase.dynamics.sentences import SentenceSample
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
-from attnphase.optimizers.flow import Flow
-from attnphase.optimizers.online import Online
-from attnphase.optimizers.sgd import SGD
-from attnphase.training.learner import Learner, Start
+from attnphase.theory.system import Start, System
 from attnphase.training.observe import Trajectory, rounded
 from attnphase.training.optimizer import Optimizer, is_watched
+from attnphase.training.optimizers.flow import Flow
+from attnphase.training.optimizers.online import Online
+from attnphase.training.optimizers.sgd import SGD
 
 Values = dict[str, Array]  # each for every replica
 Row = dict[str, Any]
@@ -72,30 +72,37 @@ class Followed:
 
 
 def curve(
-    learner: Learner, alpha: float, starts: Sequence[Start], optimizer: Optimizer, gains: bool
+    system: System,
+    alpha: float,
+    starts: Sequence[Start],
+    optimizer: Optimizer,
+    gains: bool,
+    effort: int,
 ) -> Row:
     """From the start that ends lowest, as in training. `gains` follows small overlaps too."""
-    if reason := learner.left_out or limits.left_out(optimizer):
+    if reason := limits.left_out(system, optimizer):
         return {"status": "unsupported", "reason": reason}
     if reason := limits.too_long(optimizer):
         return {"status": "too_many_steps", "reason": reason}
-    rows = [_curve(learner, alpha, x, optimizer, gains) for x in progress.over(starts)]
+    rows = [_curve(system, alpha, x, optimizer, gains, effort) for x in progress.over(starts)]
     return min(rows, key=lambda row: np.nan_to_num(row["trajectory"]["train_loss"][-1], nan=np.inf))
 
 
-def _curve(learner: Learner, alpha: float, start: Start, optimizer: Any, gains: bool) -> Row:
+def _curve(
+    system: System, alpha: float, start: Start, optimizer: Any, gains: bool, effort: int
+) -> Row:
     if isinstance(optimizer, Online):
         times = np.union1d(_decades(alpha), np.linspace(0, alpha, 21))
-        passed = Followed.along(_one_pass(learner, alpha, start, optimizer.step, times))
-        return _row(times, passed, 0)
-    followed = followable(learner, start) if gains else []
-    follow = partial(_follow, lambda: MeanField(learner, alpha, start, followed), optimizer)
+        theory = OnePass(system, start, optimizer.step, effort)
+        return _row(times, Followed.along(_one_pass(theory, alpha, times)), 0)
+    followed = followable(system, start) if gains else []
+    follow = partial(_follow, lambda: MeanField(system, alpha, start, effort, followed), optimizer)
     eta, times = limits.span(optimizer)[1], _times(optimizer)
     if not isinstance(optimizer, SGD):
         return _extrapolated(follow, times, eta, [])
     for count in paths.NOISY:
         row = _extrapolated(
-            follow, times, eta, [eta * k for k in paths.lumps(optimizer.steps, count)]
+            follow, times, eta, [eta * k for k in paths.merged_steps(optimizer.steps, count)]
         )
         if row["status"] != "too_many_steps":
             break
@@ -103,13 +110,16 @@ def _curve(learner: Learner, alpha: float, start: Start, optimizer: Any, gains: 
 
 
 def _extrapolated(
-    follow: Callable[[Sequence[float]], Followed], times: Array, eta: float, lumps: Sequence[float]
+    follow: Callable[[Sequence[float]], Followed],
+    times: Array,
+    eta: float,
+    merged_steps: Sequence[float],
 ) -> Row:
-    """By Richardson's rule. The error is of second order in the step, and with `lumps` of first."""
-    fine = follow(lumps)
+    """By Richardson's rule. The error is of second order in the step, or of first if merged."""
+    fine = follow(merged_steps)
     if len(fine.times) < 3 or len(grid := paths.coarser(fine.times, eta)) == len(fine.times):
         return _row(times, fine, 0)
-    share = 1 - eta / np.diff(fine.times).max() if lumps else 1 / 3
+    share = 1 - eta / np.diff(fine.times).max() if merged_steps else 1 / 3
     coarse = follow(grid)
     fine.ending = fine.ending or coarse.ending
     return _row(times, fine, share * (fine.at(times) - coarse.at(times)))
@@ -133,21 +143,18 @@ def _measured(mean_field: MeanField, x: Array) -> Values:
     return values
 
 
-def _one_pass(
-    learner: Learner, alpha: float, start: Start, eta: float, times: Array
-) -> Iterator[tuple[float, Values]]:
-    theory = OnePass(learner, start, eta)
+def _one_pass(theory: OnePass, alpha: float, times: Array) -> Iterator[tuple[float, Values]]:
     nodes = theory.sentences
     for t, (a, B2) in zip(times, theory.at(times), strict=True):
         yield t, _values(nodes, alpha * nodes.losses(nodes.fields(a, B2))[0], a, B2)
 
 
-def _values(nodes: Sentences, loss: Array, a: Array, B2: Array) -> Values:
-    learner = nodes.learner
-    square = (a * a).sum((1, 2)) + np.einsum("saa->s", B2) / learner.sigma**2
-    each = list(map(learner.values, a, B2))
+def _values(nodes: SentenceSample, loss: Array, a: Array, B2: Array) -> Values:
+    system = nodes.system
+    square = (a * a).sum((1, 2)) + np.einsum("saa->s", B2) / system.sigma**2
+    each = list(map(system.summary, a, B2))
     losses = {
-        "train_loss": loss + learner.ridge * square / 2,
+        "train_loss": loss + system.ridge * square / 2,
         "test_error": nodes.test_errors(a, B2),
     }
     return losses | {name: np.array([own[name] for own in each]) for name in each[0]}

@@ -14,26 +14,26 @@ from attnphase.dynamics.curve import Followed, Row, Values
 from attnphase.dynamics.field import MOST_FOLLOWED, MeanField, followable
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
-from attnphase.optimizers.flow import Flow
-from attnphase.optimizers.gd import GD
-from attnphase.training.learner import Learner, Start
+from attnphase.theory.system import Start, System
 from attnphase.training.optimizer import Optimizer
+from attnphase.training.optimizers.flow import Flow
+from attnphase.training.optimizers.gd import GD
 from attnphase.training.sample import FOUND
 
 LEAVES = 0.15  # its square, which the linearised equations leave out, is then still small
 
 
 class MedianRun(MeanField):
-    """The sentences feel a small overlap from the start. Without that memory it would fall back."""
+    """A small overlap is in the fields from the start, since its growth depends on its history."""
 
-    def __init__(self, learner: Learner, alpha: float, start: Start, d: int) -> None:
-        super().__init__(learner, alpha, start, followable(learner, start))
+    def __init__(self, system: System, alpha: float, start: Start, d: int, effort: int) -> None:
+        super().__init__(system, alpha, start, effort, followable(system, start))
         self.d, self.along = d, {name: np.ones(x.size) for name, x in self.small.items()}
 
-    def felt(self, x: Array) -> Array:
+    def effective_overlaps(self, x: Array) -> Array:
         a = self.student(x).a.copy()
         for name in self.following:
-            a[..., self.learner.overlaps[name]] = self._median(x, name) / self.d**0.5
+            a[..., self.system.directions[name]] = self._median(x, name) / self.d**0.5
         return a
 
     def _median(self, x: Array, name: str) -> Array:
@@ -43,22 +43,24 @@ class MedianRun(MeanField):
         self.along[name] = vectors[:, -1] * np.copysign(1, vectors[:, -1] @ self.along[name])
         freedom = values.sum() ** 2 / (values @ values)
         length = weight.norm(b) * (1 - 2 / (9 * freedom)) ** 1.5  # Wilson and Hilferty's, for a χ²
-        return np.multiply.outer(length, self.along[name].reshape(-1, self.learner.R).T)
+        return np.multiply.outer(length, self.along[name].reshape(-1, self.system.R).T)
 
 
-def escape(learner: Learner, alpha: float, start: Start, optimizer: Optimizer, d: int) -> Row:
-    reason = learner.left_out
+def escape(
+    system: System, alpha: float, start: Start, optimizer: Optimizer, d: int, effort: int
+) -> Row:
+    reason = limits.left_out(system, optimizer)
     if not isinstance(optimizer, Flow | GD):
         reason = "the escape is predicted for flow and gd"
-    if not reason and not followable(learner, start):
+    if not reason and not followable(system, start):
         reason = f"it needs a symmetry that holds 1 to {MOST_FOLLOWED} directions at zero"
     if reason:
         return {"status": "unsupported", "reason": reason}
     if reason := limits.too_long(optimizer):
         return {"status": "too_many_steps", "reason": reason}
-    path = Followed.along(_median_run(MedianRun(learner, alpha, start, d), optimizer))
+    path = Followed.along(_median_run(MedianRun(system, alpha, start, d, effort), optimizer))
     times = np.array(path.times)
-    rows = [_outcome(x, times, np.array([y[x] for y in path.values])) for x in learner.overlaps]
+    rows = [_outcome(x, times, np.array([y[x] for y in path.values])) for x in system.directions]
     winner = max(rows, key=lambda row: row["cosine"])
     status, why = path.ending or ("followed", None)
     for row in rows:
@@ -68,10 +70,10 @@ def escape(learner: Learner, alpha: float, start: Start, optimizer: Optimizer, d
 
 def _median_run(field: MedianRun, optimizer: Optimizer) -> Iterator[tuple[float, Values]]:
     """The cosine of each overlap."""
-    (time, eta), begin, overlaps = limits.span(optimizer), 0.0, field.learner.overlaps
+    (time, eta), begin, overlaps = limits.span(optimizer), 0.0, field.system.directions
     while True:
         for t, x in paths.smooth(field, time - begin, eta):
-            a = field.felt(x)
+            a = field.effective_overlaps(x)
             norm = np.hypot(np.linalg.norm(a, axis=(1, 2)), field.bulk.norm(field.student(x).w))
             sizes = {
                 name: np.linalg.norm(a[..., own], axis=(1, 2)) for name, own in overlaps.items()

@@ -23,13 +23,13 @@ import numpy as np
 
 from attnphase import progress
 from attnphase.dynamics.held import Held
-from attnphase.dynamics.limits import MOST_GRADIENTS
+from attnphase.dynamics.limits import MOST_GRADIENTS, sample_size
 from attnphase.dynamics.response import responses
-from attnphase.dynamics.sentences import Sentences, times
+from attnphase.dynamics.sentences import SentenceSample, times
 from attnphase.dynamics.weight import Weight
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
-from attnphase.training.learner import Learner, Start
+from attnphase.theory.system import Start, System
 
 HESSIAN_ENTRIES = 2**15  # that one replica keeps for each step
 MOST_FOLLOWED = 4  # directions. Each costs as much as all the rest.
@@ -41,7 +41,7 @@ class OutOfSteps(Exception):
     """The path needs more than `MOST_GRADIENTS`."""
 
 
-class Student(NamedTuple):
+class MeanFieldState(NamedTuple):
     """Views of one flat array, so that a rule of stepping can add and scale students."""
 
     a: Array
@@ -49,31 +49,31 @@ class Student(NamedTuple):
     small: dict[str, Array]  # √d times each overlap that is followed near zero
 
 
-def followable(learner: Learner, start: Start) -> list[str]:
+def followable(system: System, start: Start) -> list[str]:
     """The overlaps that the start holds at zero, and whose random part it seeds."""
-    held = Held(learner.symmetries, start)
-    found = {x: len(own) for x, own in learner.overlaps.items() if held.at_zero(own)}
+    held = Held(system.symmetries, start)
+    found = {x: len(own) for x, own in system.directions.items() if held.at_zero(own)}
     return list(found) if start.noise.any() and sum(found.values()) <= MOST_FOLLOWED else []
 
 
 class MeanField:
-    """`followed` names those of the learner's overlaps to follow near zero."""
+    """`followed` names those of the system's overlaps to follow near zero."""
 
     def __init__(
-        self, learner: Learner, alpha: float, start: Start, followed: Iterable[str] = ()
+        self, system: System, alpha: float, start: Start, effort: int, followed: Iterable[str] = ()
     ) -> None:
-        self.learner, self.alpha, self.held = learner, alpha, Held(learner.symmetries, start)
-        L, R, n = learner.L, learner.R, learner.count
-        self.all = Sentences(learner, n)
-        self.few = Sentences(
-            learner, min(n // (2 * R), learner.effort * HESSIAN_ENTRIES // (L * R) ** 2)
+        self.system, self.alpha, self.held = system, alpha, Held(system.symmetries, start)
+        L, R, n = system.L, system.R, sample_size(system, effort)
+        self.all = SentenceSample(system, n)
+        self.few = SentenceSample(
+            system, min(n // (2 * R), effort * HESSIAN_ENTRIES // (L * R) ** 2)
         )
         self.rng, self.steps = np.random.default_rng(0), 0
         self.bulk = Weight(R, MOST_GRADIENTS)
-        self.small = {x: Weight(R * len(learner.overlaps[x]), MOST_GRADIENTS) for x in followed}
+        self.small = {x: Weight(R * len(system.directions[x]), MOST_GRADIENTS) for x in followed}
         self.following = list(self.small)
         # Random signs on the tokens make one probe do for the sum over l in Γ.
-        self.signs = learner.sigma * self.rng.choice([-1, 1], (SCRAMBLES, 1, L, self.few.n))
+        self.signs = system.sigma * self.rng.choice([-1, 1], (SCRAMBLES, 1, L, self.few.n))
         rows = MOST_GRADIENTS * R
         # The changes of g from step to step, and the standard normals behind h.
         self.g, self.xi = np.empty((2, SCRAMBLES, rows, L, n), np.float32)
@@ -90,12 +90,12 @@ class MeanField:
         # Of the last point at which the gradient was taken.
         self.loss = self.hessians = self.pulled = np.zeros(())
 
-    def student(self, x: Array) -> Student:
-        shapes = [(SCRAMBLES, self.learner.R, self.learner.K), self.bulk.shape]
+    def student(self, x: Array) -> MeanFieldState:
+        shapes = [(SCRAMBLES, self.system.R, self.system.K), self.bulk.shape]
         shapes += [weight.shape for weight in self.small.values()]
         parts = np.split(x, np.cumsum([np.prod(shape) for shape in shapes[:-1]]))
         a, w, *small = map(np.reshape, parts, shapes)
-        return Student(a, w, dict(zip(self.small, small, strict=True)))
+        return MeanFieldState(a, w, dict(zip(self.small, small, strict=True)))
 
     def gradient(self, x: Array, counted: Array | None = None) -> Array:
         """Each sentence may be `counted` with a random factor of mean 1: (replicas, 1, 1, n)."""
@@ -103,9 +103,9 @@ class MeanField:
             raise OutOfSteps
         if not self.norms(x)[0] < RUNAWAY:
             raise FloatingPointError
-        (_, w, small), t, R, few = self.student(x), self.steps, self.learner.R, self.few.n
+        (_, w, small), t, R, few = self.student(x), self.steps, self.system.R, self.few.n
         counted = np.ones((SCRAMBLES, 1, 1, self.all.n)) if counted is None else counted
-        z = self._fields(self.felt(x), w)
+        z = self._fields(self.effective_overlaps(x), w)
         self.loss, g = self.all.losses(z)
         self.hessians = self.few.hessians(z[..., :few]).astype(np.float32)
         pulled = counted * g
@@ -113,10 +113,10 @@ class MeanField:
         self.g[:, t * R : (t + 1) * R] = change
         self.H[:, t] = counted[:, None, None, ..., :few] * self.hessians
         Gamma, *own = self._kernels()
-        noise = self.learner.sigma**2 * self._noise(self.g, R)
+        noise = self.system.sigma**2 * self._noise(self.g, R)
         forces = {x: 0 * small[x] for x in small}
         for name, kernel in zip(self.following, own, strict=True):
-            weight, u = self.small[name], self.all.u[:, self.learner.overlaps[name]]
+            weight, u = self.small[name], self.all.u[:, self.system.directions[name]]
             pull = np.einsum("skln,srln->skrn", u, change).reshape(SCRAMBLES, -1, 1, u.shape[3])
             self.pulls[name][:, t * weight.size : (t + 1) * weight.size] = pull
             weight.visit(small[name])
@@ -125,14 +125,14 @@ class MeanField:
         force = self.bulk.force(self._symmetric(Gamma), self._symmetric(noise))
         self.steps += 1
         progress.doing("following descent at d = ∞")
-        return self.learner.ridge * x + _joined(along, force, *forces.values())
+        return self.system.ridge * x + _joined(along, force, *forces.values())
 
-    def felt(self, x: Array) -> Array:
-        """The a that the sentences feel."""
+    def effective_overlaps(self, x: Array) -> Array:
+        """The a in the sentences' fields."""
         return self.student(x).a
 
     def B2(self, w: Array) -> Array:
-        return self.learner.sigma**2 * self.bulk.covariance(w, w)
+        return self.system.sigma**2 * self.bulk.covariance(w, w)
 
     def norms(self, x: Array) -> Array:
         """‖W‖/√d, and then the size of each small overlap that is followed."""
@@ -144,23 +144,23 @@ class MeanField:
     def release(self, x: Array) -> None:
         """Start again from x, and let go of the small overlaps that its a now has."""
         self.start = x
-        self.held = Held(self.held.kept, Start(self.student(x).a.mean(0), np.eye(self.learner.R)))
-        self.following = [x for x in self.following if self.held.at_zero(self.learner.overlaps[x])]
+        self.held = Held(self.held.kept, Start(self.student(x).a.mean(0), np.eye(self.system.R)))
+        self.following = [x for x in self.following if self.held.at_zero(self.system.directions[x])]
 
     def stiffness(self) -> float:
         """About the top of the risk's Hessian: the edge of its bulk, or an overlap's outlier."""
-        H, few, s2 = self.hessians, self.few, self.learner.sigma**2
+        H, few, s2 = self.hessians, self.few, self.system.sigma**2
         one = s2 * np.sqrt((H * H).sum((1, 2, 3, 4))).max(1).mean()  # the stiffest sentence
         bulk = s2 * self.alpha * np.einsum("salaln,sn->a", np.abs(H), few.weights).max() / SCRAMBLES
         pulled = np.einsum("salbmn,skmn->sbkaln", H, few.u, optimize=True)
         along = np.einsum("sbkaln,sjln,sn->ajbk", pulled, few.u, few.weights, optimize=True)
-        along = self.alpha / SCRAMBLES * along.reshape(len(along) * self.learner.K, -1)
+        along = self.alpha / SCRAMBLES * along.reshape(len(along) * self.system.K, -1)
         outlier = 1.3 * np.linalg.eigvalsh(along).max() + one
-        return float(self.learner.ridge + max((one**0.5 + bulk**0.5) ** 2, outlier))
+        return float(self.system.ridge + max((one**0.5 + bulk**0.5) ** 2, outlier))
 
     def _fields(self, a: Array, w: Array) -> Array:
         """z(t). h is drawn given the earlier ones, by a Cholesky factor that grows by a row."""
-        R, s2, old = self.learner.R, self.learner.sigma**2, self.steps * self.learner.R
+        R, s2, old = self.system.R, self.system.sigma**2, self.steps * self.system.R
         new = slice(old, old + R)
         C = s2 * self.bulk.covariance(w, self.bulk.visit(w))
         inverse = self.inverse_root[:, :old, :old]
@@ -188,7 +188,7 @@ class MeanField:
 
     def _kernels(self) -> list[Array]:
         """Γ(t, s) for one weight, and for each small overlap."""
-        own = [self.few.u[:, self.learner.overlaps[name]] for name in self.following]
+        own = [self.few.u[:, self.system.directions[name]] for name in self.following]
         probes = np.concatenate([self.signs, *own], 1, dtype=np.float32)
         each = self.hessians, self.H[:, : self.steps], self.feedback, probes, self.few.weights
         means = self.alpha * np.stack(list(map(responses, *each)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.symmetry import Symmetry
-from attnphase.training.learner import Start
+from attnphase.theory.system import Start
 
 
 class Held:

@@ -2,12 +2,16 @@
 
 from typing import Any
 
-from attnphase.optimizers.flow import Flow
-from attnphase.optimizers.gd import GD
-from attnphase.optimizers.online import Online
-from attnphase.optimizers.sgd import SGD
+from attnphase.model.symmetry import MAX_COLUMNS
+from attnphase.theory.system import System
 from attnphase.training.optimizer import Optimizer
+from attnphase.training.optimizers.flow import Flow
+from attnphase.training.optimizers.gd import GD
+from attnphase.training.optimizers.online import Online
+from attnphase.training.optimizers.sgd import SGD
 
+TOKENS = 2**13  # of one replica
+MOST_FIELDS = 64  # L R. Each sampled sentence keeps a Hessian of that size for each step.
 MOST_GRADIENTS = 600  # of one path. Its cost grows as their cube.
 LONGEST = 10_000  # time, which takes that many gradients even where the risk is soft
 MOST_NOISY = 20_000  # steps of sgd
@@ -20,7 +24,19 @@ def span(optimizer: Any) -> tuple[float, float]:
     return optimizer.step * optimizer.steps, optimizer.step
 
 
-def left_out(optimizer: Optimizer) -> str:
+def sample_size(system: System, effort: int) -> int:
+    """The sentences of one replica. A long one averages over its own tokens."""
+    return effort * (TOKENS >> max(1, (system.L - 1).bit_length()))
+
+
+def left_out(system: System, optimizer: Optimizer) -> str:
+    """Why the equations do not cover this case, if they do not."""
+    if not system.geometry.is_white:
+        return "the theory of descent takes tokens with independent entries"
+    if not system.is_supported:
+        return f"the theory takes at most {MAX_COLUMNS} columns"
+    if system.L * system.R > MOST_FIELDS:
+        return f"the theory takes at most {MOST_FIELDS} tokens × columns"
     is_covered = isinstance(optimizer, Flow | GD | SGD | Online)
     return "" if is_covered else "the theory of descent covers flow, gd, sgd and online"
 

@@ -12,10 +12,11 @@ from scipy.integrate import RK45
 from attnphase import progress
 from attnphase.dynamics.field import OutOfSteps
 from attnphase.dynamics.held import Held
-from attnphase.dynamics.sentences import Sentences
+from attnphase.dynamics.limits import sample_size
+from attnphase.dynamics.sentences import SentenceSample
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
-from attnphase.training.learner import Learner, Start
+from attnphase.theory.system import Start, System
 
 TOLERANCE = 1e-5  # of a step, which is far below the sampling error
 MOST_STEPS = 3000  # at the length of the last one, judged from the fiftieth on
@@ -24,10 +25,10 @@ MOST_STEPS = 3000  # at the length of the last one, judged from the fiftieth on
 class OnePass:
     """The state is a and B² side by side: (replicas, R, K + R)."""
 
-    def __init__(self, learner: Learner, start: Start, eta: float) -> None:
-        self.learner, self.eta, self.held = learner, eta, Held(learner.symmetries, start)
-        self.sentences = Sentences(learner, learner.count)
-        B2 = learner.sigma**2 * start.noise @ start.noise.T
+    def __init__(self, system: System, start: Start, eta: float, effort: int) -> None:
+        self.system, self.eta, self.held = system, eta, Held(system.symmetries, start)
+        self.sentences = SentenceSample(system, sample_size(system, effort))
+        B2 = system.sigma**2 * start.noise @ start.noise.T
         self.start = np.tile(np.hstack([start.a, B2]).ravel(), SCRAMBLES)
 
     def at(self, times: Array) -> Iterator[tuple[Array, Array]]:
@@ -43,12 +44,12 @@ class OnePass:
             yield self._parts(solver.dense_output()(t))
 
     def _parts(self, x: Array) -> tuple[Array, Array]:
-        both = x.reshape(SCRAMBLES, self.learner.R, -1)
-        return both[..., : self.learner.K], both[..., self.learner.K :]
+        both = x.reshape(SCRAMBLES, self.system.R, -1)
+        return both[..., : self.system.K], both[..., self.system.K :]
 
     def _slope(self, t: float, x: Array) -> Array:
         (a, B2), nodes = self._parts(x), self.sentences
-        eta, ridge, s2 = self.eta, self.learner.ridge, self.learner.sigma**2
+        eta, ridge, s2 = self.eta, self.system.ridge, self.system.sigma**2
         z = nodes.fields(a, B2)
         g = nodes.losses(z)[1]
         gh = nodes.moment(g, z - nodes.fields(a))

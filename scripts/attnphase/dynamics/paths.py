@@ -13,8 +13,8 @@ from attnphase.dynamics.field import MeanField, OutOfSteps
 from attnphase.dynamics.limits import MOST_GRADIENTS
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
-from attnphase.optimizers.flow import SAFETY, chebyshev_step
-from attnphase.optimizers.sgd import SGD
+from attnphase.training.optimizers.flow import SAFETY, chebyshev_step
+from attnphase.training.optimizers.sgd import SGD
 
 Path = Iterator[tuple[float, Array]]
 
@@ -78,7 +78,7 @@ def _error(
     return float(max([own, *(LAXER * x for x in small)]))
 
 
-def lumps(steps: int, count: int) -> list[int]:
+def merged_steps(steps: int, count: int) -> list[int]:
     """The steps of sgd at which its theory stops: each at first, and then ever fewer."""
     found, most = [0], math.ceil(steps / count)
     while found[-1] < steps:

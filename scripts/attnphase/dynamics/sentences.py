@@ -9,17 +9,17 @@ import numpy as np
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import power
-from attnphase.training.learner import Learner
+from attnphase.theory.system import System
 
 # Of a typical field, in the difference that gives the Hessian. It is wide enough for some
 # sentences to straddle a jump of the gradient, such as a ReLU's.
 NUDGE = 0.02
 
 
-class Sentences:
-    def __init__(self, learner: Learner, n: int) -> None:
-        self.learner, self.n = learner, n
-        rules = [learner.sentences(n, scramble) for scramble in range(SCRAMBLES)]
+class SentenceSample:
+    def __init__(self, system: System, n: int) -> None:
+        self.system, self.n = system, n
+        rules = [system.sentences(n, scramble) for scramble in range(SCRAMBLES)]
         u, y, xi, self.weights = map(np.stack, zip(*rules, strict=True))
         self.u, self.xi = (np.ascontiguousarray(x.swapaxes(1, 3)) for x in (u, xi))
         self.y = np.concatenate(y)
@@ -33,20 +33,20 @@ class Sentences:
     def losses(self, z: Array) -> tuple[Array, Array]:
         """E loss for each replica, and g = ∇ loss."""
         lanes = np.ascontiguousarray(z.transpose(2, 1, 0, 3)).reshape(*z.shape[2:0:-1], -1)
-        value, g = self.learner.system.proximal.loss(self._labels, lanes)
+        value, g = self.system.proximal.loss(self._labels, lanes)
         g = g.reshape(*lanes.shape[:2], SCRAMBLES, -1).transpose(2, 1, 0, 3)
         return self._mean(value), np.ascontiguousarray(g)
 
     def hessians(self, z: Array) -> Array:
         """∂g/∂z, of shape (replicas, R, L, R, L, n)."""
-        step, shape = NUDGE * self.learner.system.proximal.field, z.shape[1:3]
+        step, shape = NUDGE * self.system.proximal.field, z.shape[1:3]
         nudges = step * np.eye(shape[0] * shape[1]).reshape(-1, *shape, 1)
         slopes = [self.losses(z + dz)[1] - self.losses(z - dz)[1] for dz in nudges]
         return np.stack(slopes, 1).reshape(SCRAMBLES, *shape, *shape, -1) / (2 * step)
 
     def test_errors(self, a: Array, B2: Array) -> Array:
-        z = self.fields(a, B2).swapaxes(1, 3).reshape(len(self.y), self.learner.L, -1)
-        return self._mean(self.learner.system.errors(self.y, z))
+        z = self.fields(a, B2).swapaxes(1, 3).reshape(len(self.y), self.system.L, -1)
+        return self._mean(self.system.errors(self.y, z))
 
     def moment(self, first: Array, second: Array) -> Array:
         """E Σ_l first_l second_lᵀ."""

@@ -12,13 +12,18 @@ and a label y. The student W has R columns, and meets a sentence only in its fie
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from inspect import get_annotations
-from typing import Any, NamedTuple
+from pkgutil import resolve_name
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from attnphase.model.arrays import Tensor
+import numpy as np
+
+from attnphase.model.arrays import Array, Tensor
 from attnphase.model.random import Random
 
-NOT_FIELDS = ("directions", "columns", "starts")
+NOT_FIELDS = ("directions", "columns", "starts", "branch_names", "notation", "order_parameter")
 MAX_TOKENS = 64
+RANDOM = "random"  # the start that every model has
+Part = TypeVar("Part")
 REQUIRED = object()  # in place of a default
 
 
@@ -30,6 +35,15 @@ class Model:
     """
 
     sigma: float = 1.0
+
+    # The direction whose overlap defines α_c: there the global minimum takes it up.
+    order_parameter: str = ""
+    # For a branch, a name in place of its directions'. Its boundaries are then located.
+    branch_names: Mapping[str, str] = {}
+    # For a field or a column of results: a symbol, or a symbol and a name.
+    notation: Mapping[str, str | tuple[str, str]] = {}
+    # See `implementation`. Only the attention family has any.
+    _overrides: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self, **values: Any) -> None:
         if unknown := values.keys() - fields_of(type(self)).keys():
@@ -72,6 +86,10 @@ class Model:
         """What the test error is the mean of. It need not be smooth."""
         return self.loss(y, z)
 
+    def baseline_error(self, y: Tensor, seen: Tensor) -> Tensor:
+        """For each fresh label y, the error of a rival that has learnt from the labels `seen`."""
+        raise NotImplementedError
+
     # The Bayes-optimal line needs one of the next two.
     def log_likelihood(self, y: Tensor, u: Tensor) -> Tensor:
         """log P(y | u) for each sentence, up to a term in y alone."""
@@ -104,10 +122,31 @@ class Model:
         return f"{type(self).__name__}({shown})"
 
 
+class Task(NamedTuple):
+    model: Any  # a `Model`
+    ridge: float
+
+
+def implementation(model: Model, module: str, default: Part) -> Part:
+    """What the theory or the trainer builds from a model's definition, unless it has its own.
+
+    An override is listed under the module of the default, as `module:name`, and is imported only
+    when it is used. So a job that trains does not load the solver.
+    """
+    return resolve_name(own) if (own := model._overrides.get(module)) else default
+
+
 def has(model: Model, method: str) -> bool:
     """Whether the model writes it. A subclass takes it away again by setting it to None."""
     own = getattr(model, method)
     return getattr(own, "__func__", own) not in (None, getattr(Model, method))
+
+
+def named_start(model: Model, init: str) -> Array:
+    """Its a, of shape (R, K)."""
+    if init == RANDOM:
+        return np.zeros((len(model.columns), len(model.directions)))
+    return np.array(next(a for name, a in model.starts.items() if name.lower() == init), float)
 
 
 class Field(NamedTuple):

@@ -21,7 +21,7 @@ SENTENCES = 1024
 SIZES = (0.1, 1.0, 10.0)  # of the fields
 
 
-class Recorder(TorchFunctionMode):
+class OperationLog(TorchFunctionMode):
     """The name of each operation, and each operand that no earlier one has made."""
 
     def __init__(self) -> None:
@@ -62,6 +62,9 @@ def of_model(model: Model) -> list[Any]:
     for size in SIZES:
         z = torch.from_numpy(size * rng.standard_normal((L, R, len(y))))
         found += [*calls.with_gradient(model, y, z), calls.each(model, "error", y, z)]
+    found += [model.order_parameter, *(f"{k}={x}" for k, x in model.branch_names.items())]
+    if has(model, "baseline_error"):
+        found.append(calls.baseline_errors(model, y, y))
     if has(model, "log_likelihood"):
         found.append(calls.each(model, "log_likelihood", y, 0.9 * u.permute(1, 2, 0)))
     if has(model, "preimages"):

@@ -57,6 +57,13 @@ def bayes_errors(model: Model, y: Tensor, u: Tensor) -> Tensor:
     return _numbers(model, "bayes_error", y, u)
 
 
+def baseline_errors(model: Model, y: Tensor, seen: Tensor) -> Tensor:
+    like = torch.empty(0, dtype=torch.float64)
+    with _calling(model, "baseline_error", like), torch.no_grad():
+        values = model.baseline_error(own_copy(y), seen.clone())
+    return _checked(model, "baseline_error", values, max(len(y), FEWEST))[: len(y)].double()
+
+
 def preimages(model: Model, y: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:
     n, y, u = len(u), own_copy(y), own_copy(u)
     with _calling(model, "preimages", u), torch.no_grad():
@@ -84,10 +91,14 @@ def _numbers(model: Model, method: str, y: Tensor, x: Tensor) -> Tensor:
     n, y, x = len(x), own_copy(y), own_copy(x)
     with _calling(model, method, x), torch.set_grad_enabled(x.requires_grad):
         values = getattr(model, method)(y, x)
-    if not torch.is_tensor(values) or values.shape != x.shape[:1]:
-        wanted = f"one number for each sentence, of shape ({len(x)},)"
+    return _checked(model, method, values, len(x))[:n].to(x)
+
+
+def _checked(model: Model, method: str, values: Tensor, n: int) -> Tensor:
+    if not torch.is_tensor(values) or values.shape != (n,):
+        wanted = f"one number for each sentence, of shape ({n},)"
         raise fault(model, f"{method} must return {wanted}, and returned {_kind(values)}")
-    return values[:n].to(x)
+    return values
 
 
 @contextmanager

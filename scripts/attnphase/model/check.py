@@ -3,16 +3,20 @@
 import pickle
 import random as pythons
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
-from attnphase.model import calls, summary
+from attnphase.model import calls
 from attnphase.model.arrays import Tensor, sentences_at_once
-from attnphase.model.base import Model, has
+from attnphase.model.base import Model, fields_of, has
 from attnphase.model.calls import fault
+from attnphase.model.description import LOSSES, value_names
+from attnphase.model.patterns import by_directions
 from attnphase.model.running import PARAMETER, has_parameters
+from attnphase.model.symbols import SYMBOL
 
 MAX_NAMES = 64
 SENTENCES = 251  # a prime, so that no other axis is mistaken for theirs
@@ -20,7 +24,7 @@ MANY = 2**14  # sentences, among which a rarer NaN shows
 WORD = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
 
 
-def check(model: Model) -> None:
+def check_model(model: Model) -> None:
     if type(model).__hash__ is None:
         raise fault(model, "leave out @dataclass, since a Model handles its own fields")
     _check_names(model)
@@ -30,6 +34,7 @@ def check(model: Model) -> None:
         _check_values(model, method, y, _fields(L, R, SENTENCES))
     _check_gradient(model, y, _fields(L, R, SENTENCES))
     _check_posterior(model, y, u)
+    _check_declarations(model, y)
     y = calls.sentences(model, min(MANY, sentences_at_once(L)), 1)[1]
     for method in ("loss", "error"):
         _finite(model, method, y, _fields(L, R, len(y)))
@@ -54,7 +59,7 @@ def _check_names(model: Model) -> None:
             wanted = f'a tuple of 1 to {MAX_NAMES} names, such as ("first",) with its comma'
             raise fault(model, f"{kind} must be {wanted}, and is {names!r}")
         _check_words(model, kind, names)
-    if len(set(names := summary.names(model))) < len(names) or "none" in model.directions:
+    if len(set(names := value_names(model))) < len(names) or "none" in model.directions:
         raise fault(model, "two overlaps would share a name, or a direction is called none")
     if not isinstance(starts := _attribute(model, "starts"), dict):
         raise fault(model, 'starts must be a dict, such as {"planted": [[1]]}')
@@ -155,6 +160,36 @@ def _check_posterior(model: Model, y: Tensor, u: Tensor) -> None:
         errors = calls.bayes_errors(model, y, torch.stack([u, 0.9 * u], 1))
         if not errors.isfinite().all():
             raise fault(model, "bayes_error returned NaN or infinity")
+
+
+def _check_declarations(model: Model, y: Tensor) -> None:
+    if model.order_parameter not in ("", *model.directions):
+        wanted = f"one of the directions, {', '.join(model.directions)}"
+        raise fault(model, f"order_parameter must be {wanted}, and is {model.order_parameter!r}")
+    for name, example in (("branch_names", '"none": "blind"'), ("notation", '"sigma": "σ"')):
+        if not isinstance(_attribute(model, name), Mapping):
+            raise fault(model, f"{name} must be a dict, such as {{{example}}}")
+    known = [*fields_of(type(model)), *value_names(model), *LOSSES]
+    for name, given in model.notation.items():
+        if name not in known:
+            raise fault(model, f"notation has {name!r}; choose from {', '.join(known)}")
+        match (given, "") if isinstance(given, str) else given:
+            case [str(symbol), str(words)] if SYMBOL.fullmatch(symbol) and words.isprintable():
+                continue
+        wanted = 'a symbol such as "ω", "β*" or "k_1", or a pair such as ("ω", "positional share")'
+        raise fault(model, f"the notation of {name} must be {wanted}, and is {given!r}")
+    if names := model.branch_names:
+        usual = list(by_directions(model))
+        for name in sorted(names.keys() - usual, key=str):
+            raise fault(model, f"branch_names has {name!r}; its branches are {', '.join(usual)}")
+        unnamed = [name for name in usual if name not in names and WORD.fullmatch(name)]
+        _check_words(model, "branch_names", [*names.values(), *unnamed, "all", "global"])
+    if has(model, "baseline_error"):
+        errors = calls.baseline_errors(model, y, y[:7])
+        if not errors.isfinite().all():
+            raise fault(model, "baseline_error returned NaN or infinity")
+        if not _same(calls.baseline_errors(model, y[-5:], y[:7]), errors[-5:]):
+            raise fault(model, "baseline_error mixes the fresh labels y. Learn from `seen` alone")
 
 
 def _same(first: Tensor, second: Tensor) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 SCRAMBLES = 8  # independent sets of nodes, whose scatter is the quadrature error
+STUDENT_T = 2.365  # from a standard error on so many to half a 95% interval
 # Past this relative error a few nodes decide the mean, and the error itself is no longer known.
 IMPRECISE = 0.1
 

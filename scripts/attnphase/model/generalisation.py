@@ -1,9 +1,11 @@
 """The test error E error(y, z) of a model's student, with z = a u + B ξ."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from attnphase.errors import InputError
-from attnphase.model.arrays import Array, sentences_at_once
+from attnphase.model.arrays import Array, Tensor, sentences_at_once
 from attnphase.model.base import Model, has
 from attnphase.model.estimate import SCRAMBLES, Estimate
 from attnphase.model.fresh import Fresh, fields, fresh, measured, power, sizes
@@ -47,6 +49,25 @@ def errors(model: Model, y: Array, z: Array) -> Array:
     return values
 
 
+def baseline_errors(model: Model, seen: Callable[[int], Tensor]) -> Array:
+    """The baseline's test error on each scramble, if it has learnt from the labels `seen` there."""
+    import torch
+
+    from attnphase.model import calls
+
+    rules = enumerate(_nodes(model, NODES[0]))
+    each = ((x, calls.baseline_errors(model, torch.from_numpy(x.y), seen(k))) for k, x in rules)
+    return np.array([x.weights @ errors.numpy() for x, errors in each])
+
+
+@remembered(16)
+def baseline_limit(model: Model) -> Array:
+    """The same with as many labels as stand for α = ∞. Each scramble has its own."""
+    from attnphase.model import calls
+
+    return baseline_errors(model, lambda k: calls.sentences(model, _many(model) // 4, 1, k)[1])
+
+
 def unseen(model: Model, method: str, labels: Array) -> float:
     """What labels beyond the largest of these add to the mean of `loss` or `error` at z = 0.
 
@@ -63,9 +84,12 @@ def unseen(model: Model, method: str, labels: Array) -> float:
 def _largest_labels(model: Model) -> tuple[int, Array]:
     from attnphase.model import calls
 
+    return _many(model), _largest(calls.sentences(model, _many(model), 0)[1].numpy())
+
+
+def _many(model: Model) -> int:
     L, used = sizes(model)
-    many = max(EXTREMES, min(RAREST // L**2, 8 * RAREST // max(1, used)))
-    return many, _largest(calls.sentences(model, many, 0)[1].numpy())
+    return max(EXTREMES, min(RAREST // L**2, 8 * RAREST // max(1, used)))
 
 
 def _largest(labels: Array) -> Array:

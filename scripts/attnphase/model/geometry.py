@@ -48,6 +48,11 @@ class Geometry:
     def plain(cls, sigma: float, L: int) -> "Geometry":
         return cls(sigma, np.zeros((L, 0)), log_uniform(1))
 
+    @property
+    def is_white(self) -> bool:
+        """Whether all entries of a sentence are uncorrelated, and of one size."""
+        return len(self.spectrum.values) == 1 and not self.correlation
+
     @cached_property
     def C(self) -> Array:
         """The correlation of two tokens of a sentence, C_lk = c^|l − k|."""

@@ -64,16 +64,22 @@ class Pattern:
 
 @remembered(16)
 def patterns(model: Model) -> dict[str, Pattern]:
+    """Under the model's own names, where it gives any."""
+    return {model.branch_names.get(name, name): x for name, x in by_directions(model).items()}
+
+
+@remembered(16)
+def by_directions(model: Model) -> dict[str, Pattern]:
     """By name, the most symmetric first. Of those that a symmetry maps to each other, one."""
     found, hints = _all(model), named_starts(model)
     named: dict[str, Pattern] = {}
     for directions in dict.fromkeys(p.directions for p in found):
         rivals = [p for p in found if p.directions == directions]
         usual = [a * directions for a in (*hints, diagonal(model))]
-        fitting = [p for a in usual for p in rivals if _stray(model, p, a) < 1e-9]
+        fitting = [p for a in usual for p in rivals if _distance(model, p, a) < 1e-9]
         for p in rivals:
             is_plain = p is [*fitting, *rivals][0]
-            named[_by_directions(model, directions) if is_plain else _by_columns(model, p)] = p
+            named[_joined(model, directions) if is_plain else _by_columns(model, p)] = p
     return dict(sorted(named.items(), key=lambda item: item[1].free.sum()))
 
 
@@ -99,12 +105,12 @@ def nearest(model: Model, pattern: Pattern, a: Array) -> Array:
     return max(images, key=lambda image: np.linalg.norm(pattern.part(image)).round(9))
 
 
-def strays(model: Model, a: Array) -> dict[str, float]:
+def distances(model: Model, a: Array) -> dict[str, float]:
     """For each branch, the norm of that part of a which it forbids."""
-    return {name: _stray(model, pattern, a) for name, pattern in patterns(model).items()}
+    return {name: _distance(model, pattern, a) for name, pattern in patterns(model).items()}
 
 
-def _stray(model: Model, pattern: Pattern, a: Array) -> float:
+def _distance(model: Model, pattern: Pattern, a: Array) -> float:
     image = nearest(model, pattern, a)
     return float(np.linalg.norm(image - pattern.part(image)))
 
@@ -147,7 +153,7 @@ def diagonal(model: Model) -> Array:
     return np.equal.outer(np.arange(R), np.arange(K) % R).astype(float)
 
 
-def _by_directions(model: Model, chosen: Sequence[bool]) -> str:
+def _joined(model: Model, chosen: Sequence[bool]) -> str:
     return "+".join(x for x, used in zip(model.directions, chosen, strict=True) if used) or NONE
 
 
@@ -157,5 +163,5 @@ def _by_columns(model: Model, pattern: Pattern) -> str:
     for column, free in zip(pattern.basis.T, pattern.free, strict=True):
         terms = zip(column, model.columns, strict=True)
         name = "".join(f"{'+' if x > 0 else '-'}{own}" for x, own in terms if x)[1:]
-        parts += [f"{name}: {_by_directions(model, free)}"] if free.any() else []
+        parts += [f"{name}: {_joined(model, free)}"] if free.any() else []
     return "; ".join(parts)

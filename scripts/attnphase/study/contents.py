@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
-from attnphase.catalog.axes import FILE_AXES
-from attnphase.config.schema import Config
 from attnphase.errors import InputError
 from attnphase.files import atomic
-from attnphase.inputs import vocabularies
+from attnphase.study.config.schema import Config
+from attnphase.study.inputs import vocabularies
 
 UNFETCHED = "unfetched"
 COPIES = "code"  # in a study's folder
@@ -28,16 +27,11 @@ def key(axis: str, text: str) -> str:
     return f"{axis} {text}"
 
 
-def named(config: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Each axis with each file that the config gives it."""
-    return [(a, text) for a in FILE_AXES for text in config[a] if FILE_AXES[a].is_file(text)]
-
-
 def current(config: Config) -> dict[str, str]:
     """The spelling of each file."""
     found: dict[str, str] = {}
     seen: dict[tuple[str, str], str] = {}
-    for axis, text in named(config):
+    for axis, text in config.files():
         if axis == "vocabulary" and not vocabularies.locate(text).exists():
             continue
         found[key(axis, text)] = spelt = config.file(axis, text).spelling
@@ -48,7 +42,7 @@ def current(config: Config) -> dict[str, str]:
 
 def places(config: Config) -> dict[str, str]:
     """Where a job finds each file, by `axis:spelling`, and its probes, by `probes:spelling`."""
-    files = [(axis, config.file(axis, text)) for axis, text in named(config)]
+    files = [(axis, config.file(axis, text)) for axis, text in config.files()]
     found = {f"{axis}:{file.spelling}": file.place for axis, file in files}
     return found | {f"probes:{file.spelling}": file.probes for _, file in files if file.probes}
 
@@ -59,7 +53,7 @@ def arguments(config: Config) -> list[str]:
 
 def copies(config: Config) -> list[Copy]:
     found = []
-    for axis, text in named(config):
+    for axis, text in config.files():
         if axis != "vocabulary":
             file = config.file(axis, text)
             files = {name: content.decode("latin-1") for name, content in file.files.items()}

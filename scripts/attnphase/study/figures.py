@@ -2,21 +2,20 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import combinations, product
 from typing import TypedDict
 
-from attnphase.catalog.axes import axis_named
-from attnphase.catalog.axis import as_one
-from attnphase.catalog.experiments import experiment_of
-from attnphase.catalog.figures import FINITE_D, FigureKind, spelt_out
-from attnphase.catalog.figures import chosen as values_of
-from attnphase.catalog.kinds import KINDS, TASK
-from attnphase.catalog.tables import TABLES
-from attnphase.catalog.values import AUTO, suggestion
-from attnphase.cells.paths import Grid, parts
-from attnphase.config.schema import Config
 from attnphase.study import outputs
+from attnphase.study.catalog.attention_values import AUTO
+from attnphase.study.catalog.axes import AXES, axis_named
+from attnphase.study.catalog.axis import as_one
+from attnphase.study.catalog.experiments import experiment_of
+from attnphase.study.catalog.figures import FINITE_D, MAP, FigureKind, map_axes, spelt_out
+from attnphase.study.catalog.figures import chosen as values_of
+from attnphase.study.catalog.kinds import KINDS, TASK
+from attnphase.study.catalog.values import suggestion
+from attnphase.study.cells.paths import Grid, parts
+from attnphase.study.config.schema import Config
 
 
 class FigureEntry(TypedDict):
@@ -53,25 +52,33 @@ def unknown(config: Config, name: str) -> str:
 
 
 def possible(config: Config, kind: FigureKind) -> list[FigureEntry]:
-    if kind.needs not in outputs.tables(config) or not kind.wanted(config):
+    tables = outputs.tables(config)
+    if kind.needs not in tables or not kind.wanted(config):
         return []
-    own = [axis for cells in TABLES[kind.needs].cells for axis in KINDS[cells].axes]
+    own = [
+        axis for name in tables[kind.needs].sources if name in KINDS for axis in KINDS[name].axes
+    ]
     axes = [axis for axis in kind.axes if config["seeds"] or axis not in FINITE_D or axis in own]
     axes = spelt_out(config, [axis for axis in axes if axis in experiment_of(config).axes])
     grid = {a: [axis_named(a).spell(x) for x in values_of(config, a)] for a in axes}
     if grid.get("tokens") == [AUTO]:
         del grid["tokens"]
-    spans, compares = (tuple(spelt_out(config, x)) for x in (kind.spans, kind.compares))
-    kind = replace(kind, spans=tuple(axis for axis in spans if axis in grid), compares=compares)
-    members = [
-        {a: [axis_named(a).spell(x) for x in own[a]] for a in own} for own in config["members"]
-    ]
-    swept = [axis for axis in kind.compares if len(grid.get(axis, ())) > 1]
+    spans = [axis for axis in spelt_out(config, kind.spans) if axis in grid]
+    if MAP in kind.spans:
+        found: list[FigureEntry] = []
+        for axis in map_axes(config):
+            is_named = len(grid[axis]) > 1 and axis != config.description.control
+            name = f"{kind.name}_{axis}" if is_named else kind.name
+            found += _entries(config, kind, name, grid, [*spans, axis], (), [axis])
+        return found
+    swept = [axis for axis in spelt_out(config, kind.compares) if len(grid.get(axis, ())) > 1]
     ways: list[tuple[str, ...]] = [(axis,) for axis in swept] if kind.compares else [()]
-    if kind.pairs:
-        ways += combinations(swept, 2)
-    labels = [member.label for member in config["members"]]
-    return [x for compared in ways for x in _entries(kind, grid, members, labels, compared)]
+    ways += combinations(swept, 2) if kind.pairs else []
+    return [
+        entry
+        for compared in ways
+        for entry in _entries(config, kind, "_".join([kind.name, *compared]), grid, spans, compared)
+    ]
 
 
 def _few(entries: list[FigureEntry], most: int) -> list[FigureEntry]:
@@ -86,14 +93,18 @@ def _few(entries: list[FigureEntry], most: int) -> list[FigureEntry]:
 
 
 def _entries(
+    config: Config,
     kind: FigureKind,
+    stem: str,
     grid: Grid,
-    members: Sequence[Grid],
-    labels: list[str],
-    compared: tuple[str, ...],
+    spans: Sequence[str],
+    compared: Sequence[str],
+    mapped: Sequence[str] = (),
 ) -> Iterator[FigureEntry]:
     """One figure for each combination of the axes that it does not span."""
-    fixed = [axis for axis in grid if axis not in (*kind.spans, *compared)]
+    members = [{a: [AXES[a].spell(x) for x in own[a]] for a in own} for own in config["members"]]
+    labels = [member.label for member in config["members"]]
+    fixed = [axis for axis in grid if axis not in (*spans, *compared)]
     points: dict[tuple[str, ...], set[tuple[str, ...]]] = {}  # with what is compared at each
     for part in parts(grid, members):
         for texts in product(*(part[axis] for axis in fixed)):
@@ -105,25 +116,25 @@ def _entries(
         where = dict(zip(fixed, texts, strict=True))
         if any(where[axis] == axis_named(axis).usual() for axis in kind.off_default):
             continue
-        name, title = [kind.name, *compared], []
+        name, title = [stem], []
         label = _label(where, members, labels)
-        spanned = {a: grid[a][0] for a in kind.spans if a in TASK and len(grid[a]) == 1}
+        spanned = {a: grid[a][0] for a in spans if a in TASK and len(grid[a]) == 1}
         for key, text in (spanned | where).items():
-            axis, varies = axis_named(key), len(grid[key]) > 1
+            axis, varies = axis_named(key, config.description), len(grid[key]) > 1
             if members and key in members[0] and text == axis.usual():
                 varies = False  # a member goes by what sets it apart
             if varies or key in kind.named:
                 name.append(f"{key}={axis.label(text, grid[key])}")
             is_named = label and len(members[labels.index(label)].get(key, ())) == 1
             if (varies or axis.headline or text != axis.usual()) and not is_named:
-                title.append(axis.title(text))
+                title.append(axis.said(axis.columns(text)[key]))
         yield FigureEntry(
             name="_".join(name),
             kind=kind.name,
-            draw=kind.draw,
+            draw=f"attnphase.results.figures.{kind.draw}",
             title=", ".join(filter(None, [label, *as_one(title)])),
             where=where,
-            compared=list(compared),
+            compared=[*compared, *mapped],
         )
 
 

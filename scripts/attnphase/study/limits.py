@@ -5,19 +5,20 @@ import os
 from collections.abc import Iterable, Mapping, Sized
 from importlib.util import find_spec
 from itertools import product
+from pkgutil import resolve_name
 
-from attnphase.catalog.axes import AXES
-from attnphase.catalog.costs import Values, cell_bytes, lengths
-from attnphase.catalog.experiments import experiment_of
-from attnphase.catalog.kinds import KINDS
-from attnphase.catalog.optimizers import keys_of, methods
-from attnphase.catalog.values import MAX_CELLS
-from attnphase.cells import paths
-from attnphase.config.schema import Config
 from attnphase.dynamics.limits import too_long
 from attnphase.errors import NO_TORCH, InputError
-from attnphase.inputs import functions, vocabularies
-from attnphase.study import combinations, grids
+from attnphase.study import grids
+from attnphase.study.catalog.axes import AXES
+from attnphase.study.catalog.experiments import experiment_of
+from attnphase.study.catalog.kinds import KINDS
+from attnphase.study.catalog.memory import Values
+from attnphase.study.catalog.optimizers import OPTIMIZERS, keys_of, methods
+from attnphase.study.catalog.values import MAX_CELLS
+from attnphase.study.cells import paths
+from attnphase.study.config.schema import Config
+from attnphase.study.inputs import functions
 
 CLUSTER_GB = 2000.0
 
@@ -84,47 +85,53 @@ def remarks(config: Config) -> list[str]:
     ]
 
 
+def check_settings(config: Config) -> None:
+    """Values that are valid each, and have no meaning or no method together."""
+    if loader := experiment_of(config).loader:
+        resolve_name(f"attnphase.study.loading.{loader}:check")(config)
+    for name in config["optimizer"]:
+        if "lazy" in config["sampling"] and not OPTIMIZERS[name].full_batch:
+            raise InputError(
+                f"the optimizer {name} cannot use sampling: lazy, since each of its samples would "
+                "open new directions. Use sampling: dense, or a full-batch optimizer."
+            )
+
+
 def check_data(config: Config, cluster: bool = False, kinds: Iterable[str] | None = None) -> None:
-    """Each cell has a sentence, room for its positions, and fits in memory."""
-    combinations.check(config)
+    """Each cell has a sentence, and fits in memory."""
+    check_settings(config)
     limit = config["memory_gb"] or (CLUSTER_GB if cluster else machine_gb())
     threads = config["threads"] if config["device"] == "cpu" else math.inf
-    for member, kind in product(config.each_member(), kinds or grids.kinds(config)):
-        refusal = KINDS[kind].refusal
-        if refusal and (reason := refusal(grids.values(member, kind), limit, threads)):
+    for member, name in product(config.each_member(), kinds or grids.kinds(config)):
+        kind, values = KINDS[name], grids.values(member, name)
+        reason = ""
+        if kind.refusal:
+            reason = kind.refusal(values, limit, threads)
+        elif kind.cell_bytes:
+            reason = _refusal(values, kind.cell_bytes(values, member.shape), limit)
+        if reason:
             raise InputError(reason)
-    sampled = [x for x in kinds or grids.kinds(config) if "sampling" in KINDS[x].axes]
-    if not sampled:
-        return
-    alpha, d, L = min(config["alpha"]), min(config["dim"]), max(lengths(config))
+
+
+def _refusal(values: Values, need: float, gb: float) -> str:
+    alpha, d = min(values["alpha"]), min(values["dim"])
     if round(alpha * d) < 1:
-        raise InputError(
+        return (
             f"alpha = {alpha:g} gives no sentence at dim = {d}: n = round(alpha × dim) is 0. "
             f"Raise alpha to {1 / d:g} or more, or raise dim."
         )
-    if config.card and d <= (K := len(config.card["directions"])):
-        raise InputError(f"dim = {d} is too small for {K} directions. Raise it to {K + 1}.")
-    if not config.card and d < L:
-        raise InputError(
-            f"dim = {d} is too small for the positions of {L} tokens. Raise it to {L}."
-        )
-    need = max(cell_bytes(_sized(x, kind)) for x in config.each_member() for kind in sampled) / 1e9
-    if need > limit:
-        raise InputError(
-            f"dim = {max(config['dim'])} with alpha = {max(config['alpha']):g} needs {need:,.1f} "
-            f"GB of memory for one cell, over the limit of {limit:,.1f} GB. Lower dim or alpha, or "
-            "set memory_gb to what your nodes have. `sampling: lazy` needs far less at large dim."
-        )
-
-
-def _sized(config: Config, kind: str) -> Values:
-    return {**grids.values(config, kind), **config.sizes()}
+    if need <= 1e9 * gb:
+        return ""
+    return (
+        f"dim = {max(values['dim'])} with alpha = {max(values['alpha']):g} needs {need / 1e9:,.1f} "
+        f"GB of memory for one cell, over the limit of {gb:,.1f} GB. Lower dim or alpha, or "
+        "set memory_gb to what your nodes have. `sampling: lazy` needs far less at large dim."
+    )
 
 
 def with_tables(config: Config) -> Config:
     """`with_width`, for vocabularies that are on disk."""
-    tables = [text for text in config["vocabulary"] if text != vocabularies.BUILT_IN]
-    return with_width(config, {x: config.file("vocabulary", x).width for x in tables})
+    return with_width(config, {x: config.file(a, x).width for a, x in config.files("vocabulary")})
 
 
 def with_width(config: Config, widths: Mapping[str, int]) -> Config:
@@ -141,11 +148,8 @@ def with_width(config: Config, widths: Mapping[str, int]) -> Config:
 def torch_user(config: Config) -> str | None:
     """What in the study needs torch on any device."""
     if (experiment := experiment_of(config)).needs_torch:
-        return (
-            f"the model {config['model'][0]}" if "model" in experiment.axes else experiment.called
-        )
-    own = {*config["attention"], *config["teacher_attention"]} - {functions.BUILT_IN}
-    return f"the attention function {min(own)}" if own else None
+        return next((f"the model {text}" for _, text in config.files("model")), experiment.called)
+    return next((f"the attention function {x}" for _, x in config.files(*functions.PREFIXES)), None)
 
 
 def check_torch(config: Config) -> None:

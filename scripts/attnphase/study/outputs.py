@@ -1,24 +1,34 @@
 """The tables that a study has."""
 
-from attnphase.catalog.experiments import experiment_of
-from attnphase.catalog.figures import FIGURES
-from attnphase.catalog.tables import table_for
-from attnphase.cells.revisions import Code
-from attnphase.config.schema import Config
+from dataclasses import replace
+
 from attnphase.study import grids
+from attnphase.study.catalog.experiments import experiment_of
+from attnphase.study.catalog.figures import FIGURES
+from attnphase.study.catalog.kinds import KINDS
+from attnphase.study.catalog.tables import Table
+from attnphase.study.cells.revisions import Revisions
+from attnphase.study.config.schema import Config
 
 
 def as_targets(config: Config) -> Config:
     """The study with the tables that it makes only when they, or a figure, are asked for."""
-    return config.replaced(figures=(*config["figures"], *FIGURES), as_targets=True)
+    return replace(config.replaced(figures=(*config["figures"], *FIGURES)), as_targets=True)
 
 
-def tables(config: Config, code: Code | None = None) -> list[str]:
-    """Those that it wants, and has the cells for."""
-    kinds, found = grids.kinds(config, code), list[str]()
-    for name in experiment_of(config).tables:
-        table = table_for(name, kinds)
-        sourced = set(table.tables) <= set(found) and set(table.cells[:1]) <= set(kinds)
-        if sourced and table.wanted(config):
-            found.append(name)
+def tables(config: Config, code: Revisions | None = None) -> dict[str, Table]:
+    """By name, those that it wants and can make, each with the sources that it has."""
+    kinds, found = grids.kinds(config, code), dict[str, Table]()
+    for table in experiment_of(config).tables:
+        sources = tuple(name for name in table.sources if name in kinds or name in found)
+        if table.sources[0] in sources and table.wanted(config):
+            found.setdefault(table.name, replace(table, sources=sources))
     return found
+
+
+def kinds(config: Config, name: str) -> list[str]:
+    """Those of the cells that a table is made from, also by way of other tables."""
+    sources = tables(config)[name].sources
+    return list(
+        dict.fromkeys(x for y in sources for x in ([y] if y in KINDS else kinds(config, y)))
+    )

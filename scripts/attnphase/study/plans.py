@@ -1,147 +1,103 @@
-"""What each gathering job is to do, as an input file named by its content.
+"""What each gathering job is to do. A job reads its plan, and never a config that may have changed.
 
-A job then never reads a config that may have been edited since. An output is current only if its
-stamp shows that this very plan made it, whatever the files' dates and Snakemake's records say.
+A plan's identity is a hash of its content and of the code that carries it out.
 """
 
 import json
-import os
-import time
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import asdict
 from hashlib import sha256
-from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
-from attnphase.catalog.experiments import experiment_of
-from attnphase.catalog.figures import EVERY_FIGURE, STYLES
-from attnphase.catalog.tables import table_for
-from attnphase.cells.fingerprint import checksum
-from attnphase.cells.paths import Grid
-from attnphase.cells.revisions import Code
-from attnphase.config.schema import Config
-from attnphase.files import PACKAGE, located, write_text
-from attnphase.study import contents, grids, limits, outputs, stamps
+from attnphase.files import PACKAGE, located
+from attnphase.study import contents, grids, limits, outputs, provenance
+from attnphase.study.catalog.experiments import experiment_of
+from attnphase.study.catalog.figures import STYLES
+from attnphase.study.catalog.kinds import KINDS
+from attnphase.study.cells.paths import Grid
+from attnphase.study.cells.revisions import Revisions, checksum
+from attnphase.study.config.schema import Config
 from attnphase.study.figures import FigureEntry, chosen
 
 CAPTIONS, REPORT = "figures/captions.json", "report.html"
-FOLDER = Path(".snakemake", "attnphase")
-LONG_AGO = 10**9  # 2001, as a date: a zip file holds none before 1980
+RESULTS = "attnphase.results"
 
 
 class TablePlan(TypedDict):
-    """All that a table depends on, also by way of other tables."""
+    """`grids` and `options` are all that the table depends on, also by way of other tables."""
 
+    build: str
+    sources: list[str]
     grids: dict[str, Grid]
     options: dict[str, Any]
     members: list[Grid]
     labels: list[str]  # of each member, or empty
     typed: dict[str, dict[str, str]]  # by axis: the spelling of a file → its name in the config
+    model: dict[str, Any]
 
 
-def table_plan(config: Config, name: str, code: Code | None = None) -> TablePlan:
-    table, code = table_for(name, grids.kinds(config)), code or grids.todays_code(config)
-    kinds = [kind for kind in table.cells if kind in grids.kinds(config, code)]
-    plan = TablePlan(
-        grids={kind: grids.grid(config, kind, code) for kind in kinds},
-        options=json.loads(json.dumps({key: config[key] for key in table.keys})),  # as in a stamp
-        members=grids.members(config, code),
-        labels=[member.label for member in config["members"]],
-        typed={},
-    )
-    for axis, text in contents.named(config):
-        spelt = code.get(contents.key(axis, text), contents.UNFETCHED)
-        plan["typed"].setdefault(axis, {})[spelt] = text
-    for parent in table.tables:
-        inherited = table_plan(config, parent, code)
-        plan["grids"] |= inherited["grids"]
-        plan["options"] |= inherited["options"]
-    return plan
+def table_plans(config: Config, code: Revisions | None = None) -> dict[str, TablePlan]:
+    code, found = code or grids.todays_code(config), dict[str, TablePlan]()
+    typed: dict[str, dict[str, str]] = {}
+    for axis, text in config.files():
+        typed.setdefault(axis, {})[code.get(contents.key(axis, text), contents.UNFETCHED)] = text
+    for name, table in outputs.tables(config, code).items():
+        found[name] = plan = TablePlan(
+            build=f"{RESULTS}.tables.{table.build}",
+            sources=list(table.sources),
+            grids={kind: grids.grid(config, kind, code) for kind in table.sources if kind in KINDS},
+            options=json.loads(json.dumps({key: config[key] for key in table.keys})),
+            members=grids.members(config, code),
+            labels=[member.label for member in config["members"]],
+            typed=typed,
+            model=asdict(config.description),
+        )
+        for parent in (found[source] for source in table.sources if source not in KINDS):
+            plan["grids"] |= parent["grids"]
+            plan["options"] |= parent["options"]
+    return found
 
 
-@dataclass(frozen=True)
-class Plan:
-    """The file of a plan. Its stem is the plan's identity."""
-
-    path: Path
+class Plan(NamedTuple):
+    identity: str
     content: Mapping[str, Any]
 
-    def save(self) -> None:
-        """Dated far back: a plan that is merely new here makes nothing stale."""
-        if not self.path.exists():
-            write_text(self.path, json.dumps({"plan": self.content}))
-            os.utime(self.path, (LONG_AGO, LONG_AGO))
-
-    def apart(self) -> "Plan":
-        """In a folder of its own, for a plan made late: Snakemake lists each folder only once."""
-        return Plan(self.path.with_suffix("") / self.path.name, self.content)
-
-    def demand(self, output: Path) -> None:
-        """Have Snakemake rebuild `output` unless this plan made it.
-
-        It reruns a job whose input is newer than the output, and has another checksum.
-        """
-        if not output.exists():
-            return
-        if stamps.made_by(output) == self.path.stem:
-            if self.path.stat().st_mtime != LONG_AGO:
-                os.utime(self.path, (LONG_AGO, LONG_AGO))
-            return
-        now = time.time()
-        if output.stat().st_mtime > now - 1:  # or from a machine whose clock is ahead
-            os.utime(output, (now - 2, now - 2))
-        write_text(self.path, json.dumps({"plan": self.content, "demanded": now}))
+    @classmethod
+    def of(cls, content: Mapping[str, Any], *functions: str, more: str = "") -> "Plan":
+        code = checksum(function.partition(":")[0] for function in functions)
+        return cls(sha256((json.dumps(content) + code + more).encode()).hexdigest()[:16], content)
 
 
 def plans(config: Config) -> dict[str, Plan]:
     """By the path, in the study's folder, of the output that each makes."""
-    wide = outputs.as_targets(config)
-    tables = {
-        name: _plan(table_plan(wide, name), _table_code(wide, name))
-        for name in outputs.tables(wide)
+    found: dict[str, Plan] = {}
+    for name, plan in table_plans(outputs.as_targets(config)).items():
+        parents = "".join(found[x].identity for x in plan["sources"] if x not in KINDS)
+        found[name] = Plan.of(plan, f"{RESULTS}.tables.build", plan["build"], more=parents)
+    experiment = experiment_of(config)
+    report = {
+        "record": provenance.record(config),
+        "copies": contents.copies(config),
+        "remarks": limits.remarks(config),
+        "text": f"{RESULTS}.report.{experiment.name}",
+        "page": experiment.page,
+        **_sources(config, found),
     }
-    made_from = {name: tables[name].path.stem for name in outputs.tables(config)}
-    figures = figures_plan(config, chosen(config), tables)
-    saved = {"config": config.saved(), "files": contents.current(config)}
-    templates = (path.read_text("utf-8") for path in sorted(PACKAGE.glob("report/*.html")))
-    text = experiment_of(config).text
-    code = checksum(["attnphase.jobs.gather", text]) + "".join(templates)
-    shown = {"copies": contents.copies(config), "remarks": limits.remarks(config)}
-    report = _plan({**saved, **shown, "text": text, "card": config.card, "tables": made_from}, code)
-    return tables | {CAPTIONS: figures, REPORT: report}
+    pages = "".join(x.read_text("utf-8") for x in sorted(PACKAGE.glob("results/report/*.html")))
+    return found | {
+        CAPTIONS: figures_plan(config, chosen(config), found),
+        REPORT: Plan.of(report, f"{RESULTS}.gather", report["text"], more=pages),
+    }
 
 
-def figures_plan(config: Config, figures: list[FigureEntry], others: Mapping[str, Plan]) -> Plan:
+def figures_plan(config: Config, figures: list[FigureEntry], tables: Mapping[str, Plan]) -> Plan:
     """A style file counts by its content."""
-    style = config["figure_style"]
-    content = b"" if style in STYLES else located(style, "figure_style").read_bytes()
-    made_from = {name: others[name].path.stem for name in outputs.tables(config)}
-    look = {"style": style, "style_sha256": sha256(content).hexdigest()}
-    layout = config["figure_panels"], config["figure_height"]
-    code = _code("attnphase.figures.draw:", *(kind.draw for kind in EVERY_FIGURE))
-    return _plan({"figures": figures, "tables": made_from, "layout": layout, **look}, code)
+    style, layout = config["figure_style"], [config["figure_panels"], config["figure_height"]]
+    look = "" if style in STYLES else located(style, "figure_style").read_bytes().hex()
+    content = {"figures": figures, "style": style, "layout": layout, **_sources(config, tables)}
+    return Plan.of(content, f"{RESULTS}.figures.draw", *(x["draw"] for x in figures), more=look)
 
 
-def mend_dates() -> None:
-    """Plans from before 1980, as the first releases dated them."""
-    for path in FOLDER.rglob("*.json"):
-        if path.stat().st_mtime == 0:
-            os.utime(path, (LONG_AGO, LONG_AGO))
-
-
-def _plan(content: Mapping[str, Any], code: str) -> Plan:
-    """The code that carries a plan out is part of its identity."""
-    name = sha256((json.dumps(content) + code).encode()).hexdigest()
-    return Plan(FOLDER / f"{name[:16]}.json", content)
-
-
-def _table_code(config: Config, name: str) -> str:
-    table = table_for(name, grids.kinds(config))
-    own = _code("attnphase.tables.build:", table.build)
-    return "".join([own, *(_table_code(config, parent) for parent in table.tables)])
-
-
-@cache
-def _code(*functions: str) -> str:
-    return checksum(function.partition(":")[0] for function in functions)
+def _sources(config: Config, tables: Mapping[str, Plan]) -> dict[str, Any]:
+    made_from = {name: tables[name].identity for name in outputs.tables(config)}
+    return {"tables": made_from, "model": asdict(config.description)}

@@ -1,9 +1,12 @@
 """The resolved config that a study saves, with what it ran on."""
 
+import json
 import os
 import platform
 import subprocess
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -11,15 +14,24 @@ from typing import Any
 import yaml
 
 from attnphase import __version__
-from attnphase.cells import revisions
 from attnphase.files import WORKFLOW
+from attnphase.study import contents
+from attnphase.study.catalog.experiments import experiment_of
+from attnphase.study.cells import revisions
+from attnphase.study.config.schema import Config
 from attnphase.study.limits import machine_gb
 
 _LIBRARIES = ("numpy", "scipy", "llvmlite", "torch", "pandas", "matplotlib", "seaborn", "snakemake")
 
 
-def resolved(config: dict[str, Any], files: dict[str, str]) -> str:
-    """YAML that reproduces the study when given as its config. `files` has their spellings."""
+def record(config: Config) -> dict[str, Any]:
+    """Its keys, the spellings of its files, and the description that only loading could give."""
+    model = {} if experiment_of(config).description else {"model": asdict(config.description)}
+    return {"config": config.saved(), "files": contents.current(config), "loaded": model}
+
+
+def resolved(record: Mapping[str, Any]) -> str:
+    """YAML that reproduces the study when given as its config."""
     libraries = {"python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(PackageNotFoundError):
@@ -27,13 +39,14 @@ def resolved(config: dict[str, Any], files: dict[str, str]) -> str:
     provenance = {
         "attnphase": __version__,
         "commit": _commit(),
-        "code": revisions.current() | files,
+        "code": revisions.current() | record["files"],
         "libraries": libraries,
         "hardware": hardware(),
+        **json.loads(json.dumps(record["loaded"])),
     }
     return (
         "# The resolved config of this study. To reproduce it: snakemake --configfile THIS_FILE\n"
-        + yaml.safe_dump(config, sort_keys=False, default_flow_style=None)
+        + yaml.safe_dump(record["config"], sort_keys=False, default_flow_style=None)
         + yaml.safe_dump({"provenance": provenance}, sort_keys=False)
     )
 

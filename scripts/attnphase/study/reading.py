@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from attnphase.catalog.columns import LABEL
+from attnphase.study.catalog.columns import LABEL
 
 
 def read_table(path: Path) -> Any:

@@ -1,20 +1,24 @@
 """A study as its folder records it."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from attnphase.catalog.axes import AXES
-from attnphase.catalog.kinds import KINDS
-from attnphase.catalog.tables import TABLES
-from attnphase.cells import revisions
-from attnphase.config.schema import Config, validate
-from attnphase.config.sources import read_file, recorded_code
+import yaml
+
 from attnphase.errors import InputError
-from attnphase.inputs.probes import code_of
-from attnphase.study import contents, grids, outputs, stamps
-from attnphase.study.plans import TablePlan, table_plan
-from attnphase.study.reading import read_table
+from attnphase.model.description import Description
+from attnphase.study import contents, grids, migrations, outputs, stamps
+from attnphase.study.catalog.experiments import experiment_of
+from attnphase.study.catalog.kinds import KINDS
+from attnphase.study.catalog.tables import TABLES
+from attnphase.study.cells import revisions
+from attnphase.study.config.layers import read_file, recorded_code
+from attnphase.study.config.schema import Config, validate
+from attnphase.study.inputs.probes import code_of
+from attnphase.study.plans import TablePlan, table_plans
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Saved:
 
     folder: Path
     config: Config
-    code: revisions.Code
+    code: revisions.Revisions
 
     @classmethod
     def open(cls, folder: Path) -> "Saved":
@@ -33,9 +37,18 @@ class Saved:
                 "such as results/default."
             )
         raw = read_file(folder / "config.yaml")
-        recorded = recorded_code(raw)
-        code = revisions.FORMAT_1 | recorded if recorded else revisions.current()
-        return cls(folder, validate(raw), code)
+        config, recorded = validate(raw), recorded_code(raw)
+        if not experiment_of(config).description:
+            saved = (
+                read_file(folder / "config.yaml", yaml.SafeLoader)
+                .get("provenance", {})
+                .get("model")
+            )
+            model = (
+                Description(**saved) if saved else migrations.description(folder, config, recorded)
+            )
+            config = replace(config, description=model)
+        return cls(folder, config, migrations.code(recorded) if recorded else revisions.current())
 
     def changed_code(self) -> list[str]:
         """The study's kinds, optimizers and user's files that are others today."""
@@ -45,7 +58,7 @@ class Saved:
         changed = [name for name in used if self.code[name] != revisions.revision(name)]
         with suppress(InputError):  # from another folder, a file may not be found
             today = contents.current(self.config)
-            for axis, text in contents.named(self.config):
+            for axis, text in self.config.files():
                 key = contents.key(axis, text)
                 if today.get(key) not in (None, code_of(self.code.get(key, ""))):
                     changed.append(text)
@@ -54,7 +67,8 @@ class Saved:
     def mix(self) -> str | None:
         """A warning, if some tables in the folder were not made with the saved config."""
         present = [name for name in TABLES if (self.folder / name).is_file()]
-        faults = [f"  {name}: {fault}" for name in present if (fault := self._fault(name))]
+        plans = table_plans(outputs.as_targets(self.config), self.code)
+        faults = [f"  {x}: {fault}" for x in present if (fault := self._fault(x, plans.get(x)))]
         if not faults:
             return None
         return "\n".join(
@@ -65,36 +79,27 @@ class Saved:
             ]
         )
 
-    def _fault(self, name: str) -> str | None:
-        config = outputs.as_targets(self.config)
-        if name not in outputs.tables(config):
+    def _fault(self, name: str, plan: TablePlan | None) -> str | None:
+        if plan is None:
             return "the config has no such table"
-        plan, stamp = table_plan(config, name, self.code), stamps.read(self.folder / name)
+        stamp = stamps.read(self.folder / name)
         if stamp is None and stamps.path_of(self.folder / name).exists():
             return "it has been changed or replaced since it was built"
-        if stamp is None:  # format 1 has no stamps
-            return self._fault_in_columns(name, plan)
-        differing = {k for k, value in plan["options"].items() if stamp["options"].get(k) != value}
-        if plan["grids"].keys() != stamp["grids"].keys():
-            differing.add("kinds of cell")
-        if plan["members"] != stamp.get("members", []):
-            differing.add("members")
-        elif any(plan["labels"]) and plan["labels"] != stamp.get("labels"):
-            differing.add("labels")
-        for kind in plan["grids"].keys() & stamp["grids"].keys():
-            for axis, texts in plan["grids"][kind].items():
-                # An axis that is newer than the table was at its default.
-                if texts != (stamp["grids"][kind].get(axis) or [AXES[axis].usual()]):
-                    differing.add(axis)
+        if stamp is None:
+            differing = migrations.differing_columns(self.folder / name, plan["grids"])
+        else:
+            differing = _differences(plan, migrations.stamp(stamp, plan["grids"]))
         return f"made with other {', '.join(sorted(differing))}" if differing else None
 
-    def _fault_in_columns(self, name: str, plan: TablePlan) -> str | None:
-        if not name.endswith(".csv"):
-            return None
-        table = read_table(self.folder / name)
-        differing = set()
-        for grid in plan["grids"].values():
-            for axis in grid.keys() & set(table) - {"tokens"}:
-                if set(table[axis]) != {AXES[axis].columns(text)[axis] for text in grid[axis]}:
-                    differing.add(axis)
-        return f"made with other {', '.join(sorted(differing))}" if differing else None
+
+def _differences(plan: TablePlan, stamp: Mapping[str, Any]) -> set[str]:
+    found = {key for key, value in plan["options"].items() if stamp["options"].get(key) != value}
+    if plan["grids"].keys() != stamp["grids"].keys():
+        found.add("kinds of cell")
+    if plan["members"] != stamp["members"]:
+        found.add("members")
+    elif any(plan["labels"]) and plan["labels"] != stamp.get("labels"):
+        found.add("labels")
+    for kind in plan["grids"].keys() & stamp["grids"].keys():
+        found |= {a for a, texts in plan["grids"][kind].items() if texts != stamp["grids"][kind][a]}
+    return found

@@ -56,7 +56,7 @@ class Point:
         return instability(self.jacobian) > SOFT
 
     @property
-    def thaws(self) -> bool:
+    def column_grows(self) -> bool:
         """Whether a column that has collapsed would grow."""
         system, state = self.chart.system, self.chart.state
         return state.rank < system.R and self.growth["columns"] > 1
@@ -94,7 +94,7 @@ def follow(start: Point, end: float, is_known: Callable[[Point], bool]) -> tuple
             if (h := h / 2) < SHORTEST:
                 return points[1:], True
             continue
-        if point.chart.without_collapsed(MARGIN) is not point.chart or point.thaws:
+        if point.chart.without_collapsed(MARGIN) is not point.chart or point.column_grows:
             return points[1:], True
         points.append(point)
         if point.chart.has_left(MARGIN) or is_known(point):

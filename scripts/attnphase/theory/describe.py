@@ -57,8 +57,8 @@ def describe(point: FixedPoint, is_brief: bool = False) -> Row:
     is_met = all(is_precise(1, point.relative_errors[x]) for x in ("q", "train_loss", "test_error"))
     status = point.status if is_met else "not_converged"
     status = "kinked" if state.rank and inner.kinked_share() > KINKED else status
-    values = {name: point.values[name] for name in system.reported}
-    errors = {f"{name}_err": point.errors[name] for name in system.reported}
+    values = {name: point.values[name] for name in system.description.values}
+    errors = {f"{name}_err": point.errors[name] for name in system.description.values}
     remarks = system.remarks(alpha, point.branch, state, point.growth, is_brief)
     return {"status": status, **values, **errors, **diagnostics, **remarks}
 

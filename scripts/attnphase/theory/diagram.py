@@ -12,12 +12,14 @@ from itertools import groupby
 import numpy as np
 
 from attnphase.model.arrays import Array
+from attnphase.model.base import Model
+from attnphase.model.memory import remembered
 from attnphase.theory.chart import Chart
 from attnphase.theory.continuation import Point, follow
-from attnphase.theory.newton import Solution, converge, land
+from attnphase.theory.newton import Solution, converge, from_afar
 from attnphase.theory.point import FixedPoint
 from attnphase.theory.state import State
-from attnphase.theory.system import System
+from attnphase.theory.system import System, system_of
 
 LOWEST, HIGHEST = 0.01, 20.0  # the α over which transitions are sought, unless asked otherwise
 APART = 5.0  # the ratio of two α at which a branch that has no curve there is sought
@@ -79,9 +81,18 @@ def span(low: float, high: float) -> tuple[float, float]:
     """
     below = np.ceil(np.log(max(APART, HIGHEST * REACH / low)) / np.log(APART))
     above = np.ceil(np.log(max(1, high / HIGHEST)) / np.log(APART))
-    return float(max(min(LOWEST, low / REACH), HIGHEST / APART**below)), float(
-        HIGHEST * APART**above
-    )
+    bottom = max(min(LOWEST, low / REACH), HIGHEST / APART**below)
+    return float(bottom), float(HIGHEST * APART**above)
+
+
+def diagram_of(model: Model, ridge: float, low: float, high: float) -> "Diagram":
+    """One that covers these α. The cells of a job, and a notebook's calls, share it."""
+    return _diagram(model, ridge, *span(low, high))
+
+
+@remembered(8)
+def _diagram(model: Model, ridge: float, low: float, high: float) -> "Diagram":
+    return Diagram(system_of(model, ridge), low, high)
 
 
 class Diagram:
@@ -99,6 +110,11 @@ class Diagram:
     def near(self, branches: Sequence[str], alpha: float) -> list[Curve]:
         """The curves on which these branches may have a point at α."""
         return [x for branch in branches for x in self.curves(branch) if x.covers(alpha, REACH)]
+
+    def parents(self, branch: str) -> list[str]:
+        """The branches that it can grow out of, with none in between."""
+        above = [x for x in self.branches if self.system.gains(x, branch)]
+        return [x for x in above if not any(self.system.gains(x, between) for between in above)]
 
     def _point(self, curve: Curve, alpha: float, count: int) -> FixedPoint:
         """Each starts from that on fewer nodes, so no answer depends on the earlier questions."""
@@ -138,7 +154,7 @@ class Diagram:
                 start = Chart(
                     self.system, branch, replace(state, a=share * state.a, c=share * state.c)
                 )
-                found = land(alpha, start)
+                found = from_afar(alpha, start)
                 if found is None:
                     continue
                 first, is_known = Point(alpha, found.chart, found.jacobian), partial(_is_on, own)
@@ -147,25 +163,21 @@ class Diagram:
                     continue
                 if is_known(first) or _is_noise(found):
                     continue
-                (down, goes_down), (up, goes_up) = (
+                (down, ends_below), (up, ends_above) = (
                     follow(first, x, is_known) for x in (self.low, self.high)
                 )
                 curves.append(curve := Curve([*down[::-1], first, *up], state.layout.key))
-                beyond = [curve.points[0].alpha / BEYOND] * goes_down
-                beyond += [curve.points[-1].alpha * BEYOND] * goes_up
+                beyond = [curve.points[0].alpha / BEYOND] * ends_below
+                beyond += [curve.points[-1].alpha * BEYOND] * ends_above
                 waiting = [(x, 1.0) for x in beyond if self.low <= x <= self.high] + waiting
         return curves or unsettled[:1]
 
     def _onsets(self, branch: str) -> Iterator[float]:
         """Where it would grow the fastest out of a parent, in each stretch of instability."""
-        gains = self.system.gains
-        above = [x for x in self.branches if gains(x, branch)]
-        for parent in (x for x in above if not any(gains(x, between) for between in above)):
+        for parent in self.parents(branch):
+            names = self.system.gains(parent, branch)
             for curve in self.curves(parent):
-                factors = [
-                    (curve.growths(gains(parent, branch), x.alpha)[1], x.alpha)
-                    for x in curve.points
-                ]
+                factors = [(curve.growths(names, x.alpha)[1], x.alpha) for x in curve.points]
                 for is_unstable, stretch in groupby(factors, key=lambda x: x[0] > 1):
                     yield from [min(self.high, max(stretch)[1])] * is_unstable
 

@@ -25,7 +25,7 @@ class Inner:
     def __init__(self, proximal: Proximal, nodes: Nodes) -> None:
         self.proximal, self.nodes = proximal, nodes
         self.x, self.M = np.zeros(nodes.xi.shape), np.empty(0)
-        self.split, self.rivals = np.empty(0, int), self.x[..., :0]
+        self.split, self.second_minima = np.empty(0, int), self.x[..., :0]
         self.missed = 0.0  # the share of the nodes at which more starts would find a lower one
         self.is_searched, self.decrement = False, DECREMENT
 
@@ -36,7 +36,10 @@ class Inner:
         own.x, own.is_searched = self.x[..., part].copy(), True
         if len(self.M):
             own.mu, own.F = self.mu[..., part], self.F
-        own.split, own.rivals = self.split[inside] - part.start, self.rivals[..., inside]
+        own.split, own.second_minima = (
+            self.split[inside] - part.start,
+            self.second_minima[..., inside],
+        )
         return own
 
     def solve(self, mu: Array, F: Array) -> None:
@@ -46,11 +49,11 @@ class Inner:
         if self.is_searched and not len(self.split):
             return
         self._second, self._second_M = np.empty_like(self.x), np.full(len(self.M), np.inf)
-        self._try(self.split, self.rivals)
+        self._try(self.split, self.second_minima)
         if not self.is_searched:
             self._search()
         self.split, self.is_searched = np.flatnonzero(self._second_M < np.inf), True
-        self.rivals = self._second.take(self.split, -1)
+        self.second_minima = self._second.take(self.split, -1)
 
     @property
     def z(self) -> Array:

@@ -23,7 +23,7 @@ NEWTON = 1e3  # Δt at most, which keeps a step finite along a direction that th
 MOST_STEPS, EXPLICIT_STEPS = 40, 25
 FEWEST = 256  # nodes for explicit steps
 FIRST_RATE, LAST_RATE = 0.25, 4.0  # of explicit steps
-LANDED = 0.03  # the residual that ends them
+EXPLICIT_TOLERANCE = 0.03  # the residual that ends them
 TOLERANCE = 2e-4  # stands for a standard error that is smaller
 LAST_STEP = 0.1  # at most. It is also below half of its standard error.
 FROM_NEAR = 50.0  # Δt at first, for a start from a branch's curve
@@ -35,7 +35,7 @@ CERTAIN = 4  # standard errors
 
 @dataclass(frozen=True)
 class Solution:
-    """`inner` and `hats` are those of `swept`, from which the chart is one last step away.
+    """`inner` and `hats` are those of `evaluated`, from which the chart is one last step away.
 
     `steps` lead on to each scramble's own solution.
     """
@@ -43,7 +43,7 @@ class Solution:
     alpha: float
     status: str
     chart: Chart
-    swept: State
+    evaluated: State
     inner: Inner
     hats: eq.Conjugates
     jacobian: Array
@@ -52,7 +52,7 @@ class Solution:
     is_sure: bool = True  # that the branch is there, or is absent
 
 
-def land(alpha: float, chart: Chart) -> Solution | None:
+def from_afar(alpha: float, chart: Chart) -> Solution | None:
     """From a start that may be far off, on the coarse nodes. None if the branch is not there.
 
     Explicit steps of the flow come first, since they need no Jacobian. Each coordinate has its own
@@ -63,7 +63,7 @@ def land(alpha: float, chart: Chart) -> Solution | None:
     inner, rates, before = chart.inner(few), np.full(chart.size, FIRST_RATE), np.zeros(chart.size)
     for k in range(EXPLICIT_STEPS):
         r = chart.residuals(alpha, chart.conjugates(inner)).mean(0)
-        if not _largest(r) > LANDED:
+        if not _largest(r) > EXPLICIT_TOLERANCE:
             break
         rates = np.where(r * before < 0, rates / 2, np.minimum(1.4 * rates, LAST_RATE))
         longest = np.where(np.arange(chart.size) < chart.count, LONGEST / 2, LONGEST)
@@ -102,7 +102,7 @@ def _converge(alpha: float, chart: Chart, count: int, J: Array | None, dt: float
     counts, inner = chart.system.counts, chart.inner(count)
     sparser = max(counts.coarse, min(count // 4, counts.first))
     travelled, unsearched, last, before, closest = 0.0, 0.0, np.zeros(chart.size), None, np.inf
-    is_sharp = False
+    has_soft_mode = False
     for _ in range(MOST_STEPS):
         hats = chart.conjugates(inner)
         each = chart.residuals(alpha, hats)
@@ -110,7 +110,7 @@ def _converge(alpha: float, chart: Chart, count: int, J: Array | None, dt: float
         if J is None:
             own = inner if count == sparser else chart.inner(sparser)
             J = chart.jacobian(alpha, own, hats if own is inner else chart.conjugates(own))
-        elif before is not None and _largest(last) > 0.01 and not is_sharp:
+        elif before is not None and _largest(last) > 0.01 and not has_soft_mode:
             J = _broyden(J, last, r - before)
         if not (np.isfinite(J).all() and np.isfinite(each).all()):
             return Solution(
@@ -127,12 +127,12 @@ def _converge(alpha: float, chart: Chart, count: int, J: Array | None, dt: float
                 inner.is_searched, unsearched, before = False, 0.0, None
                 continue
             if (
-                not is_sharp
+                not has_soft_mode
                 and count > counts.coarse
                 and len(inner.split)
                 and instability(J) > SOFT
             ):
-                J, is_sharp, before = _sharpened(alpha, chart, inner, J, r), True, None
+                J, has_soft_mode, before = _with_soft_mode(alpha, chart, inner, J, r), True, None
                 continue
             end = chart.to(newton * is_near)
             is_sure = _largest(_errors(steps)[: chart.count]) < 1 / (2 * CERTAIN)
@@ -148,7 +148,7 @@ def _converge(alpha: float, chart: Chart, count: int, J: Array | None, dt: float
             return replace(found, status="absent", is_sure=closest > CERTAIN)
         if travelled > NEAR or chart.weak != old.weak or chart.size != old.size:
             J, inner, travelled, unsearched = None, chart.inner(count), 0.0, 0.0
-            before, is_sharp = before if chart.size == old.size else None, False
+            before, has_soft_mode = before if chart.size == old.size else None, False
     return replace(found, status="not_converged")
 
 
@@ -156,7 +156,7 @@ def _broyden(J: Array, step: Array, change: Array) -> Array:
     return J + np.outer(change - J[:, :-1] @ step, np.append(step, 0)) / (step @ step)
 
 
-def _sharpened(alpha: float, chart: Chart, inner: Inner, J: Array, r: Array) -> Array:
+def _with_soft_mode(alpha: float, chart: Chart, inner: Inner, J: Array, r: Array) -> Array:
     """With a soft mode measured on these nodes. It sets the errors, and jumps of f blur it."""
     values, vectors = np.linalg.eig(J[:, :-1])
     mode = vectors[:, np.where(values.imag == 0, values.real, -np.inf).argmax()].real

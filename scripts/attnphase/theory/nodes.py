@@ -7,7 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from attnphase.model.arrays import Array
+from attnphase.model.base import Model
 from attnphase.model.estimate import SCRAMBLES
+from attnphase.model.fresh import fresh
+from attnphase.model.memory import remembered
+from attnphase.model.patterns import patterns
+from attnphase.model.symmetry import symmetries
+
+MOST_MIRRORS = 2  # each doubles the nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,3 +54,50 @@ class Nodes:
         return Nodes(
             self.xi[..., own], self.eta[..., own], SCRAMBLES * self.weights[own], self.labels[own]
         )
+
+
+def nodes_for(model: Model, count: int, branch: str, weak: bool) -> Nodes:
+    """Those for a weak overlap are the others with their mirror images, so losses compare."""
+    mirrors = _mirrors(model, branch)
+    return mirrored(model, count // (2 * SCRAMBLES), mirrors if weak else mirrors[:2])
+
+
+@remembered(256)
+def _mirrors(model: Model, branch: str) -> tuple[tuple[float, ...], ...]:
+    """Signs of the directions, with that of ξ last, under which the branch's nodes are closed.
+
+    ξ → −ξ takes the noise out of V̂. A symmetry that the branch breaks only weakly must hold
+    exactly on the nodes too, or their noise would act on that overlap as a field. A flip that only
+    repeats the others on this branch is left out.
+    """
+    pattern, R, K = patterns(model)[branch], len(model.columns), len(model.directions)
+    flips = [g.D for g in symmetries(model) if np.array_equal(g.T, np.eye(R))]
+    is_even = any((D < 0).all() for D in flips)  # ξ → −ξ is then the same as u → −u
+    used, signs = pattern.free.any(0), [np.ones(K + 1)]
+
+    def effect(sign: Array) -> bytes:
+        D = sign[:K] * sign[K] if is_even else sign
+        D = np.append(D[:K][used], D[K:])
+        return D.tobytes()
+
+    for sign in [np.append(np.ones(K), -1), *(np.append(D, 1) for D in flips)]:
+        if len(signs) < 2**MOST_MIRRORS and effect(sign) not in map(effect, signs):
+            signs += [sign * other for other in signs]
+    return tuple(map(tuple, signs))
+
+
+@remembered(12)
+def mirrored(model: Model, size: int, mirrors: tuple[tuple[float, ...], ...]) -> Nodes:
+    rules = [fresh(model, size, k) for k in range(SCRAMBLES)]
+    return Nodes.pooled(
+        [
+            Nodes(
+                sign[-1] * x.xi.transpose(1, 2, 0),
+                (x.u * sign[:-1]).transpose(1, 2, 0) / model.sigma,
+                x.weights,
+                x.y,
+            )
+            for x in rules
+            for sign in mirrors
+        ]
+    )

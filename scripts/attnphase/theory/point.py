@@ -49,7 +49,7 @@ class FixedPoint:
         """A sweep without weights that carry an overlap, which would now only add noise."""
         found = self.solution
         if not found.chart.weak:
-            return found.swept, found.inner, found.hats
+            return found.evaluated, found.inner, found.hats
         inner = found.chart.inner(self.count)
         return self.state, inner, eq.conjugates(self.system, self.state, inner.nodes, inner)
 

@@ -4,7 +4,6 @@ from typing import TypedDict
 
 ALL = "all"  # in place of a branch: every fixed point that can be found
 GROWTHS = ("growth", "theta_growth", "m_growth", "split_growth")  # any model's; the family's
-STUDENT_T = 2.365  # from a standard error on eight scrambles to half a 95% interval
 
 
 class Diagnostics(TypedDict, total=False):

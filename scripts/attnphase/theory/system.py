@@ -1,22 +1,35 @@
-"""All that the solver asks of a model.
+"""A model at d = ∞, as the solver and the theory of descent see it.
 
-`derived.Derived` answers from a model's own definition. A model that knows better, as the attention
-family does, answers for itself.
+All of it follows from the model's `draw`, its `loss` and its symmetries. The attention family
+overrides it, since it runs without torch and has symmetries that are continuous.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from attnphase.model import generalisation
 from attnphase.model.arrays import Array
+from attnphase.model.base import Model, implementation, named_start
+from attnphase.model.description import describe, summary
+from attnphase.model.fresh import Fresh, fresh, sizes
 from attnphase.model.geometry import Geometry
-from attnphase.model.symmetry import MAX_COLUMNS
-from attnphase.theory.nodes import Nodes
+from attnphase.model.memory import remembered
+from attnphase.model.patterns import oriented, patterns
+from attnphase.model.scale import scale
+from attnphase.model.symmetry import MAX_COLUMNS, Symmetry, symmetries
+from attnphase.theory.nodes import Nodes, nodes_for
 from attnphase.theory.proximal import Proximal
 from attnphase.theory.state import State
+
+
+class Start(NamedTuple):
+    """Of descent: a, of shape (R, K), and W⊥ as `noise` (R, R) times standard normal columns."""
+
+    a: Array
+    noise: Array
 
 
 class Counts(NamedTuple):
@@ -27,18 +40,30 @@ class Counts(NamedTuple):
     most: int
 
 
-class System(ABC):
-    """A model at one ridge λ. A branch is a name for which of its overlaps are held at zero."""
+def system_of(model: Model, ridge: float) -> "System":
+    return implementation(model, __name__, System)(model, ridge)
+
+
+class System:
+    """At one ridge λ. A branch is a name for which of the model's symmetries a solution keeps.
+
+    An overlap is the part of a that breaks one symmetry, and goes by that symmetry's number.
+    """
 
     # Nodes are added until the relative standard errors are below these.
     targets: Mapping[str, float] = {"q": 5e-3, "train_loss": 2e-3, "test_error": 4e-3}
     # An overlap is zero below this share of the noise B. Nodes that break its symmetry hold one up.
     faint = 0.05
 
-    def __init__(self, geometry: Geometry, R: int, ridge: float) -> None:
-        self.geometry, self.R, self.ridge = geometry, R, ridge
-        self.L, self.sigma = len(geometry.P), geometry.sigma
+    def __init__(self, model: Model, ridge: float) -> None:
+        self.model, self.ridge, self.description = model, ridge, describe(model)
+        self.R, self.K = len(model.columns), len(model.directions)
+        self.L, self.sigma = len(self.geometry.P), model.sigma
         self._projectors: dict[tuple[bytes, int, str], Array] = {}
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        return Geometry.plain(self.model.sigma, sizes(self.model)[0])
 
     @property
     def is_supported(self) -> bool:
@@ -58,75 +83,107 @@ class System(ABC):
         return Counts(2**8, 2**11 if self.L <= 32 else 2**10, 2**12)
 
     @property
-    @abstractmethod
     def branches(self) -> tuple[str, ...]:
         """Those that compete for the global minimum."""
+        return tuple(patterns(self.model))
 
-    @property
-    @abstractmethod
+    @cached_property
     def proximal(self) -> Proximal:
         """The compiled loss, with the descent of its inner problem."""
+        return _proximal(self.model)
 
-    @property
-    @abstractmethod
+    @cached_property
     def moment(self) -> Array:
         """The mean over the tokens of η ηᵀ."""
+        rule = fresh(self.model, 1024, 0)
+        moment = np.einsum("n,nlj,nlk->jk", rule.weights, rule.u, rule.u) / (self.L * self.sigma**2)
+        return moment + np.diag(np.diag(moment) == 0)  # no token has that direction
 
-    @abstractmethod
     def nodes(self, count: int, branch: str, weak: bool = False) -> Nodes:
         """With `weak`, for a state that has a weak overlap."""
+        return nodes_for(self.model, count, branch, weak)
 
-    @abstractmethod
     def starts(self, alpha: float, branch: str) -> list[State]:
         """The most promising first."""
+        from attnphase.theory.starts import starts  # it loads torch
 
-    @abstractmethod
-    def overlaps(self, state: State) -> Mapping[str, Array]:
-        """Each part of `state.overlaps` that some symmetry could hold at zero, as a projector."""
-
-    @abstractmethod
-    def broken(self, branch: str) -> Sequence[str]:
-        """Those of the overlaps that are not zero on the branch."""
-
-    @abstractmethod
-    def gains(self, first: str, second: str) -> list[str]:
-        """If the second branch can grow out of the first, the overlaps by which."""
+        return starts(self, alpha, branch)
 
     def is_expected(self, branch: str) -> bool:
         """Whether to seek it at all α. Others are sought at the largest, and at instabilities."""
-        return True
+        from attnphase.theory.starts import on_branch
+
+        is_named = branch in self.description.branches
+        return is_named or not self.broken(branch) or bool(on_branch(self.model, branch))
+
+    def overlaps(self, state: State) -> Mapping[str, Array]:
+        """Each part of `state.overlaps` that some symmetry could hold at zero, as a projector."""
+        columns, eye = np.kron(state.basis, np.eye(self.K)), np.eye(self.R * self.K)
+        return {str(k): columns.T @ (eye - g.even) @ columns for k, g in enumerate(self.symmetries)}
+
+    def broken(self, branch: str) -> Sequence[str]:
+        """Those of the overlaps that are not zero on the branch."""
+        return _broken(self.model, branch)
+
+    def held(self, branch: str) -> list[str]:
+        """The others."""
+        return [x for x in map(str, range(len(self.symmetries))) if x not in self.broken(branch)]
+
+    def gains(self, first: str, second: str) -> list[str]:
+        """If the second branch can grow out of the first, the overlaps by which."""
+        parent, child = (patterns(self.model)[branch].free for branch in (first, second))
+        is_within = parent.sum() < child.sum() and not (parent.any(0) > child.any(0)).any()
+        return self.held(first) if is_within else []
 
     def has_left(self, state: State, branch: str) -> bool:
         """Whether it is on another branch, though it has the overlaps of this one."""
         return False
 
-    @abstractmethod
     def errors(self, labels: Array, z: Array) -> Array:
         """Of each sentence, from its fields (n, L, R)."""
+        return generalisation.errors(self.model, labels, z)
 
     def unseen(self, labels: Array) -> tuple[float, float]:
         """What rarer sentences than these add to the mean loss, and to the mean error."""
-        return 0.0, 0.0
+        loss, error = (generalisation.unseen(self.model, x, labels) for x in ("loss", "error"))
+        return loss, error
 
-    @abstractmethod
+    @property
+    def baseline_errors(self) -> Array:
+        """The replicas of the baseline's test error, with unlimited data."""
+        return generalisation.baseline_limit(self.model)
+
     def values(self, state: State) -> dict[str, float]:
         """The overlaps as the tables have them, with q."""
+        a, B2 = oriented(self.model, state.basis @ state.a / self.sigma, state.in_columns(state.B2))
+        return self.summary(a, B2) | {"q": float(np.trace(state.q))}
 
-    @property
-    @abstractmethod
-    def reported(self) -> list[str]:
-        """Those of the values that a row has, with the two losses."""
-
-    @property
-    @abstractmethod
-    def drawn(self) -> list[str]:
-        """Those that figures draw along α."""
-
-    @abstractmethod
     def remarks(
         self, alpha: float, branch: str, state: State, growth: Mapping[str, float], is_brief: bool
     ) -> dict[str, float]:
-        """The columns on growth, and any that only this model has. Brief ones are cheap."""
+        """The description's further columns of theory.csv. Brief ones are cheap."""
+        return {"growth": max(growth.values())} if growth else {}
+
+    # The theory of descent asks the next five.
+
+    @property
+    def symmetries(self) -> Sequence[Symmetry]:
+        return symmetries(self.model)
+
+    @property
+    def directions(self) -> dict[str, list[int]]:
+        """For each of the description's overlaps, the columns of a that it is the norm of."""
+        return {name: [k] for k, name in enumerate(self.description.overlaps.values())}
+
+    def sentences(self, count: int, scramble: int) -> Fresh:
+        return fresh(self.model, count, scramble)
+
+    def descent_starts(self, init: str, scale: float, d: int) -> list[Start]:
+        """Those of training, with random entries of this `scale`."""
+        return [Start(named_start(self.model, init), scale * np.eye(self.R))]
+
+    def summary(self, a: Array, B2: Array) -> dict[str, float]:
+        return summary(self.model, a, B2)
 
     def projectors(self, state: State, branch: str) -> Array:
         """Those of the branch's overlaps, as one array."""
@@ -149,3 +206,17 @@ class System(ABC):
         return np.concatenate(
             [np.abs((state.a * unit).T @ (state.a * unit)).ravel(), [m_squared], sizes]
         )
+
+
+@remembered(16)
+def _proximal(model: Model) -> Proximal:
+    from attnphase.model.compiled import examples, loss_of  # it loads torch
+
+    loss, (y, z) = loss_of(model), examples(model)
+    return Proximal(loss, np.eye(len(z)), loss.spreads(y, z), scale(model).field)
+
+
+@remembered(256)
+def _broken(model: Model, branch: str) -> list[str]:
+    pattern = patterns(model)[branch]
+    return [str(k) for k, g in enumerate(symmetries(model)) if not pattern.is_fixed_by(g)]

@@ -27,14 +27,15 @@ def is_saddle(row: Mapping[str, Any]) -> bool:
 
 
 def is_past_replica_symmetry(row: Mapping[str, Any]) -> bool | None:
-    """Its replicon exceeds 1. An older cell has none at Q = 0."""
+    """Its replicon exceeds 1. None if it has no replicon."""
     replicon = row.get("replicon")
     return None if replicon is None or math.isnan(replicon) else bool(replicon > 1)
 
 
 def is_stable(row: Mapping[str, Any]) -> bool | None:
-    """Neither of the two. It is not known without convergence, or at Q = 0 in an older cell."""
-    is_untested = row.get("q") == 0 and math.isnan(row.get("theta_growth") or math.nan)
-    if row["status"] != "converged" or is_untested:
+    """Neither of the two. None if that is not known."""
+    if row["status"] != "converged":
         return None
-    return not (is_saddle(row) or is_past_replica_symmetry(row))
+    if is_saddle(row):
+        return False
+    return None if (is_past := is_past_replica_symmetry(row)) is None else not is_past

@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from attnphase import progress
-from attnphase.model import calls, summary
+from attnphase.model import calls
 from attnphase.model.arrays import Array, Tensor, sentences_at_once
-from attnphase.model.base import Model
+from attnphase.model.base import Model, named_start
 from attnphase.model.compiled import lanes, loss_of
+from attnphase.model.description import describe, summary, value_names
 from attnphase.model.estimate import Estimate
-from attnphase.model.generalisation import test_error
+from attnphase.model.generalisation import baseline_errors, baseline_limit, test_error
 from attnphase.model.geometry import Geometry
-from attnphase.model.patterns import strays
+from attnphase.model.patterns import distances
 from attnphase.training.backend import Backend
-from attnphase.training.sample import NOISE, Row, Sample, named_start
+from attnphase.training.sample import NOISE, Data, Row, Sample
 from attnphase.training.tokens import DenseTokens, LazyTokens, Probes, Tokens
 
 MODERATE = 50  # σ. A run whose fields have passed this on its way to NaN has diverged.
@@ -42,9 +45,14 @@ class Drawn(Sample[Model]):
         self.V = (basis * np.sign(np.diag(R))).T  # the directions, (K, d)
         progress.doing(f"drawing {self.size}")
         self.undefined: list[float] = []  # sizes of fields at which the loss had no gradient
-        self.X = None if sampling == "lazy" else self._dense()
+        self.is_lazy = sampling == "lazy"
 
-    def _dense(self) -> Array:
+    @classmethod
+    def draw(cls, *settings: Any) -> "Drawn":
+        return cls(*settings)
+
+    @cached_property
+    def X(self) -> Array:
         """(L, n, d), in blocks that stay in the cache."""
         X, rng = np.empty((self.L, self.n, self.d), np.float32), self.rng(0)
         V, size = self.V.astype(np.float32), max(1, 2**16 // self.d)
@@ -61,7 +69,7 @@ class Drawn(Sample[Model]):
         return np.sqrt(self.d) * self.V.T
 
     def tokens_on(self, backend: Backend) -> Tokens:
-        if self.X is not None:
+        if not self.is_lazy:
             return DenseTokens(backend.put(self.X), backend)
         probes = Probes(self.V, self.u.T.reshape(len(self.V), -1))
         geometry = Geometry.plain(self.model.sigma, self.L)
@@ -72,15 +80,12 @@ class Drawn(Sample[Model]):
         other.n, other.entropy = n, (*self.entropy, 6, stream)
         u, other.y = calls.sentences(self.model, n, *other.entropy, 9)
         other.u = u.numpy()
-        other.X = other._dense()
+        other.is_lazy = False
+        vars(other).pop("X", None)
         return other
 
     def losses(self, models: Sequence[Model], backend: Backend) -> "OwnLosses":
-        y = (
-            lanes(self.y.numpy())
-            if backend.device is None
-            else self.y.to(backend.device).movedim(0, -1)
-        )
+        y = self.y.to(backend.device).movedim(0, -1) if backend.device else lanes(self.y.numpy())
         return OwnLosses(self.model, y, self.d, backend, self.undefined)
 
     def check_range(self, XQ: Array) -> None:
@@ -100,6 +105,14 @@ class Drawn(Sample[Model]):
     def test_errors(self, models: Sequence[Model], Qs: Sequence[Array]) -> list[Estimate]:
         """No test set is drawn: a and B² decide the law of the fields."""
         return [test_error(self.model, *self.summed_up(Q.T)) for Q in Qs]
+
+    def baselines(self, models: Sequence[Model]) -> list[Row]:
+        error = baseline_errors(self.model, lambda _: self.y).mean()
+        return [{"test_error": error, "test_error_theory": baseline_limit(self.model).mean()}]
+
+    def arrays(self) -> Data:
+        x = np.ascontiguousarray(self.X.swapaxes(0, 1))
+        return Data(x, self.y.numpy(), np.zeros_like(x[0]))
 
     def summed_up(self, Q: Array) -> tuple[Array, Array]:
         """a and B², of weights (R, d)."""
@@ -174,20 +187,23 @@ class OwnLosses:
 
 class Overlaps:
     def __init__(self, sample: Drawn, backend: Backend) -> None:
-        self.sample, self.backend, self.names = sample, backend, summary.names(sample.model)
+        model, self.sample, self.backend = sample.model, sample, backend
+        self.names = [*value_names(model), "cosine"]
+        self.ordered = [list(model.directions).index(x) for x in describe(model).ordered]
         self.V = backend.put(sample.V.T / np.sqrt(sample.d))
 
     def overlaps(self, Q: Tensor) -> Tensor:
         a = Q @ self.V
         b2 = self.sample.model.sigma**2 * ((Q * Q).sum(2) / self.sample.d - (a * a).sum(2))
-        return self.backend.xp.concat([a.reshape(len(Q), -1), b2, (a * a).sum(1) ** 0.5], axis=1)
+        xp, norms = self.backend.xp, (a * a).sum(1) ** 0.5
+        cosine = xp.amin(norms[:, self.ordered], 1) / ((Q * Q).mean(2).sum(1) ** 0.5 + 1e-30)
+        return xp.concat([a.reshape(len(Q), -1), b2, norms, cosine[:, None]], axis=1)
 
     def describe(self, Q: Tensor) -> list[Row]:
-        """`strays` has, for each branch, the cosine of the weights with what that one forbids."""
         model, rows = self.sample.model, []
         for weights in self.backend.get(Q).astype(float):
             (a, B2), square = self.sample.summed_up(weights), (weights**2).sum() / self.sample.d
             norm = np.sqrt(square) or np.inf
-            cosines = {name: x / norm for name, x in strays(model, np.nan_to_num(a)).items()}
-            rows.append(summary.summary(model, a, B2) | {"strays": cosines})
+            cosines = {name: x / norm for name, x in distances(model, np.nan_to_num(a)).items()}
+            rows.append(summary(model, a, B2) | {"distances": cosines})
         return rows

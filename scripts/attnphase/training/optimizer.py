@@ -1,4 +1,4 @@
-"""What an optimizer is: its settings, its steps and its cost."""
+"""What an optimizer is: its settings, its steps and its memory."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -35,10 +35,6 @@ class Optimizer(ABC):
     @abstractmethod
     def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
         """From a batch of starts, (cells, r, d), to their final weights."""
-
-    @abstractmethod
-    def gradients(self) -> float:
-        """About how many gradients a run takes, for resource requests."""
 
     def directions(self) -> float:
         """About the most directions that a run opens in lazy tokens, for each column of Q."""

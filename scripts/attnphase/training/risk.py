@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
+from attnphase.model.base import Task
 from attnphase.training.backend import Backend
-from attnphase.training.sample import Row, Sample, Task
+from attnphase.training.sample import Row, Sample
 from attnphase.training.tokens import DenseTokens, Tokens
 
 NUDGE = 5e-3  # the size of the fields' finite difference in a Hessian–vector product

@@ -1,22 +1,23 @@
-"""All that the trainer asks of a training set.
+"""A training set, as the trainer sees it.
 
-`drawn.Drawn` answers from a model's own definition. A model that knows better, as the attention
-family does, answers for itself. Weights Q have the shape (cells, R, d).
+`drawn.Drawn` follows from a model's definition. The attention family overrides it, since its exact
+loss at finite d needs x xᵀ, which `loss` never sees. Weights Q have the shape (cells, R, d).
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
+from attnphase.errors import InputError
 from attnphase.model.arrays import Array, Tensor
-from attnphase.model.base import Model
+from attnphase.model.base import Model, implementation
 from attnphase.model.estimate import Estimate
 from attnphase.training.backend import Backend
 from attnphase.training.tokens import Tokens
 
-RANDOM = "random"  # the start that every model has
 NOISE = 0.1  # the usual size of a start's random entries
 FOUND = 0.5  # the cosine at which a run has found a direction: well above its noise at any d
 COLLAPSED = 1e-4  # q below this share of a typical one is Q = 0, whose direction means nothing
@@ -25,16 +26,17 @@ Own = TypeVar("Own", bound=Model)
 Row = dict[str, Any]
 
 
-class Task(NamedTuple):
-    model: Any  # a `Model`, of the kind that the sample is for
-    ridge: float
+class Data(NamedTuple):
+    """Sentences x (n, L, d), their labels y, and the positions p (L, d) that the student adds."""
+
+    x: Array
+    y: Array
+    p: Array
 
 
-def named_start(model: Model, init: str) -> Array:
-    """Its a, of shape (R, K)."""
-    if init == RANDOM:
-        return np.zeros((len(model.columns), len(model.directions)))
-    return np.array(next(a for name, a in model.starts.items() if name.lower() == init), float)
+def sample_class(model: Model) -> Any:
+    """Its `draw` takes the model, α, d, the seed, the sampling and `grown_from`."""
+    return implementation(model, __name__, None) or import_module("attnphase.training.drawn").Drawn
 
 
 class Losses(Protocol):
@@ -56,13 +58,17 @@ class Observer(Protocol):
     """What is measured on a student."""
 
     @property
-    def names(self) -> Sequence[str]: ...
+    def names(self) -> Sequence[str]:
+        """With `cosine`, of the weights with the order parameter."""
 
     def overlaps(self, Q: Tensor) -> Tensor:
         """Those of `names`, for each cell, on the device."""
 
     def describe(self, Q: Tensor) -> list[Row]:
-        """The columns of training.csv that say where each has ended."""
+        """The columns of training.csv that say where each has ended.
+
+        `distances` has, for each branch, the cosine of the weights with what that one forbids.
+        """
 
 
 class Sample(ABC, Generic[Own]):
@@ -73,6 +79,7 @@ class Sample(ABC, Generic[Own]):
     L: int
     n: int
     d: int
+    shared_over: tuple[str, ...] = ()  # fields whose values can share one set of tokens
 
     @property
     def size(self) -> str:
@@ -115,6 +122,18 @@ class Sample(ABC, Generic[Own]):
         """Candidates (R, d); a cell keeps the one that ends lowest. Their random entries have the
         size `scale`. They may be asked to lie `near` the size of a minimum.
         """
+
+    def baselines(self, models: Sequence[Own]) -> list[Row]:
+        """For each: the baseline's `test_error` after these sentences, and `test_error_theory`."""
+        raise NotImplementedError
+
+    def arrays(self) -> Data:
+        raise NotImplementedError
+
+    @staticmethod
+    def modules(model: Own, Q: Array, Q_star: Array, seed: int) -> tuple[Any, Any]:
+        """The student and the teacher, in torch."""
+        raise InputError("only the attention family has torch modules. Use Q, Q_star and data.")
 
     def check_range(self, XQ: Array) -> None:
         """For a run that has not come to rest: raise if the loss itself has stopped it."""

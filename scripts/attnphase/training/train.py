@@ -9,6 +9,7 @@ import numpy as np
 
 from attnphase import progress
 from attnphase.model.arrays import Array
+from attnphase.model.base import Task
 from attnphase.model.estimate import is_precise
 from attnphase.training.backend import Backend, OutOfRoom
 from attnphase.training.curvature import lowest_curvature
@@ -16,7 +17,7 @@ from attnphase.training.observe import Recorder
 from attnphase.training.optimizer import Optimizer
 from attnphase.training.rest import at_rest
 from attnphase.training.risk import Risk
-from attnphase.training.sample import NOISE, Row, Sample, Task
+from attnphase.training.sample import NOISE, Row, Sample
 from attnphase.training.settle import settled
 from attnphase.training.tokens import Tokens
 from attnphase.training.vanishing import vanishing

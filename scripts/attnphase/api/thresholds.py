@@ -1,0 +1,78 @@
+"""A model's thresholds, of which most are located only when they are read."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from attnphase.api.work import working
+from attnphase.model.base import Task
+from attnphase.model.description import boundary, describe
+from attnphase.models.attention.model import RIDGE, Family
+from attnphase.theory.thresholds.threshold import UNSUPPORTED, Threshold
+
+if TYPE_CHECKING:
+    from attnphase.theory.diagram import Diagram
+    from attnphase.theory.thresholds.changes import Transition
+
+
+@dataclass(frozen=True, repr=False)
+class Thresholds:
+    """Each is a `Threshold`, and `unsupported` if the model does not declare what it needs.
+
+    A named branch has `alpha_NAME_onset`, `alpha_NAME_stable` and `alpha_NAME_end`. The end's `by`
+    says whether it fades, folds or turns unstable.
+    """
+
+    alpha_c: Threshold
+    alpha_l: Threshold
+    _task: Task = field(default_factory=lambda: Task(Family(), RIDGE))
+    _alpha_max: float = field(default=20.0, compare=False)
+
+    @classmethod
+    def of(cls, task: Task, alpha_max: float) -> "Thresholds":
+        from attnphase.theory.thresholds.critical import alpha_c_and_l
+
+        with working("threshold"):
+            return cls(*alpha_c_and_l(*_searched(task, alpha_max)), task, alpha_max)
+
+    @cached_property
+    def transitions(self) -> list["Transition"]:
+        """Each change of the global minimum: its `alpha`, `branch_below` and `branch_above`."""
+        from attnphase.theory.thresholds.changes import transitions
+
+        with working("transition"):
+            return list(transitions(*_searched(self._task, self._alpha_max)))
+
+    @cached_property
+    def omega_limit(self) -> Threshold:
+        """The ω past which attention never beats the baseline."""
+        from attnphase.models.attention.theory.limit import omega_limit
+
+        with working("limit"):
+            has_omega = describe(self._task.model).control == "omega"
+            return omega_limit(self._task.model) if has_omega else UNSUPPORTED
+
+    def __getattr__(self, name: str) -> Any:
+        if not (name.startswith("alpha_") and boundary(name)[1] in ("onset", "stable", "end")):
+            raise AttributeError(f"Thresholds has no attribute {name!r}")
+        from attnphase.theory.thresholds.boundaries import locate
+
+        with working("boundary"):
+            vars(self)[name] = locate(*_searched(self._task, self._alpha_max), name)
+        return vars(self)[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *describe(self._task.model).boundaries]
+
+    def __repr__(self) -> str:
+        model = describe(self._task.model)
+        shown = [f"alpha_c={self.alpha_c}", *[f"alpha_l={self.alpha_l}"] * bool(model.baseline)]
+        shown += [] if model.order_parameter else [f"transitions={self.transitions}"]
+        later = ", ".join([*model.boundaries, *[f"{model.control}_limit"] * bool(model.control)])
+        return f"Thresholds({', '.join(shown)}{'; on demand: ' * bool(later)}{later})"
+
+
+def _searched(task: Task, alpha_max: float) -> tuple["Diagram", float]:
+    from attnphase.theory.diagram import LOWEST, diagram_of
+
+    return diagram_of(*task, LOWEST, alpha_max), alpha_max

@@ -1,1 +1,0 @@
-"""The lines of the paper's phase diagram, as questions to the threshold search."""

@@ -1,0 +1,151 @@
+"""What tables, figures and the report know of a model. It is plain data, saved with each study."""
+
+import inspect
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from attnphase.model.arrays import Array
+from attnphase.model.base import Model, has, implementation
+
+A, B2, OVERLAP = "a_", "b2_", "overlap_"  # how the columns of a student's numbers begin
+LOSSES = ("train_loss", "test_error")
+
+
+@dataclass(frozen=True)
+class Description:
+    """`values` are the columns that sum a student up, and `overlaps` has one for each direction.
+
+    `branches` and `starts` give, by name, the directions that each overlaps. `boundaries` are the
+    columns of thresholds.csv that say where a branch begins, turns stable or ends.
+    """
+
+    name: str
+    values: Sequence[str] = ()
+    overlaps: Mapping[str, str] = field(default_factory=dict)
+    branches: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    starts: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    notation: Mapping[str, Sequence[str]] = field(default_factory=dict)  # a symbol and a name
+    order_parameter: str = ""
+    boundaries: Sequence[str] = ()
+    baseline: str = ""  # its name, if there is one
+    needs_order_to_win: bool = False  # against the baseline, if that is known
+    goal: str = ""  # what a student does once it has the order parameter, in words
+    rank_fields: Sequence[
+        str
+    ] = ()  # whose product is the number of directions that it can keep apart
+    control: str = ""  # a field that every map has beside α; without one, each swept field in turn
+    ending: str = "branch"  # the column that sorts runs by the directions that they end with
+    more_of_theory: Sequence[str] = ("growth",)  # columns of theory.csv
+    more_of_training: Sequence[str] = ()
+    columns: Sequence[str] = ()  # of the student
+    load: str = "n/d"  # what α is
+    text: str = ""
+
+    @property
+    def drawn(self) -> list[str]:
+        """The values that figures show: the losses, and overlaps that no sign changes."""
+        return [*LOSSES, *self.overlaps.values()]
+
+    @property
+    def has_thresholds(self) -> bool:
+        """Whether it declares more to locate than its transitions."""
+        return bool(self.order_parameter or self.baseline or self.boundaries)
+
+    @property
+    def order_overlap(self) -> str:
+        return self.overlaps[self.ordered[0]]
+
+    @property
+    def ordered(self) -> Sequence[str]:
+        """The directions that a run has to find: the order parameter, or the first start's."""
+        if self.order_parameter:
+            return [self.order_parameter]
+        return next(filter(None, self.starts.values()), list(self.overlaps))
+
+    def directions_of(self, branch: str) -> Sequence[str]:
+        """Such as those of `first+second`, `w1: second; w2: first` or `teacher #2`."""
+        if (name := branch.partition(" #")[0]) in self.branches:
+            return self.branches[name]
+        words = re.findall(r"\w+", re.sub(r"[^ ]+:", "", name))
+        return [direction for direction in self.overlaps if direction in words]
+
+    def is_ordered(self, branch: object) -> bool:
+        return isinstance(branch, str) and set(self.ordered) <= set(self.directions_of(branch))
+
+    def mechanism(self, branch: str) -> str:
+        """The first named branch with the same directions."""
+        own = self.directions_of(branch)
+        return next((name for name, x in self.branches.items() if x == own), branch)
+
+    def sides(self) -> tuple[list[str], list[str]]:
+        """The named starts without the order parameter, and those with it."""
+        ordered = [name for name, own in self.starts.items() if set(self.ordered) <= set(own)]
+        return [name for name in self.starts if name not in ordered], ordered
+
+
+def describe(*models: Model) -> Description:
+    """Of one class, at each of these values of its fields."""
+    return implementation(models[0], __name__, _derived)(models)
+
+
+def _derived(models: Sequence[Model]) -> Description:
+    first, directions = models[0], _union(model.directions for model in models)
+    columns, names = _union(model.columns for model in models), _union(map(value_names, models))
+    starts = {
+        name.lower(): np.compress(np.any(a, 0), model.directions).tolist()
+        for model in models
+        for name, a in model.starts.items()
+    }
+    plain = Description(type(first).__name__, overlaps={x: OVERLAP + x for x in directions})
+    branches = {
+        name: plain.directions_of(usual)
+        for model in models
+        for usual, name in model.branch_names.items()
+    }
+    found = Description(
+        plain.name,
+        values=[*LOSSES, *(x for start in (A, B2, OVERLAP) for x in names if x.startswith(start))],
+        overlaps=plain.overlaps,
+        branches=branches,
+        starts=starts,
+        notation={k: [x, ""] if isinstance(x, str) else list(x) for k, x in first.notation.items()},
+        order_parameter=first.order_parameter,
+        baseline="baseline" * has(first, "baseline_error"),
+        goal=f"overlap the direction {first.order_parameter}" * bool(first.order_parameter),
+        more_of_training=[f"curvature_cos_{name}" for name in directions],
+        columns=columns,
+        text=inspect.cleandoc(type(first).__doc__ or ""),
+    )
+    boundaries = [
+        f"alpha_{name}_{event}"
+        for name in filter(branches.get, branches)
+        for event in ("onset", "stable" if found.is_ordered(name) else "end")
+    ]
+    return replace(found, boundaries=boundaries)
+
+
+def _union(lists: Iterable[Iterable[str]]) -> list[str]:
+    return list(dict.fromkeys(name for names in lists for name in names))
+
+
+def boundary(column: str) -> tuple[str, str]:
+    """The branch and the event in a name such as `alpha_semantic_onset`."""
+    branch, _, event = column.removeprefix("alpha_").rpartition("_")
+    return branch, event
+
+
+def value_names(model: Model) -> list[str]:
+    return [
+        *(f"{A}{column}_{direction}" for column in model.columns for direction in model.directions),
+        *(f"{B2}{column}" for column in model.columns),
+        *(f"{OVERLAP}{direction}" for direction in model.directions),
+    ]
+
+
+def summary(model: Model, a: Array, B_squared: Array) -> dict[str, float]:
+    """a, the diagonal of B², and the norm of a along each direction, which no sign changes."""
+    values = np.concatenate([a.ravel(), np.diag(B_squared), np.linalg.norm(a, axis=0)])
+    return dict(zip(value_names(model), values.tolist(), strict=True))

@@ -1,0 +1,1 @@
+"""What is made from the cells: tables, figures and the report."""

@@ -1,0 +1,128 @@
+"""Draw a study's figures. Each kind is one function, and its docstring is its caption."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+import pandas as pd
+from matplotlib.text import Text
+
+from attnphase.errors import UNSETTLED, InputError
+from attnphase.files import atomic, write_text
+from attnphase.results.figures.labels import write_names
+from attnphase.results.figures.numbers import numbers
+from attnphase.results.figures.sheet import Sheet, picking, styled
+from attnphase.results.figures.style import literal
+from attnphase.results.tables.cells import Tables
+from attnphase.results.tables.doubts import unsettled
+from attnphase.study.catalog.axes import axis_named
+from attnphase.study.catalog.columns import RENAMED
+from attnphase.study.catalog.figures import FORMS
+from attnphase.study.catalog.values import suggestion
+from attnphase.study.figures import FigureEntry
+
+TALLEST, NARROW = 5.9, 4.5  # inches: a figure as narrow as a column leaves room for its caption
+
+
+class Arrangement(NamedTuple):
+    """The names of the panels to keep, and the whole height in inches, if they are asked for."""
+
+    panels: Sequence[str] = ()
+    height: float | None = None
+
+
+WHOLE = Arrangement()
+
+
+def draw(entry: FigureEntry, tables: Tables, style: str, layout: Arrangement = WHOLE) -> Sheet:
+    own = Tables({k: _select(k, x, entry["where"]) for k, x in tables.items()}, tables.model)
+    with styled(style), picking(layout.panels):
+        figure: Sheet = resolve_name(entry["draw"])(own, *entry["compared"])
+        # A setting stays on one line when the title wraps.
+        parts = [part.replace(" ", "\N{NO-BREAK SPACE}") for part in entry["title"].split(", ")]
+        remedy = f"\n{UNSETTLED}" if unsettled(own) and _marks_runs(figure) else ""
+        figure.suptitle(literal(", ".join(parts)) + remedy, size="small", wrap=True)
+        most = TALLEST if figure.get_figwidth() < NARROW else math.inf
+        figure.set_figheight(layout.height or min(figure.get_figheight(), most))
+        write_names(figure)
+    return figure
+
+
+def save(
+    entry: FigureEntry, tables: Tables, style: str, folder: Path, layout: Arrangement = WHOLE
+) -> Sheet:
+    figure = draw(entry, tables, style, layout)
+    for form in FORMS:
+        with atomic(folder / f"{entry['name']}.{form}") as temporary:
+            if form == "csv":
+                numbers(figure).to_csv(temporary, index=False)
+            else:
+                with styled(style):  # and without a date, so that the same study has the same bytes
+                    figure.savefig(temporary, format=form, metadata={"CreationDate": None})
+                figure.set_layout_engine("none")  # the layout is done, and is the slow part
+    return figure
+
+
+def save_all(
+    figures: Sequence[FigureEntry],
+    tables: Tables,
+    style: str,
+    captions: Path,
+    layout: Arrangement = WHOLE,
+) -> None:
+    """Write each figure beside `captions`, which lists them."""
+    _remove_outdated(captions, {entry["name"] for entry in figures})
+    listed = []
+    for entry in figures:
+        caption = " ".join(resolve_name(entry["draw"]).__doc__.split())
+        listed.append({"name": entry["name"], "title": entry["title"], "caption": caption})
+    # First, so that a figure is on the list even if a later one fails.
+    write_text(captions, json.dumps(listed, indent=1))
+    known = []
+    for entry, item in zip(figures, listed, strict=True):
+        figure = save(entry, tables, style, captions.parent, layout)
+        item["caption"] = " ".join([item["caption"], *figure.explained])
+        known += figure.panel_names
+    write_text(captions, json.dumps(listed, indent=1))
+    check_panels("figure_panels: this study's figures have", layout.panels, known)
+
+
+def check_panels(whose: str, asked: Sequence[str], known: Sequence[str]) -> None:
+    for name in asked:
+        if name not in known:
+            listed = (
+                f"choose from {', '.join(dict.fromkeys(known))}" if known else "none has a name"
+            )
+            raise InputError(f"{whose} no panel {name}; {suggestion(name, known)}{listed}.")
+
+
+def _marks_runs(figure: Sheet) -> bool:
+    """Whether it shows a run that did not converge, among its numbers or in words."""
+    recorded = [rows.converged for _, rows in figure.numbers if "converged" in rows]
+    texts = [text.get_text() for text in figure.findobj(Text)]
+    worded = any(words in x for x in texts for words in ("run did not converge", "not converged"))
+    return worded or not all(flags.all() for flags in recorded)
+
+
+def _select(name: str, table: pd.DataFrame, where: Mapping[str, str]) -> pd.DataFrame:
+    for axis, text in where.items():
+        column = RENAMED.get(name, {}).get(axis, axis)
+        is_result = (name, axis) == ("transitions", "alpha")
+        if column in table and not is_result:
+            table = table[table[column] == axis_named(axis).columns(text)[axis]]
+    return table
+
+
+def _remove_outdated(captions: Path, names: set[str]) -> None:
+    """Figures of an earlier config would pass for this one's. Only listed ones are removed."""
+    try:
+        earlier = {entry["name"] for entry in json.loads(captions.read_bytes())}
+    except (FileNotFoundError, ValueError):
+        return
+    for form in FORMS:
+        for path in captions.parent.glob(f"*.{form}"):
+            if path.stem in earlier - names:
+                path.unlink()

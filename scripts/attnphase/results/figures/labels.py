@@ -1,0 +1,120 @@
+"""Names written beside their lines, each where it covers the least."""
+
+from itertools import product
+from typing import Any, cast
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+
+from attnphase.model.arrays import Array
+from attnphase.results.figures.sheet import Sheet
+
+GAP, NEAR = 3.0, 7.0  # points: from a name to its line, and to another that it could pass for
+ANCHORS = 30  # places along a line that are tried
+MARKER, FORBIDDEN = 6, 1000  # costs, against 1 for each point of a line's length that is covered
+BACKING = {"facecolor": "white", "alpha": 0.75, "pad": 1, "lw": 0}  # on tiles, which may be dark
+SIDES = [side for side in product((1, 0, -1), repeat=2) if any(side)]
+
+
+def name_line(line: Line2D, text: str) -> None:
+    """Once in a panel. `write_names` finds its place when the panels have theirs."""
+    named = cast(Sheet, line.figure).named_lines
+    if not any(other.axes is line.axes and said == text for other, said in named):
+        named.append((line, text))
+
+
+def write_names(figure: Sheet) -> None:
+    """It also breaks the label of an axis that is longer than its panel is high."""
+    if (engine := figure.get_layout_engine()) is None:
+        return
+    engine.execute(figure)
+    for ax in figure.axes:
+        if ax.yaxis.label.get_window_extent().height > ax.bbox.height:
+            _in_two_lines(ax.yaxis.label)
+            engine.execute(figure)
+    for ax in figure.axes:
+        taken: list[Array] = []
+        for line, text in figure.named_lines:
+            if line.axes is ax:
+                _write(ax, line, text, taken)
+
+
+def _in_two_lines(label: Text) -> None:
+    text = label.get_text()
+    spaces = [k for k, x in enumerate(text) if x == " " and text.count("$", 0, k) % 2 == 0]
+    if spaces and "\n" not in text:
+        k = min(spaces, key=lambda k: abs(k - len(text) / 2) - 6 * (text[k - 1] in ",:"))
+        label.set_text(f"{text[:k]}\n{text[k + 1 :]}")
+
+
+def _write(ax: Axes, line: Line2D, text: str, taken: list[Array]) -> None:
+    """Places are in points, and a box is its lower left and its upper right corner."""
+    unit = ax.figure.dpi / 72
+    panel, own = ax.bbox.get_points() / unit, _ink(line)[0]
+    if not len(own := own[_inside(own, panel, 0.5)]):
+        return
+    style: dict[str, Any] = {
+        "size": "small",
+        "color": line.get_color(),
+        "ha": "center",
+        "va": "center",
+    }
+    size = np.divide(Text(text=text, figure=ax.figure, size="small").get_window_extent().size, unit)
+    width, height = np.ptp(own, axis=0)
+    is_steep = size[0] > 2.5 * size[1] and height > max(1.5 * width, size[0])
+    halves = {0: size / 2} | ({90: size[::-1] / 2} if is_steep else {})
+    inks = [_ink(other) for other in ax.lines if other is not line]
+    others = np.concatenate([np.empty((0, 2)), *(points for points, _ in inks)])
+    weights = np.concatenate([[], *(costs for _, costs in inks)])
+
+    def cost(place: tuple[Array, tuple[int, ...], int]) -> float:
+        anchor, side, turn = place
+        centre = anchor + side * (halves[turn] + GAP)
+        box = np.array([centre - halves[turn], centre + halves[turn]])
+        clashes = sum((box[0] < x[1] + 2).all() and (x[0] < box[1] + 2).all() for x in taken)
+        outside = (panel[0] - box[0]).clip(0).sum() + (box[1] - panel[1]).clip(0).sum()
+        covered = weights @ _inside(others, box, 1.5) + _inside(own, box, 1.5).sum()
+        crowded = weights @ _inside(others, box, NEAR) / 10
+        odd = 0.3 * all(side) + (is_steep and not turn)
+        return FORBIDDEN * clashes + 20 * outside + covered + crowded + odd
+
+    # The line's end comes first, and so wins a tie.
+    anchors = own[np.unique(np.linspace(0, len(own) - 1, ANCHORS).astype(int))][::-1]
+    anchor, side, turn = min(product(anchors, SIDES, halves), key=cost)
+    half = halves[turn]
+    offset = side * (half + GAP)
+    taken.append(np.array([anchor + offset - half, anchor + offset + half]))
+    at = line.get_transform().inverted().transform(anchor * unit)
+    ax.annotate(
+        text,
+        tuple(at),
+        tuple(offset),
+        xycoords=line.get_transform(),
+        textcoords="offset points",
+        rotation=turn,
+        bbox=BACKING if ax.findobj(QuadMesh) else None,
+        in_layout=False,
+        annotation_clip=False,
+        **style,
+    )
+
+
+def _ink(line: Line2D) -> tuple[Array, Array]:
+    """Points on a line's markers, and one point apart along it, with the cost of covering each."""
+    xy = line.get_transform().transform(line.get_xydata()) * 72 / line.figure.dpi
+    marks = xy[np.isfinite(xy).all(1)] if line.get_marker() != "None" else xy[:0]
+    lengths = np.hypot(*np.diff(xy, axis=0).T) if line.get_linestyle() != "None" else []
+    strokes = [
+        np.linspace(xy[k], xy[k + 1], 1 + int(min(length, 2000)), endpoint=False)
+        for k, length in enumerate(lengths)
+        if np.isfinite(length)
+    ]
+    points = np.concatenate([marks, *strokes])
+    return points, np.where(np.arange(len(points)) < len(marks), MARKER, 1.0)
+
+
+def _inside(points: Array, box: Array, margin: float) -> Array:
+    return ((points > box[0] - margin) & (points < box[1] + margin)).all(1)

@@ -1,0 +1,111 @@
+"""One threshold of the theory, drawn against an axis."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.transforms import offset_copy
+from scipy.interpolate import PchipInterpolator
+
+from attnphase.model.arrays import Array
+from attnphase.model.description import boundary
+from attnphase.results.figures.labels import name_line
+from attnphase.results.figures.legend import entry, remark
+from attnphase.results.figures.numbers import record
+from attnphase.results.figures.style import LINES, RECOVERY, colours
+from attnphase.results.tables.cells import Tables
+
+LEAP = 1.8  # neighbours further apart than this factor say nothing of what lies between them
+MARKS = {"alpha_c": "o", "alpha_l": "d"}  # the two thresholds that training measures too
+_GLYPHS = {">": "▶▷", "^": "▲△", "_": "–", "x": "×"}  # of those marks in text: filled, and hollow
+_DASHES = {"onset": ":", "stable": "-", "end": "-."}
+
+
+def line_styles(tables: Tables) -> dict[str, dict[str, Any]]:
+    """For each of the model's thresholds in α. A boundary has the colour of its branch."""
+    found, palette = {x: LINES[x] for x in MARKS if x in tables["thresholds"]}, colours(tables)
+    for name in tables.model.boundaries:
+        branch, event = boundary(name)
+        found[name] = {"label": f"{branch} {event}", "color": palette[branch], "ls": _DASHES[event]}
+    return found
+
+
+def threshold_line(
+    ax: Axes,
+    tables: Tables,
+    name: str,
+    along: str,
+    rows: pd.DataFrame | None = None,
+    joined: bool = True,
+    upright: bool = False,
+) -> None:
+    """A threshold against a column, with α on the x axis unless `upright`.
+
+    The line breaks where there is no value, where the value leaps, and where its cause changes.
+    """
+
+    def pair(at: Any, alpha: Any) -> tuple[Any, Any]:
+        return (at, alpha) if upright else (alpha, at)
+
+    styles = line_styles(tables) | RECOVERY
+    rows = with_axis(tables, name, along) if rows is None else rows
+    rows, style, index = rows.sort_values(along), styles[name], list(styles).index(name)
+    at, value, status = rows[along], rows[name].astype(float), rows[f"{name}_status"]
+    err, drawn = rows[f"{name}_err"].astype(float), []
+    for _, run in rows[value.notna()].groupby((~is_joined(rows, name)).cumsum()):
+        if joined and len(run) > 1:
+            line = _smooth(run[along].to_numpy(float), run[name].to_numpy(float), upright)
+            drawn += ax.plot(*pair(*line), color=style["color"], ls=style["ls"], lw=1.1)
+    marker = MARKS.get(name) or "phs*XH"[(index - 2) % 6]
+    marks: dict[str, Any] = {"color": style["color"], "marker": marker, "ms": 2.5 if joined else 4}
+    (x, y), (xerr, yerr) = pair(at, value), pair(None, err)
+    if value.notna().any():
+        dots = ax.errorbar(x, y, yerr, xerr, ls="", elinewidth=0.8, **marks).lines[0]
+        spans = [np.ptp(line.get_xdata() if upright else line.get_ydata()) for line in drawn]
+        if not joined and name in MARKS:
+            entry(ax, style["label"], **marks)
+        else:
+            name_line(drawn[np.argmax(spans)] if drawn else dots, style["label"])
+    record(ax, name, x, y, err=err, status=status)
+    if (gentle := status == "continuous").any():
+        ring: dict[str, Any] = {"marker": "o", "ms": 8, "mfc": "none", "mec": "black", "mew": 0.7}
+        ax.plot(x[gentle], y[gentle], ls="", gid="continuous", **ring)
+        entry(ax, "continuous", spare=True, **ring)
+
+    arrow = "^" if upright else ">"
+    # Outside the panel, where they cannot pass for values, each threshold in a lane of its own.
+    edge = ax.get_xaxis_transform() if upright else ax.get_yaxis_transform()
+    lane, colour = pair(0, 4.5 * (1 + index)), style["color"]
+    edge = offset_copy(edge, ax.get_figure(root=True), *lane, units="points")
+    for why in sorted(set(status[value.isna()]) - {"not_requested"}):
+        places = pair(at[status == why], [1] * sum(status == why))
+        # Or the panel might not reach as far as the mark.
+        ax.update_datalim(np.transpose(places), updatex=upright, updatey=not upright)
+        shape = {"never": arrow, "beyond_range": arrow, "absent": "_"}.get(why, "x")
+        label = f"{style['label']}: {why.replace('_', ' ')}"
+        face = "white" if why == "beyond_range" else colour
+        ax.plot(
+            *places, shape, color=colour, mfc=face, ms=4, gid=label, transform=edge, clip_on=False
+        )
+        remark(ax, f"{_GLYPHS[shape][why == 'beyond_range']}\N{NO-BREAK SPACE}{label}")
+
+
+def with_axis(tables: Tables, name: str, axis: str) -> pd.DataFrame:
+    """The table of a threshold, with a row for each value of an axis that it may not depend on."""
+    rows = tables["bayes_thresholds" if name in RECOVERY else "thresholds"]
+    return rows if axis in rows else rows.merge(tables["theory"][[axis]].drop_duplicates(), "cross")
+
+
+def is_joined(rows: pd.DataFrame, name: str) -> pd.Series:
+    """Whether a line runs to each row's threshold from that of the row before."""
+    cause = rows.get(f"{name}_by", rows[f"{name}_status"])
+    return (np.log(rows[name].astype(float)).diff().abs() < np.log(LEAP)) & (cause == cause.shift())
+
+
+def _smooth(x: Array, alpha: Array, may_be_log: bool) -> tuple[Array, Array]:
+    """Between positive places it runs in their logarithm, which suits an axis of either scale."""
+    is_log = may_be_log and x[0] > 0
+    fine = (np.geomspace if is_log else np.linspace)(x[0], x[-1], 100)
+    known, wanted = (np.log(x), np.log(fine)) if is_log else (x, fine)
+    return fine, np.exp(PchipInterpolator(known, np.log(alpha))(wanted))

@@ -1,0 +1,166 @@
+"""The branches along α, with training beside them."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from attnphase.model.base import RANDOM
+from attnphase.model.description import Description
+from attnphase.model.symbols import tex
+from attnphase.results.figures.bayes import bayes_line
+from attnphase.results.figures.curves import BranchLines
+from attnphase.results.figures.labels import name_line
+from attnphase.results.figures.legend import INK, entry, key, legend, remark
+from attnphase.results.figures.sheet import Sheet, panels
+from attnphase.results.figures.style import (
+    ALPHA,
+    BASELINE,
+    COLOURS,
+    MARKERS,
+    literal,
+    log_x,
+    marker,
+    points,
+    start_colour,
+    starts,
+    value_name,
+)
+from attnphase.results.tables.cells import Tables
+from attnphase.results.tables.measured import loss_gap
+
+CELL = ["alpha", "seed"]
+
+
+def transition(tables: Tables) -> Figure:
+    """Lines are theory: thick where a branch is the global minimum, thin where it is a local one,
+    dotted where it is a saddle, and dashed past replica symmetry.
+    """
+    model, curves = tables.model, BranchLines(tables)
+    has_rivals = model.order_parameter and all(model.sides())
+    figure, axes, errors = (_rivals if has_rivals else _each_value)(tables, curves)
+    bayes_line(errors, tables)
+    if model.baseline:
+        name_line(
+            errors.axhline(curves.baseline, gid="baseline, limit", **BASELINE), model.baseline
+        )
+        figure.explained.append(f"The test error falls below the {model.baseline}'s at α_l.")
+    if (fits := tables.get("baseline")) is not None:
+        look = fits.status == "solved", COLOURS["baseline"], MARKERS["baseline"]
+        points(errors, fits.alpha, fits.test_error, *look, series="baseline, fitted")
+    if "training" in tables:
+        figure.explained.append(
+            "Points are training at finite d, as means over seeds with standard errors. They leave "
+            "the lines where descent rests in a minimum that the theory does not describe."
+        )
+    for ax in axes:
+        curves.mark_thresholds(ax)
+        ax.set(xlabel=ALPHA)
+    legend(figure)
+    return figure
+
+
+def _each_value(tables: Tables, curves: BranchLines) -> tuple[Sheet, list[Axes], Axes]:
+    names = tables.model.drawn
+    figure, axes = panels(names, aspect=0.85 if len(names) < 4 else 0.7, sharex=True)
+    for ax, name in zip(axes, names, strict=True):
+        curves.draw(ax, name)
+        ax.set(ylabel=value_name(name, tables.model))
+        log_x(ax, *curves.alpha[[0, -1]])
+        if (training := tables.get("training")) is not None:
+            ended = training.fillna({"branch": "no branch"})
+            for (init, branch), runs in ended.groupby(["init", "branch"]):
+                look = (
+                    runs.status == "converged",
+                    curves.colours[branch],
+                    marker(init, training.init),
+                )
+                points(ax, runs.alpha, runs[name], *look, series=f"{init} start, ends {branch}")
+                key(ax, literal(branch), curves.colours[branch])
+            starts(ax, training.init)
+    if "training" in tables:
+        figure.explained.append("A point has the shape of its start, and the colour of its end.")
+    return figure, axes, axes[names.index("test_error")]
+
+
+def _rivals(tables: Tables, curves: BranchLines) -> tuple[Sheet, list[Axes], Axes]:
+    """Two minima compete, so their losses are drawn as a difference."""
+    figure, axes = panels(["loss_difference", "overlaps", "test_error"], aspect=1, sharex=True)
+    model, (left, middle, right) = tables.model, axes
+    _loss_difference(left, curves)
+    for direction, name in model.overlaps.items():
+        having = [x for x in curves.branches if direction in model.directions_of(x)]
+        curves.draw(middle, name, having, tag=value_name(name, model))
+    curves.draw(right, "test_error")
+    symbols = [
+        f"{tex(model.notation[x][0])} ({k})"
+        for k, x in model.overlaps.items()
+        if x in model.notation
+    ]
+    middle.set(ylabel=", ".join(symbols) if len(symbols) == len(model.overlaps) else "overlaps")
+    right.set(ylabel="test error")
+    figure.explained.append("The difference of the two minima's losses turns positive at α_c.")
+    if "training" in tables:
+        _measured_difference(left, tables["training"], model)
+        _runs(middle, right, tables)
+        for ax in axes:
+            entry(ax, "training", marker="o")
+        figure.explained.append(
+            "A point has the colour of its start. Where that has several overlaps, all but the "
+            "order parameter point left."
+        )
+    return figure, axes, right
+
+
+def _runs(overlaps: Axes, errors: Axes, tables: Tables) -> None:
+    training, model = tables["training"], tables.model
+    for init, runs in training.groupby("init"):
+        look = runs.status == "converged", start_colour(init, tables)
+        shape, label = (
+            marker(init, training.init),
+            init if init in model.branches else f"{init} start",
+        )
+        names = [model.overlaps[x] for x in model.starts.get(init) or model.overlaps]
+        for name in names:
+            style: tuple[str, str | None] = shape, label
+            if len(names) > 1 and name != model.order_overlap:
+                style, said = ("<", None), value_name(name, model)
+                entry(overlaps, f"{said}, where a start has both", spare=True, marker="<")
+            points(overlaps, runs.alpha, runs[name], *look, *style, f"{init} start, {name}")
+        points(errors, runs.alpha, runs.test_error, *look, shape, label, f"{init} start")
+
+
+def _loss_difference(ax: Axes, curves: BranchLines) -> None:
+    """The lowest branch without the order parameter, minus the lowest with it."""
+    model = curves.model
+    known = dict.fromkeys([*model.branches, *curves.branches])
+    ordered = list(filter(model.is_ordered, known))
+    empty = [x for x in known if not model.directions_of(x)]
+    rivals = [x for x in known if x not in (*ordered, *empty)]
+    first, second = (
+        names[0] if names else side[0]
+        for names, side in zip((rivals, ordered), model.sides(), strict=True)
+    )
+    gap, instead = (curves.least_loss(x) - curves.least_loss(ordered) for x in (rivals, empty))
+    ax.axhline(0, color="0.8", lw=0.8, zorder=0)
+    for branch, side in ((first, gap <= 0), (second, gap >= 0)):
+        series, colour = f"theory, {first} − {second}, {branch} is lower", curves.colours[branch]
+        ax.plot(curves.alpha, np.where(side, gap, np.nan), color=colour, lw=1.8, gid=series)
+        if side.any():
+            key(ax, literal(branch), colour)
+            entry(ax, "theory, global minimum", lw=1.8)
+    if np.isfinite(instead := np.where(np.isnan(gap), instead, np.nan)).any():
+        series = f"no {first} branch: {empty[0]} − {second}"
+        (line,) = ax.plot(curves.alpha, instead, color=COLOURS["neither"], lw=1.2, gid=series)
+        name_line(line, f"{empty[0]} − {second}")
+    elif np.isnan(gap).all():
+        remark(ax, "no second minimum in theory")
+    ax.set(ylabel=f"loss: {first} − {second}")
+
+
+def _measured_difference(ax: Axes, training: pd.DataFrame, model: Description) -> None:
+    if (measured := loss_gap(training, CELL, model)) is not None:
+        informed = training[training.init != RANDOM]
+        ok = (informed.status == "converged").groupby([informed.alpha, informed.seed]).all()
+        rows = pd.DataFrame({"gap": measured, "ok": ok}).reset_index()
+        points(ax, rows.alpha, rows.gap, rows.ok, INK, "o", series="difference of the two starts")

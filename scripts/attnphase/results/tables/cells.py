@@ -1,0 +1,140 @@
+"""Cells read into a DataFrame, with columns for each axis."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from attnphase.model.description import Description
+from attnphase.study import migrations
+from attnphase.study.catalog.axes import AXES, axis_named
+from attnphase.study.catalog.kinds import TASK
+from attnphase.study.cells import paths, store
+from attnphase.study.plans import TablePlan
+
+# These come first, and other settings follow in the order of their axes.
+_FIRST = [
+    *("alpha", "omega", "sigma", "ridge", "dim", "seed", "init", "branch", "optimizer", "time"),
+    *("tokens", "mixing", "student_rank", "teacher_rank", "method"),
+]
+
+
+class Tables(dict[str, pd.DataFrame]):
+    """A study's tables by their stems, with the description of its model."""
+
+    def __init__(self, frames: Mapping[str, pd.DataFrame], model: Description) -> None:
+        super().__init__(frames)
+        self.model = model
+
+    def at(self, axis: str | None, value: Any) -> "Tables":
+        """With only this value of the axis, in those tables that have it."""
+        return Tables(
+            {k: x[x[axis] == value] if axis in x else x for k, x in self.items()}, self.model
+        )
+
+
+def columns_of(named: Iterable[str]) -> list[str]:
+    names = list(dict.fromkeys(name for axis in named for name in axis_named(axis).column_names()))
+    return [n for n in _FIRST if n in names] + [n for n in names if n not in _FIRST]
+
+
+SETTINGS = columns_of(AXES)
+
+
+def settings(frame: pd.DataFrame, but: Iterable[str] = ()) -> list[str]:
+    """The table's columns that are settings, less those of the axes in `but`."""
+    own, but = fields(frame), [*but, *(["branch"] if "init" in frame else [])]  # a run's is its end
+    left_out = columns_of([*but, *own] if "parameters" in but else but)
+    names = (x for name in SETTINGS for x in ([*own, name] if name == "parameters" else [name]))
+    return [name for name in dict.fromkeys(names) if name in frame and name not in left_out]
+
+
+def fields(frame: pd.DataFrame) -> list[str]:
+    """The columns of the model's parameters."""
+    return list(json.loads(frame.parameters.iloc[0])) if len(frame.get("parameters", ())) else []
+
+
+def axes(frame: pd.DataFrame, but: Iterable[str] = ()) -> list[str]:
+    """One column for each axis, and for each parameter."""
+    names = {*AXES, *fields(frame)} - {"parameters"}
+    return [name for name in settings(frame, but) if name in names]
+
+
+def unpacked(cells: pd.DataFrame, listed: str, kept: Sequence[str]) -> pd.DataFrame:
+    """A row for each entry of the cells' lists. A cell without one keeps its own status."""
+    rows = []
+    for cell in cells.to_dict("records"):
+        entries = cell.get(listed) if isinstance(cell.get(listed), list) else None
+        common = {name: cell.get(name) for name in kept}
+        rows += [common | entry for entry in entries or [{"status": cell["status"]}]]
+    return pd.DataFrame(rows)
+
+
+def group_rows(
+    frame: pd.DataFrame, pooled: Iterable[str]
+) -> list[tuple[Mapping[str, Any], pd.DataFrame]]:
+    """The rows that differ only along the `pooled` axes, with their other settings.
+
+    No axis is pooled unless it is named. An empty setting, such as Adam's `time`, is a value too.
+    """
+    first = columns_of(["alpha", *TASK, *fields(frame)])
+    keys = sorted(settings(frame, but=pooled), key=lambda name: name not in first)
+    groups = frame.groupby(keys, dropna=False)
+    return [(dict(zip(keys, values, strict=True)), rows) for values, rows in groups]
+
+
+def read_cells(
+    root: Path, kind: str, plan: TablePlan, partial: bool, renamed: Mapping[str, str]
+) -> pd.DataFrame:
+    """One row for each cell. With `partial`, a cell that is not there yet has status `pending`."""
+    rows, damaged = [], []
+    for path, cell in paths.expand(kind, plan["grids"][kind], plan["members"]):
+        try:
+            rows.append((cell, migrations.result(store.read(root / path, kind, cell))))
+        except store.DamagedCell as error:
+            damaged.append(str(error))
+        except FileNotFoundError:
+            if not partial:
+                raise
+            rows.append((cell, {"status": "pending"}))
+    if damaged:
+        raise store.DamagedCell("\n".join(damaged))
+    return frame_of(rows, plan["typed"], renamed)
+
+
+def frame_of(
+    cells: Sequence[tuple[paths.Cell, Mapping[str, Any]]],
+    typed: Mapping[str, Any] | None = None,
+    renamed: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
+    """From spelt settings with their results. `typed` has the names of the user's files."""
+    frame = pd.DataFrame(
+        {k: v for axis, text in cell.items() for k, v in _columns(axis, text).items()}
+        for cell, _ in cells
+    )
+    for axis, names in (typed or {}).items():
+        if axis in frame:
+            frame[axis] = frame[axis].replace(names)
+    frame = frame[settings(frame)].sort_values(settings(frame), kind="stable")
+    results = pd.DataFrame(dict(result) for _, result in cells)
+    return frame.rename(columns=renamed or {}).join(results).reset_index(drop=True)
+
+
+def with_errors(names: Iterable[str], *more: str) -> list[str]:
+    return [name + end for name in names for end in ("", "_err", *more)]
+
+
+def with_columns(
+    frame: pd.DataFrame, columns: Iterable[str], but: Iterable[str] = ()
+) -> pd.DataFrame:
+    """The settings, then these: a column is there even if no cell fills it."""
+    names = [name for name in columns if name not in but]
+    return frame.reindex(columns=settings(frame) + names)
+
+
+@cache
+def _columns(axis: str, text: str) -> dict[str, Any]:
+    return {} if axis == "code" else AXES[axis].columns(text)

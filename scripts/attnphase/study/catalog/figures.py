@@ -1,0 +1,185 @@
+"""The kinds of figure."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from attnphase.study.catalog import wanted
+from attnphase.study.catalog.axes import AXES, axis_named
+from attnphase.study.catalog.kinds import KINDS, OPTIMIZER, TASK, WIDE
+from attnphase.study.catalog.wanted import Condition, always
+
+FORMS = ("png", "pdf", "csv")
+STYLES = {"page": (7.0, 8.5), "column": (3.4, 8), "talk": (12.0, 15)}  # inches wide, and points
+# A figure spans some of these, and is drawn once for each combination of the others.
+FIGURE_AXES = tuple(a for a in AXES if a in KINDS["training"].axes and a not in ("seed", "init"))
+HISTOGRAM_AXES = ("samples", "epochs", "unfreeze_epochs")
+FINITE_D = tuple(a for a in FIGURE_AXES if a not in TASK and a != "alpha")
+COMPARED = tuple(a for a in FIGURE_AXES if a not in ("alpha", "omega", "dim"))
+FEW = 3
+MAP = "map"  # stands for the axis that a map has beside α
+
+Count = Callable[[Any], int]  # from a config
+
+
+def spelt_out(config: Any, axes: Iterable[str]) -> list[str]:
+    """With each of the parameters in the place of `parameters`."""
+    names = (config[axis] if axis == "parameters" else [axis] for axis in axes)
+    return list(dict.fromkeys(chain(*names)))
+
+
+def chosen(config: Any, axis: str) -> tuple[Any, ...]:
+    return tuple(config["parameters"].get(axis) or axis_named(axis).chosen(config))
+
+
+def swept(config: Any, *axes: str) -> list[str]:
+    return [axis for axis in spelt_out(config, axes) if len(chosen(config, axis)) > 1]
+
+
+def map_axes(config: Any) -> list[str]:
+    """The model's control parameter, or else each axis of numbers that is swept, or else λ."""
+    if control := config.description.control:
+        return [control]
+    numbers = [
+        x
+        for x in swept(config, "parameters", "ridge")
+        if type(chosen(config, x)[0]) in (int, float)
+    ]
+    return numbers or ["ridge"]
+
+
+def if_swept(*axes: str) -> Count:
+    """A few if the study sweeps all these axes, and otherwise none."""
+    return lambda config: (
+        FEW * all(swept(config, *(map_axes(config) if axis == MAP else [axis])) for axis in axes)
+    )
+
+
+def if_declared(count: Count) -> Count:
+    """Without declared thresholds, the bands of `phase_diagram` say as much."""
+    return lambda config: count(config) * wanted.thresholds(config)
+
+
+def _transitions(config: Any) -> int:
+    """Where a comparison sets the values of an axis side by side, one is enough for the detail."""
+    return 1 if swept(config, *COMPARED, "dim") or not swept(config, "alpha") else FEW + 1
+
+
+def _has_order(config: Any) -> bool:
+    return bool(config.description.order_parameter)
+
+
+@dataclass(frozen=True)
+class FigureKind:
+    """`draw` names a function of `results.figures` as `module:function`.
+
+    Its docstring is the caption. It gets the tables, cut down to the figure, and exists where the
+    study has the one that it `needs`. With `compares` there is a figure for each of those axes that
+    is swept, or with `pairs` for each two as well, and likewise if it spans `MAP`. The function
+    then gets their names too. `figures: all` draws at `most` so many of a kind.
+    """
+
+    name: str
+    draw: str
+    needs: str
+    spans: tuple[str, ...] = ("alpha",)
+    most: Count = lambda config: FEW
+    wanted: Condition = always
+    compares: tuple[str, ...] = ()
+    pairs: bool = False
+    named: tuple[str, ...] = ()  # axes in its file name even where they have one value
+    off_default: tuple[str, ...] = ()  # axes at whose default it has nothing to show
+    axes: tuple[str, ...] = FIGURE_AXES
+
+
+PLANE = ("alpha", MAP)
+OF_THEORY = (*PLANE, *FINITE_D)
+ON_PLANE, ALONG_MAP = if_declared(if_swept(*PLANE)), if_declared(if_swept(MAP))
+SOLVABLE = (
+    FigureKind(
+        "transition", "transition:transition", "theory.csv", most=_transitions, named=("omega",)
+    ),
+    FigureKind("loss_map", "maps:loss_map", "training.csv", PLANE, ON_PLANE, wanted.rivals),
+    FigureKind("error_map", "maps:error_map", "baseline.csv", PLANE, ON_PLANE),
+    FigureKind(
+        "phase_diagram", "phase_diagram:regions", "theory.csv", OF_THEORY, ALONG_MAP, _has_order
+    ),
+    FigureKind(
+        "phase_diagram",
+        "bands:bands",
+        "transitions.csv",
+        wanted=lambda config: not _has_order(config),
+        compares=TASK,
+    ),
+    FigureKind("information", "bayes:information", "bayes_thresholds.csv", OF_THEORY, ALONG_MAP),
+    FigureKind(
+        "thresholds",
+        "thresholds:thresholds",
+        "theory.csv",
+        ("alpha", *FINITE_D),
+        if_declared(if_swept()),
+        compares=TASK,
+        pairs=True,
+    ),
+    FigureKind(
+        "members", "thresholds:members", "thresholds.csv", FIGURE_AXES, wanted=wanted.key("members")
+    ),
+    FigureKind(
+        "comparison",
+        "comparison:comparison",
+        "theory.csv",
+        most=if_swept("alpha"),
+        compares=COMPARED,
+    ),
+    FigureKind("best_ridge", "ridge:best_ridge", "best_ridge.csv", ("alpha", "ridge", *FINITE_D)),
+    FigureKind("heads", "heads:heads", "heads.csv", off_default=("heads",)),
+    FigureKind(
+        "agreement",
+        "agreement:agreement",
+        "theory_gaps.csv",
+        tuple(axis for axis in FIGURE_AXES if axis not in ("alpha", "dim", "method")),
+        lambda config: FEW * bool(config["members"]),
+    ),
+    FigureKind(
+        "finite_size",
+        "finite_size:finite_size",
+        "training.csv",
+        ("dim",),
+        wanted=lambda config: len(config["dim"]) > 1,
+    ),
+    FigureKind(
+        "random_starts", "random_starts:shares", "random_starts.csv", PLANE, if_swept("alpha")
+    ),
+    FigureKind(
+        "random_gap",
+        "random_starts:random_gap",
+        "random_thresholds.csv",
+        (*PLANE, "dim", "method"),
+        ON_PLANE,
+    ),
+    FigureKind("overlaps", "paths:overlaps", "random_starts.csv", most=lambda config: 1),
+    FigureKind("trajectories", "paths:trajectories", "trajectories.csv"),
+    FigureKind("learning_curves", "learning:learning_curves", "dynamics.csv", ()),
+    FigureKind("gap_map", "large_d:gap_map", "theory_gaps.csv", PLANE, ON_PLANE),
+    FigureKind("threshold_scaling", "large_d:scaling", "threshold_limits.csv", ("alpha", "dim")),
+    FigureKind("escape", "large_d:escape", "escape_times.csv", ("alpha", "dim")),
+    FigureKind("curvature", "large_d:curvature", "training.csv", wanted=wanted.key("curvature")),
+    FigureKind("risk_plane", "pictures:risk_plane", "pictures.json"),
+    FigureKind("attention", "pictures:attention", "pictures.json", ()),
+)
+wide = partial(FigureKind, axes=(*WIDE, "dim", *OPTIMIZER))
+EXTENSIVE = (
+    wide("along", "extensive:along", "theory.csv", (), compares=(*WIDE, "dim"), pairs=True),
+    wide("spectrum", "extensive:spectrum", "theory.csv"),
+    FigureKind("best_ridge", "ridge:best_ridge", "best_ridge.csv", ("alpha", "ridge"), axes=WIDE),
+)
+counting = partial(FigureKind, needs="histogram.csv", spans=(), axes=HISTOGRAM_AXES)
+HISTOGRAM = (
+    counting("histogram_attention", "histogram:attention"),
+    counting("histogram_curves", "histogram:curves"),
+    counting("histogram_unfreezing", "histogram:unfreezing"),
+    counting("histogram_score", "histogram:score", spans=HISTOGRAM_AXES),
+)
+FIGURES = tuple(dict.fromkeys(kind.name for kind in (*SOLVABLE, *EXTENSIVE, *HISTOGRAM)))

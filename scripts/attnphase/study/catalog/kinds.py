@@ -1,0 +1,148 @@
+"""The kinds of cell."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from attnphase.models.extensive import limits as extensive
+from attnphase.study.catalog import memory, wanted
+from attnphase.study.catalog.axes import affecting
+from attnphase.study.catalog.axis import Part
+from attnphase.study.catalog.memory import Shape, Values
+from attnphase.study.catalog.wanted import Condition, always
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`compute` names a function of `jobs` as `module:function`, so that a job loads no other.
+
+    It takes the settings of some cells, and a backend if `on_device`, and yields each cell's index
+    with its row. An experiment may have only some of the `axes`.
+    """
+
+    name: str
+    compute: str
+    axes: tuple[str, ...]
+    wanted: Condition = always
+    batches: bool = False  # whether `batch` applies: a long search outlasts its start-up by far
+    together: tuple[str, ...] = ()  # axes whose cells always share a job
+    narrow: Mapping[str, Callable[[Sequence[Any]], Sequence[Any]]] = field(default_factory=dict)
+    on_device: bool = False
+    keeps_files: bool = False  # beside its cells: `compute` then gets their paths last
+    memory_mb: Callable[[Values, Shape], float] = memory.theory_mb
+    cell_bytes: Callable[[Values, Shape], float] | None = None  # at least, if it has tokens
+    refusal: Callable[[Values, float, float], str] | None = None  # given GB and threads
+
+    @property
+    def function(self) -> str:
+        return f"attnphase.study.jobs.{self.compute}"
+
+
+def shown(alphas: Sequence[float]) -> tuple[float, float]:
+    """The stretch of α over which figures draw the theory."""
+    return (alphas[0] / 4, 2 * alphas[0]) if len(alphas) == 1 else (min(alphas), max(alphas))
+
+
+def octaves(alphas: Sequence[float]) -> list[float]:
+    """The powers of two that begin the octaves of that stretch."""
+    low, high = map(math.log2, shown(alphas))
+    return [2.0**k for k in range(math.floor(low), math.ceil(high))]
+
+
+def _bare(methods: Sequence[Any]) -> list[Any]:
+    """Without what only a training cell records."""
+    return [replace(m, trajectory=False, curvature=False) for m in methods]
+
+
+TASK = affecting(Part.TEACHER, Part.STUDENT)
+SAMPLE = ("alpha", *affecting(Part.SAMPLE))
+OPTIMIZER = affecting(Part.OPTIMIZER)
+DESCENT = (*TASK, "alpha", "dim", "method", "init_scale", "effort")
+WIDE = ("alpha", "ridge", "teacher_width", "student_width", "tokens", "score_noise")
+SEARCH = (*TASK, "alpha_max")
+sampled = partial(Kind, memory_mb=memory.sample_mb, cell_bytes=memory.cell_bytes)
+
+_DECLARED = [
+    Kind("theory", "theory:fixed_points", (*TASK, "alpha", "branch"), batches=True),
+    sampled(
+        "training",
+        "training:compute",
+        (*TASK, *SAMPLE, *OPTIMIZER, "init"),
+        batches=True,
+        on_device=True,
+    ),
+    sampled(
+        "baseline",
+        "baseline:compute",
+        (*affecting(Part.TEACHER), *SAMPLE),
+        lambda config: config.description.baseline,
+        batches=True,
+    ),
+    Kind("threshold", "theory:threshold", SEARCH, wanted.thresholds),
+    Kind("boundary", "theory:boundary", SEARCH, wanted.boundaries),
+    Kind("stability", "theory:stability", SEARCH, wanted.boundaries),
+    # It searches over ω, with unlimited data, against which the ridge has no weight.
+    Kind(
+        "limit",
+        "limit:compute",
+        affecting(Part.TEACHER, Part.STUDENT, but=("omega", "ridge")),
+        wanted.boundaries,
+    ),
+    Kind("transition", "theory:transition", SEARCH, wanted.transitions),
+    Kind(
+        "curve",
+        "theory:curve",
+        (*TASK, "alpha"),
+        lambda config: wanted.named(config, "all", "transition", "comparison"),
+        together=("alpha",),
+        narrow={"alpha": octaves},
+    ),
+    Kind("tuning", "theory:tuning", (*TASK, "alpha"), wanted.ridges, together=("alpha",)),
+    sampled(
+        "picture",
+        "picture:compute",
+        (*TASK, *SAMPLE, *OPTIMIZER),
+        wanted.key("pictures"),
+        narrow={"seed": lambda seeds: seeds[:1], "method": _bare},
+    ),
+    Kind(
+        "dynamics",
+        "dynamics:curves",
+        (*DESCENT, "init"),
+        wanted.dynamics,
+        together=("dim",),
+        narrow={"method": _bare},
+    ),
+    Kind("escape", "dynamics:escapes", DESCENT, wanted.predicted_escapes, narrow={"method": _bare}),
+    Kind("bayes", "bayes:compute", (*affecting(Part.TEACHER), "effort"), wanted.bayes),
+    Kind("extensive_theory", "extensive_theory:fixed_points", WIDE, batches=True),
+    Kind(
+        "extensive_training",
+        "extensive:compute",
+        (*WIDE, "dim", "seed", *OPTIMIZER),
+        batches=True,
+        on_device=True,
+        memory_mb=lambda values, _: memory.PYTHON_MB + extensive.cell_bytes(values) / 1e6,
+        cell_bytes=lambda values, _: extensive.cell_bytes(values),
+        refusal=extensive.refusal,
+    ),
+    Kind(
+        "extensive_bayes",
+        "extensive_theory:optima",
+        ("alpha", "teacher_width", "tokens", "score_noise"),
+        lambda config: wanted.bayes(config) or 0 in config["score_noise"],
+        together=("alpha",),
+    ),
+    Kind(
+        "histogram",
+        "histogram:compute",
+        ("solution", "samples", "epochs", "unfreeze_epochs", "seed"),
+        batches=True,
+        on_device=True,
+        keeps_files=True,
+        memory_mb=lambda *_: memory.PYTHON_MB,
+    ),
+]
+KINDS = {kind.name: kind for kind in _DECLARED}

@@ -1,0 +1,87 @@
+"""Which cells, tables and figures a study wants, from its config and its model's description."""
+
+from collections.abc import Callable
+from typing import Any
+
+Condition = Callable[[Any], object]  # on a `Config`
+
+
+def always(config: Any) -> bool:
+    return True
+
+
+def key(name: str) -> Condition:
+    return lambda config: config[name]
+
+
+def named(config: Any, *figures: str) -> bool:
+    """Whether one of these kinds of figure is asked for by name, or as a target."""
+    return not set(figures).isdisjoint(config["figures"])
+
+
+def thresholds(config: Any) -> bool:
+    return bool(config.description.has_thresholds)
+
+
+def transitions(config: Any) -> bool:
+    return not config.description.order_parameter or config.as_targets
+
+
+def boundaries(config: Any) -> bool:
+    return bool(config["boundaries"] and config.description.boundaries)
+
+
+def measured(config: Any) -> bool:
+    return thresholds(config) or named(config, "gap_map", "threshold_scaling") or config.as_targets
+
+
+def rivals(config: Any) -> bool:
+    """Whether the model has starts on both sides of its order parameter."""
+    return all(config.description.sides())
+
+
+def random_starts(config: Any) -> bool:
+    return "random" in config["init"]
+
+
+def random_thresholds(config: Any) -> bool:
+    is_asked = thresholds(config) or named(config, "random_gap", "escape", "information")
+    return random_starts(config) and is_asked
+
+
+def ridges(config: Any) -> bool:
+    return len(config["ridge"]) > 1
+
+
+def gaps(config: Any) -> bool:
+    """A model or a member that a config names is checked against its theory at any d.
+
+    For the default one, only large d lets the gaps stand out from those of finite size.
+    """
+    is_named = config["members"] or config.files("model")
+    return bool(is_named) or "lazy" in config["sampling"] or named(config, "gap_map", "agreement")
+
+
+def scaling(config: Any) -> bool:
+    starts = [set(side) & set(config["init"]) for side in config.description.sides()]
+    return all(starts) and len(config["dim"]) > 2 and len(config["alpha"]) > 1
+
+
+def escapes(config: Any) -> bool:
+    return random_starts(config) and config["trajectory"] and len(config["dim"]) > 1
+
+
+def predicted_escapes(config: Any) -> bool:
+    return (config["dynamics"] and escapes(config)) or config.as_targets
+
+
+def dynamics(config: Any) -> bool:
+    return config["dynamics"] or named(config, "learning_curves")
+
+
+def bayes(config: Any) -> bool:
+    return config["bayes"] or named(config, "information")
+
+
+def saddles(config: Any) -> bool:
+    return config["curvature"] and bool(set(config.description.sides()[0]) & set(config["init"]))

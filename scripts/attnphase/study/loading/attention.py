@@ -1,0 +1,119 @@
+"""The attention family, whose fields are keys: its functions, and keys that cannot go together."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from attnphase.errors import InputError
+from attnphase.models.attention import mixing
+from attnphase.study.catalog import values as v
+from attnphase.study.catalog.axes import AXES, FILE_AXES
+from attnphase.study.config.schema import Config
+from attnphase.study.inputs import functions
+from attnphase.study.loading.classes import check_names
+
+# A setting, the axes that it needs at their defaults, and why.
+NEEDS = [
+    (
+        ("sampling", "lazy"),
+        ("token_law", "vocabulary"),
+        "lazy tokens are Gaussian. Use sampling: dense",
+    ),
+    (
+        ("optimizer", "amp"),
+        ("condition", "token_correlation", "vocabulary"),
+        "message passing needs independent entries. Use another optimizer",
+    ),
+    (
+        ("optimizer", "online"),
+        ("token_law", "vocabulary"),
+        "its training loss is measured on lazy tokens, which are Gaussian. Use sgd",
+    ),
+]
+
+
+def check(config: Config) -> None:
+    for member in config.each_member():
+        for (key, value), axes, reason in NEEDS:
+            if value in member[key] and (moved := _moved(member, *axes)):
+                raise InputError(f"{key}: {value} cannot go with {moved}: {reason}.")
+        if (table := _moved(member, "vocabulary")) and (
+            moved := _moved(member, "token_law", "condition")
+        ):
+            raise InputError(
+                f"{table} cannot go with {moved}: the table sets the law and the spectrum of the "
+                "tokens. To compare them, list each under `members`."
+            )
+        if config["seeds"]:
+            _check_dim(member)
+
+
+def _moved(config: Mapping[str, Any], *axes: str) -> str:
+    """The first of these settings that is off its default, as one would type it."""
+    found = [f"{a}: {x}" for a in axes for x in config[a] if x != AXES[a].default]
+    return found[0] if found else ""
+
+
+def _check_dim(config: Config) -> None:
+    d, (L, _) = min(config["dim"]), config.shape
+    if d < L:
+        raise InputError(
+            f"dim = {d} is too small for the positions of {L} tokens. Raise it to {L}."
+        )
+    least = L + (L - 1) * (2 if _moved(config, "condition") else 1) + max(config["teacher_rank"])
+    if d < least and ("lazy" in config["sampling"] or "online" in config["optimizer"]):
+        raise InputError(
+            f"dim = {d} is too small for sampling: lazy, or online. Raise it to {least}."
+        )
+
+
+def load(config: Config) -> Config:
+    """Each parameter is an argument of some attention, and each mixing gives its matrices."""
+    for member in config.each_member():
+        for A in member["mixing"]:
+            for L in member["tokens"]:
+                _check_mixing(member, A, L)
+    if not config["parameters"]:
+        return config
+    taken = {
+        name: argument
+        for axis in functions.PREFIXES
+        for text in filter(FILE_AXES[axis].is_file, config[axis])
+        for name, argument in functions.keywords(config.reading(axis, text).value(), axis).items()
+    }
+    check_names("the attention", config["parameters"], allowed=())
+    for name in config["parameters"].keys() - taken:
+        takes = f"they take {', '.join(sorted(taken))}" if taken else "they take none"
+        raise InputError(
+            f"parameters: neither attention has the argument {name}; {takes}. Those of "
+            "teacher_attention begin with teacher_, and the family's own settings are keys."
+        )
+    typed = config["parameters"].typed
+    found = {name: _arguments(name, taken[name], typed[name]) for name in sorted(typed)}
+    return config.replaced(parameters=v.Parameters(found, found))
+
+
+def _arguments(name: str, argument: inspect.Parameter, typed: Any) -> tuple[Any, ...]:
+    is_text = argument.annotation in (str, "str") or isinstance(argument.default, str)
+    try:
+        return tuple((v.WORDS if is_text else v.SCALARS).parse(typed))
+    except ValueError as error:
+        raise InputError(f"parameters: {name}: {error}.") from None
+
+
+def _check_mixing(config: Config, given: Any, L: int | None) -> None:
+    if FILE_AXES["mixing"].is_file(given):
+        A = config.reading("mixing", given).value()(L or 2)
+    else:
+        A = mixing.named(given, L or 2) if isinstance(given, str) else given
+    if L not in (None, len(A)):
+        raise InputError(
+            f"tokens = {L}, but mixing is a matrix of {len(A)} rows. Leave tokens out, or give "
+            "mixing as a form such as diagonal(0.6)."
+        )
+    for k, row in enumerate(A if True in config["causal"] else (), 1):
+        if sum(row[:k]) == 0:
+            raise InputError(
+                f"causal: true leaves nothing of row {k} of mixing, {list(row)}. Give it some "
+                "weight on or before the diagonal."
+            )

@@ -1,0 +1,93 @@
+"""What earlier releases stored, brought to today's form as it is read. Nothing on disk changes."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from attnphase.model.description import B2, LOSSES, OVERLAP, A, Description
+from attnphase.models.attention.branches import distances
+from attnphase.models.attention.heads import APART
+from attnphase.study.catalog.axes import AXES
+from attnphase.study.cells.paths import Grid
+from attnphase.study.reading import read_table
+
+
+def code(recorded: Mapping[str, str]) -> dict[str, str]:
+    """67c15e2 recorded no revisions of its optimizers."""
+    return {"flow": "", "gd": "", "adam": "", "lbfgs": "", "amp": "271fe4450322", **recorded}
+
+
+def grid(today: Grid, revisions: Mapping[str, str]) -> Grid:
+    """Before the theory of descent, a trajectory had no losses, and its path said so."""
+    if "dynamics" in revisions or "method" not in today:
+        return today
+    return {**today, "method": [text.removesuffix("_fully") for text in today["method"]]}
+
+
+def description(
+    folder: Path, config: Mapping[str, Any], revisions: Mapping[str, str]
+) -> Description:
+    """0c9cb6d saved none for a user's model. The names of its results give what it declared."""
+    names: list[str] = []
+    for path in filter(Path.is_file, (folder / "theory.csv", folder / "training.csv")):
+        names += list(read_table(path))
+    spelling = revisions.get(f"model {config['model'][0]}")
+    for path in () if names else folder.parent.glob(f"cells/t*/*/model={spelling}/**/*.json"):
+        row = json.loads(path.read_bytes())["result"]
+        names += list((row.get("points") or [row])[0])
+    names = [x for x in dict.fromkeys(names) if x not in config["parameters"] and x[-4:] != "_err"]
+    values = [name for start in (A, B2, OVERLAP) for name in names if name.startswith(start)]
+    overlaps = {name.removeprefix(OVERLAP): name for name in values if name.startswith(OVERLAP)}
+    curved = [name for name in names if name.startswith("curvature_cos_")]
+    return Description(config["model"][0], [*LOSSES, *values], overlaps, more_of_training=curved)
+
+
+def result(row: dict[str, Any]) -> dict[str, Any]:
+    """Of a cell. Up to 0c9cb6d a run said in other ways which branch it had ended on."""
+    if "strays" in row:
+        row["distances"] = row.pop("strays")
+    elif "cos_semantic" in row and "distances" not in row:
+        row["distances"] = distances(
+            row["cos_semantic"], row["cos_positional"], row.get("split", 1)
+        )
+    if "students" in row:
+        row["students"] = {init: result(own) for init, own in row["students"].items()}
+    return row
+
+
+def table(name: str, frame: Any) -> Any:
+    """With the columns that figures and other tables now read."""
+    if name in ("training", "trajectories") and "branch" not in frame and "mechanism" in frame:
+        is_shared = (frame.mechanism == "mixed") & (frame.get("split", 1) < APART)
+        frame["branch"] = frame.mechanism.mask(is_shared, "shared")
+    if name == "trajectories" and "theta" in frame:
+        cosine = frame.theta.astype(float) / (frame.sigma * frame.q.astype(float) ** 0.5)
+        frame["cosine"] = frame.get("cosine", cosine).astype(float).fillna(cosine)
+    if name == "thresholds" and "omega_limit" in frame and "alpha_semantic_stable" not in frame:
+        frame[["alpha_semantic_stable", "alpha_semantic_stable_err"]] = float("nan")
+        frame["alpha_semantic_stable_status"] = "not_requested"
+    added = {"theory_curves": "replicon", "best_ridge": "best_ridge_err"}
+    if name in added and added[name] not in frame:
+        frame[added[name]] = float("nan")
+    return frame
+
+
+def stamp(stored: Mapping[str, Any], grids: Mapping[str, Grid]) -> dict[str, Any]:
+    """An axis that is newer than a table was at its default there."""
+    whole = {
+        kind: {axis: own.get(axis) or [AXES[axis].usual()] for axis in grids.get(kind, ())}
+        for kind, own in stored["grids"].items()
+    }
+    return {"members": [], **stored, "grids": whole}
+
+
+def differing_columns(path: Path, grids: Mapping[str, Grid]) -> set[str]:
+    """67c15e2 wrote no stamps. These are the axes whose values in a table are not the grids'."""
+    frame = read_table(path) if path.suffix == ".csv" else {}
+    return {
+        axis
+        for grid in grids.values()
+        for axis in grid.keys() & set(frame) - {"tokens"}
+        if set(frame[axis]) != {AXES[axis].columns(text)[axis] for text in grid[axis]}
+    }

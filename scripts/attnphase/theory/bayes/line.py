@@ -1,0 +1,147 @@
+"""State evolution for O, the overlap of the posterior mean with the teacher, of shape K × K.
+
+    ω_l = O u_l + (O − O²)^½ ξ_l         V = I − O
+    Ô = α E Σ_l g_l g_lᵀ                 O = Ô (I + Ô)⁻¹
+
+Its fixed points form one curve, which may fold back in α. So it is traced in s = −log det V, which
+runs from 0 to ∞, and α is what makes each s a fixed point. At K = 1 that needs no iteration.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+
+from attnphase import progress
+from attnphase.model.arrays import Array
+from attnphase.model.estimate import SCRAMBLES
+from attnphase.model.fresh import power
+from attnphase.theory.bayes.channel import Channel
+from attnphase.theory.bayes.posterior import FINER, posterior, test_errors
+
+FIRST, LAST = (1e-5, 1e-3, 5e-3), 12  # values of s; the last is for each direction
+LARGEST_ALPHA = 1000
+FLOOR = 1e-5  # of Ô along a direction, so that one which turns learnable has a seed
+RESIDUAL, ROUNDS = 2e-3, 25  # in log Ô
+BIASED = 0.02  # past that bias, a point is solved again with more draws
+CROWDED = 0.3  # the mean of Σ weight², past which too few draws count
+
+
+class Iterate(NamedTuple):
+    O_hat: Array
+    alpha: float
+    bias: float  # of α, relative: what the finite number of draws may have left
+    converged: bool
+
+
+class Replica:
+    """State evolution on one scramble of the nodes."""
+
+    def __init__(self, channel: Channel, scramble: int, effort: int) -> None:
+        size = channel.L * channel.K**2 * (2 if channel.free else 1)
+        count = effort * max(64, 2**13 >> (size - 1).bit_length())
+        self.channel, self.scramble = channel, scramble
+        u, self.y, xi, self.weights = channel.sentences(count, scramble)
+        self.u, self.xi = (np.ascontiguousarray(x.transpose(1, 2, 0)) for x in (u, xi))
+
+    def belief(self, O_hat: Array) -> tuple[Array, Array]:
+        """ω and V."""
+        V = np.linalg.inv(np.eye(len(O_hat)) + O_hat)
+        return V @ O_hat @ self.u + power(V @ O_hat @ V, 0.5) @ self.xi, V
+
+    def step(self, O_hat: Array, s: float, finer: int) -> Iterate:
+        """One round, at the α that keeps s."""
+        found = posterior(self.channel, self.y, *self.belief(O_hat), self.scramble, finer)
+        whole, *halves = (self._mean(g, g) for g in (found.g, *found.halves))
+        bias = np.mean(halves, 0) - whole
+        share = abs(np.trace(bias)) / (np.trace(whole) + 1e-300)
+        G = whole - bias if np.linalg.eigvalsh(whole - bias).min() > 0 else whole
+        is_crowded = bool(self.channel.free) and self.weights @ found.crowding > CROWDED
+        alpha = _scale(G, s)
+        return Iterate(alpha * G, alpha, share / 2, not is_crowded)
+
+    def fixed_point(self, guess: Array, s: float, finer: int = 1) -> Iterate:
+        """In log Ô along each direction, with Barzilai and Borwein's steps."""
+        O_hat, before, floor = _scale(guess, s) * guess, None, FLOOR * min(1, s)
+        for _ in range(ROUNDS):
+            point = self.step(O_hat, s, finer)
+            x, aim = (np.log(np.diag(M).clip(floor)) for M in (O_hat, point.O_hat))
+            if np.abs(residual := aim - x).max() < RESIDUAL or not np.isfinite(point.alpha):
+                return point
+            gain = 1.0
+            if before is not None:
+                dx, dr = x - before[0], residual - before[1]
+                gain = np.clip(-(dx @ dr) / (dr @ dr), 0.5, 50) if dx @ dr < -1e-12 else 50
+            before, move = (x, residual), gain * residual
+            root = np.exp((x + move / max(1, np.abs(move).max() / 2)).clip(np.log(floor)) / 2)
+            root /= np.sqrt(np.diag(point.O_hat)) + 1e-150
+            shape = root[:, None] * point.O_hat * root
+            O_hat = _scale(shape, s) * shape
+        return point._replace(converged=False)
+
+    def test_error(self, O_hat: Array) -> float:
+        """On a share of the sentences, since each costs many draws."""
+        (omega, V), n = self.belief(O_hat), max(64, len(self.y) // (2 if self.channel.free else 8))
+        errors = test_errors(self.channel, self.y[:n], omega[..., :n], V, self.scramble)
+        return float(np.average(errors, weights=self.weights[:n]))
+
+    def nishimori(self) -> Array:
+        """tr E g gᵀ at O = ½, and the same with the true u in one g. The two must be equal."""
+        omega, V = self.belief(np.eye(self.channel.K))
+        g = posterior(self.channel, self.y, omega, V, self.scramble).halves
+        true = np.linalg.inv(V) @ (self.u - omega)
+        return np.trace([self._mean(g[0], g[1]), self._mean(g.mean(0), true)], axis1=1, axis2=2)
+
+    def _mean(self, first: Array, second: Array) -> Array:
+        return np.einsum("ljn,lkn->jk", first * self.weights, second)
+
+
+def trace(channel: Channel, effort: int = 1) -> dict[str, Any]:
+    """The curve: for each s, lists with an entry for each replica."""
+    if channel.left_out:
+        return {"status": "unsupported", "reason": channel.left_out}
+    replicas = [Replica(channel, scramble, effort) for scramble in range(SCRAMBLES)]
+    own, true = np.transpose([replica.nishimori() for replica in replicas])
+    if abs((gap := own - true).mean()) > 6 * gap.std() / SCRAMBLES**0.5 + 0.1 * abs(own.mean()):
+        reason = "the likelihood is not the law of the labels in `draw`, or is too sharp to sample"
+        return {"status": "unsupported", "reason": reason}
+    K, points = channel.K, []
+    guesses = [np.eye(K)] * SCRAMBLES
+    for s in progress.over([*FIRST, *np.geomspace(0.015, LAST * K, 36 if K == 1 else 48)]):
+        progress.doing("tracing the Bayes-optimal line")
+        found = [x.fixed_point(guess, s) for x, guess in zip(replicas, guesses, strict=True)]
+        if not all(np.isfinite(x.alpha) for x in found):
+            break
+        seed = FLOOR * min(1, s) * np.eye(K)
+        if np.mean([x.bias for x in found]) > BIASED:
+            pairs = zip(replicas, found, strict=True)
+            found = [r.fixed_point(x.O_hat + seed, s, FINER * effort) for r, x in pairs]
+        guesses = [x.O_hat + seed for x in found]
+        points.append(
+            {
+                "s": s,
+                "alpha": [x.alpha for x in found],
+                "overlaps": [1 - np.diag(np.linalg.inv(np.eye(K) + x.O_hat)) for x in found],
+                "test_error": [r.test_error(x.O_hat) for r, x in zip(replicas, found, strict=True)],
+                "bias": np.mean([x.bias for x in found]),
+                "converged": all(x.converged for x in found),
+            }
+        )
+        if min(x.alpha for x in found) > LARGEST_ALPHA and len(points) > len(FIRST):
+            break
+    if len(points) <= len(FIRST):
+        return {"status": "unsupported", "reason": "the labels show no overlap to grow from"}
+    blind = [replica.test_error(np.zeros((K, K))) for replica in replicas]
+    known = {"directions": channel.directions, "is_exact": channel.is_exact, "blind_error": blind}
+    return {"status": "traced", **known, "points": points}
+
+
+def _scale(G: Array, s: float) -> float:
+    """The α at which log det (I + α G) = s; infinite if G vanishes."""
+    values = np.linalg.eigvalsh(G).clip(0)
+    if not values.max() > 1e-25:
+        return np.inf
+    low, high = np.expm1(np.array([s / len(G), s])) / values.max() * (0.99, 1.01)
+    return float(
+        brentq(lambda x: np.log1p(x * values).sum() - s, low, high, xtol=1e-300, rtol=1e-10)
+    )

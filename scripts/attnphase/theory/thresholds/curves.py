@@ -1,0 +1,91 @@
+"""The branches along α for the figures' lines, on points that no study's grid decides."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from attnphase import progress
+from attnphase.theory import equations as eq
+from attnphase.theory.describe import Row, describe
+from attnphase.theory.diagram import Diagram
+from attnphase.theory.solve import decided, minima
+from attnphase.theory.thresholds.reading import candidates
+
+STEPS = 4  # in an octave, before any is halved
+FEW = 5  # branches. Of more, those that are only saddles get no further points.
+BENT = 0.01  # a step is halved if a value at its end is this far off the chord of its neighbours
+FINEST_BENT, FINEST_END = 0.04, 0.008  # the shortest step there, and where a branch begins or ends
+
+
+def octave(diagram: Diagram, first: float) -> list[Row]:
+    """Every branch from α = `first` to twice that."""
+    points = []
+    for branch in progress.over(diagram.branches):
+        alphas = [float(f"{first * 2 ** (k / STEPS):.12g}") for k in range(STEPS + 1)]
+        rows = {alpha: _row(diagram, branch, alpha) for alpha in alphas}
+        is_minimum = any(x["status"] != "absent" and (x["growth"] or 0) <= 1 for x in rows.values())
+        while is_minimum or len(diagram.branches) <= FEW:
+            if not (
+                more := _middles([rows[x] for x in sorted(rows)], diagram.system.description.drawn)
+            ):
+                break
+            rows |= {alpha: _row(diagram, branch, alpha) for alpha in more}
+        points += [rows[alpha] for alpha in sorted(rows)]
+    return points
+
+
+def scan(diagram: Diagram, alpha_max: float) -> list[Row]:
+    """The coarse points at which each branch was followed."""
+    rows, system = [], diagram.system
+    for branch in diagram.branches:
+        nodes = system.nodes(system.counts.coarse, branch)
+        for curve in diagram.curves(branch):
+            for point in curve.points:
+                own = candidates(diagram, [branch], point.alpha)
+                if point.alpha <= alpha_max and own[:1] == [curve]:
+                    state = point.chart.state
+                    losses = {
+                        "train_loss": point.losses.mean(),
+                        "test_error": eq.test_error(system, state, nodes),
+                    }
+                    rows.append(
+                        {"alpha": point.alpha, "branch": branch, "status": "converged"}
+                        | system.values(state)
+                        | losses
+                    )
+    return sorted(rows, key=lambda row: row["alpha"])
+
+
+def _row(diagram: Diagram, branch: str, alpha: float) -> Row:
+    """`growth` is the largest factor of an overlap that the branch holds at zero."""
+    curves = minima(diagram, branch, alpha)
+    row = (
+        describe(decided(diagram, curves[0], alpha), is_brief=True)
+        if curves
+        else {"status": "absent"}
+    )
+    factors = [x for name, x in row.items() if name.endswith("growth")]
+    names = [
+        "status",
+        "replicon",
+        *(x + end for x in diagram.system.description.values for end in ("", "_err")),
+    ]
+    return {"alpha": alpha, "branch": branch, "growth": max(factors, default=None)} | {
+        name: row.get(name) for name in names
+    }
+
+
+def _middles(rows: list[Row], names: list[str]) -> list[float]:
+    alphas, there = [row["alpha"] for row in rows], [row["status"] != "absent" for row in rows]
+    # In the square, since an overlap grows from its onset as a square root.
+    y = np.array([[row[name] for name in names] for row in rows], float) ** 2
+    x, scale = np.array(alphas)[:, None], np.nan_to_num(y).max(0)
+    chord = y[:-2] + (y[2:] - y[:-2]) * (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
+    bent = np.pad((np.abs(y[1:-1] - chord) > 2 * BENT * scale).any(1), 1)
+    middles = []
+    for k, (low, high) in enumerate(pairwise(alphas)):
+        step = high / low - 1
+        ends = there[k] != there[k + 1] and step > FINEST_END
+        if ends or ((bent[k] or bent[k + 1]) and step > FINEST_BENT):
+            middles.append(float(f"{(low * high) ** 0.5:.12g}"))
+    return middles

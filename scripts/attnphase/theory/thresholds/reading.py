@@ -1,0 +1,115 @@
+"""Questions to a diagram at one α. Its coarse curves answer where they leave no doubt."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from attnphase.model.arrays import Array
+from attnphase.model.estimate import standard_error
+from attnphase.theory.diagram import LOWEST, REACH, Curve, Diagram
+from attnphase.theory.newton import CERTAIN
+from attnphase.theory.point import FixedPoint
+
+STEP = 1.25  # the ratio of two α at which a diagram is read
+CLEAR = 0.2  # how far from 1 a coarse growth factor leaves no doubt
+INTERPOLATION = 0.02  # the error of a loss between two points, as a share of the ridge's side
+
+
+def grid(diagram: Diagram, first: float | None = None, last: float | None = None) -> list[float]:
+    first, last = first or LOWEST, last or diagram.high
+    steps = STEP ** np.arange(np.floor(np.log(first) / np.log(STEP)), np.log(last) / np.log(STEP))
+    return [first, *(float(x) for x in steps if 1.02 * first < x < last / 1.02), last]
+
+
+def is_inside(diagram: Diagram, curve: Curve, alpha: float) -> bool:
+    """So far from its ends that finer nodes have it too."""
+    ends = max(diagram.low * 1.2, alpha / REACH), min(diagram.high / 1.2, alpha * REACH)
+    return diagram.low < diagram.high and all(map(curve.covers, ends))
+
+
+def candidates(diagram: Diagram, branches: Sequence[str], alpha: float) -> list[Curve]:
+    """The curves of these branches that may be the lowest at α."""
+    curves = diagram.near(branches, alpha)
+    sure = [curve for curve in curves if is_inside(diagram, curve, alpha)]
+    return [x for x in curves if not any(_is_above(diagram, x, other, alpha) for other in sure)]
+
+
+def _is_above(diagram: Diagram, curve: Curve, other: Curve, alpha: float) -> bool:
+    """By more than the noise; or by any amount, if the other grows out of it."""
+    gap = curve.losses(alpha) - other.losses(alpha)
+    noise = CERTAIN * standard_error(gap) + INTERPOLATION * curve.nearest(alpha).ridge_side
+    if abs(gap.mean()) > noise:
+        return bool(gap.mean() > 0)
+    names = diagram.system.gains(curve.branch, other.branch)
+    return bool(names) and min(curve.growths(names, alpha)) > 1 + CLEAR
+
+
+def lowest(
+    diagram: Diagram, branches: Sequence[str], alpha: float, count: int
+) -> tuple[Curve, FixedPoint] | None:
+    """The lowest minimum of these branches, if they have one.
+
+    Beside an onset two losses agree within their noise. There the parent's stability decides.
+    """
+    curves = candidates(diagram, branches, alpha)
+    first = {x: diagram.point(x, alpha, diagram.system.counts.first) for x in curves}
+    there = [x for x in curves if first[x].status != "absent"]
+    if there:
+        best = min(there, key=lambda x: first[x].loss)
+        curves = [x for x in curves if x not in there or _ties(first[x], first[best])]
+    points = {
+        x: point for x in curves if (point := diagram.point(x, alpha, count)).status != "absent"
+    }
+
+    def is_saddle_of(point: FixedPoint, other: FixedPoint) -> bool:
+        gains = diagram.system.gains
+        if not _ties(point, other):
+            return False
+        if names := gains(point.branch, other.branch):
+            return factor(point, names) > 1
+        names = gains(other.branch, point.branch)
+        return bool(names and point.solution.chart.weak) and factor(other, names) <= 1
+
+    def rank(x: Curve) -> tuple[bool, float]:
+        return any(is_saddle_of(points[x], other) for other in points.values()), points[x].loss
+
+    best_curve = min(points, key=rank, default=None)
+    return (best_curve, points[best_curve]) if best_curve else None
+
+
+def _ties(first: FixedPoint, second: FixedPoint) -> bool:
+    gap = first.losses - second.losses
+    return bool(abs(gap.mean()) <= CERTAIN * standard_error(gap) + 1e-3 * first.ridge_side)
+
+
+def best(diagram: Diagram, branches: Sequence[str], alpha: float, count: int) -> FixedPoint | None:
+    found = lowest(diagram, branches, alpha, count)
+    return found[1] if found else None
+
+
+def exists(diagram: Diagram, branch: str, alpha: float, count: int) -> bool:
+    curves = diagram.near([branch], alpha)
+    if any(is_inside(diagram, x, alpha) and not x.nearest(alpha).is_soft for x in curves):
+        return True
+    return any(diagram.point(curve, alpha, count).status == "converged" for curve in curves)
+
+
+def factor(point: FixedPoint, names: Sequence[str]) -> float:
+    """The largest growth factor of these overlaps."""
+    return max((point.growth.get(name, -np.inf) for name in names), default=-np.inf)
+
+
+def excess(point: FixedPoint | None, names: Sequence[str]) -> Array | None:
+    """The replicas of that factor, less 1."""
+    if point is None or point.status != "converged" or not np.isfinite(factor(point, names)):
+        return None
+    return point.growths[max(names, key=lambda name: point.growth.get(name, -np.inf))] - 1
+
+
+def is_unstable(diagram: Diagram, branch: str, names: Sequence[str], alpha: float) -> bool:
+    """Whether one of these overlaps would grow out of the branch's lowest minimum."""
+    rough = [g - 1 for x in candidates(diagram, [branch], alpha) for g in x.growths(names, alpha)]
+    if rough and (min(rough) > CLEAR or max(rough) < -CLEAR):
+        return rough[0] > 0
+    point = best(diagram, [branch], alpha, diagram.system.counts.first)
+    return point is not None and factor(point, names) > 1

@@ -1,0 +1,88 @@
+"""The x at which a quantity of the theory is zero, or at which a property starts to hold."""
+
+import math
+from collections.abc import Callable, Iterable
+
+from attnphase.model.arrays import Array
+from attnphase.model.estimate import STUDENT_T, standard_error
+from attnphase.theory.solve import more_nodes
+from attnphase.theory.system import Counts
+from attnphase.theory.thresholds.threshold import Threshold
+
+# (x, number of nodes) → the replicas of a value that rises through zero, or None if it has none
+Quantity = Callable[[float, int], Array | None]
+# (x, number of nodes) → does it hold?
+Property = Callable[[float, int], bool]
+Bracket = tuple[float, float]
+
+WINDOW = 0.04  # the share of x on either side of a zero over which its slope is taken
+BEND = 0.05  # the error of that slope that its bend leaves, relative
+FINEST = 0.004  # the share of x to which bisection goes
+
+
+def first_bracket(holds: Callable[[float], bool], grid: Iterable[float]) -> Bracket | Threshold:
+    """The first step of the grid over which it starts to hold, or why there is none."""
+    before = None
+    for x in grid:
+        if holds(x):
+            return Threshold("below_range") if before is None else (before, x)
+        before = x
+    return Threshold("beyond_range")
+
+
+def zero(
+    quantity: Quantity, bracket: Bracket, counts: Counts, target: float, by: str
+) -> Threshold | None:
+    """By the secant method on the first nodes, and then by Newton's with that slope.
+
+    Nodes are added until the error bar is the share `target` of the zero.
+    """
+    if (rough := _secant(quantity, *bracket, counts.first)) is None:
+        return None
+    (root, slopes), count = rough, counts.first
+    slope = slopes.mean()
+    doubt = BEND + STUDENT_T * standard_error(slopes) / slope
+    for _ in range(10):
+        if (replicas := quantity(root, count)) is None:
+            return None
+        step, error = -replicas.mean() / slope, STUDENT_T * standard_error(replicas) / slope
+        root += max(-0.1 * root, min(step, 0.1 * root))
+        if error > target * root and count < counts.most:
+            count = min(counts.most, more_nodes(count, error / (target * root), at_most=16))
+        elif doubt * abs(step) <= max(error, target * root / 2) / 2:
+            return Threshold("found", float(root), math.hypot(error, doubt * step), by)
+    return None
+
+
+def _secant(quantity: Quantity, low: float, high: float, count: int) -> tuple[float, Array] | None:
+    """The zero, and the replicas of the slope there."""
+    for _ in range(10):
+        below, above = quantity(low, count), quantity(high, count)
+        if below is None or above is None:
+            if below is above or high - low < FINEST * high:
+                return None
+            low, high = ((low + high) / 2, high) if below is None else (low, (low + high) / 2)
+            continue
+        if (slope := (above.mean() - below.mean()) / (high - low)) <= 0:
+            low, high = low / (1 + 3 * WINDOW), high * (1 + 3 * WINDOW)
+            continue
+        root = max(0.7 * low, min(low - below.mean() / slope, 1.4 * high))
+        is_near = low * (1 - WINDOW / 2) <= root <= high * (1 + WINDOW / 2)
+        if is_near and high - low < 3 * WINDOW * high:
+            return root, (above - below) / (high - low)
+        low, high = root * (1 - WINDOW), root * (1 + WINDOW)
+    return None
+
+
+def bisected(holds: Property, bracket: Bracket, counts: Counts) -> Threshold:
+    """Where nothing passes through zero, as at a fold. Its error reaches finer nodes' answer."""
+    low, high = bracket
+    while high - low > FINEST * high:
+        middle = (low + high) / 2
+        low, high = (low, middle) if holds(middle, counts.first) else (middle, high)
+    middle, error, finer = (low + high) / 2, (high - low) / 2, min(counts.most, 4 * counts.first)
+    while holds(middle - error, finer) or not holds(middle + error, finer):
+        error *= 2
+        if error > 0.3 * middle:
+            return Threshold("failed")
+    return Threshold("found", middle, error, "bisection")

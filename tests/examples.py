@@ -1,0 +1,56 @@
+"""For each key of an axis, a value off its default."""
+
+EXAMPLES = {
+    "model": "logistic",
+    "parameters": {"flip": 0.1},
+    "alpha": 3,
+    "omega": 0.2,
+    "dim": 60,
+    "sigma": 0.7,
+    "ridge": 0.02,
+    "tokens": 3,
+    "mixing": [[0.5, 0.3, 0.2], [0.2, 0.5, 0.3], [0.3, 0.2, 0.5]],
+    "score_noise": 0.1,
+    "student_rank": 2,
+    "teacher_rank": 2,
+    "position_strength": 2,
+    "teacher_sharpness": 2,
+    "causal": True,
+    "tied": False,
+    "heads": 2,
+    "condition": 10,
+    "token_correlation": 0.3,
+    "token_law": "rademacher",
+    "vocabulary": "tests/data/vocabulary.npy",
+    "attention": "studies/attention.py:sigmoid",
+    "teacher_attention": "studies/attention.py:linear",
+    "seeds": [7],
+    "init": "random",
+    "init_scale": 0.5,
+    "optimizer": "adam",
+    "time": 7.5,
+    "gd_step": 0.0015,
+    "gd_steps": 51,
+    "adam_step": 0.0001,
+    "adam_steps": 26,
+    "sgd_step": 0.0015,
+    "sgd_steps": 51,
+    "sgd_fraction": 0.001,
+    "online_step": 0.01,
+    "settle": True,
+    "sampling": "lazy",
+    "teacher_width": 0.25,
+    "student_width": 0.25,
+    "solution": "free",
+    "samples": 96,
+    "epochs": 2,
+    "unfreeze_epochs": 2,
+    "alpha_max": 1,
+    "effort": 2,
+}
+
+
+BASE = {"alpha": 2, "omega": 0.3, "dim": 50, "seeds": 1}
+COUNTING = {"solution": "semantic", "samples": 64, "epochs": 1, "unfreeze_epochs": 1, "seeds": 1}
+BASES = {"solvable": BASE, "histogram": COUNTING | {"experiment": "histogram"}}
+BASES["extensive"] = {"experiment": "extensive", "alpha": 0.3, "ridge": 0.1, "dim": 12, "seeds": 1}
