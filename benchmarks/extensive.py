@@ -12,7 +12,7 @@ from attnphase.model.base import RANDOM, Task
 from attnphase.models.attention.model import RIDGE, Family
 from attnphase.models.extensive.model import Extensive
 from attnphase.models.extensive.risk import SquaredRisk
-from attnphase.models.extensive.sample import Squared
+from attnphase.models.extensive.sample import ExtensiveSample
 from attnphase.models.extensive.theory import solve
 from attnphase.training.backend import Backend
 
@@ -31,7 +31,7 @@ def theory() -> None:
 
 def gradient(alpha: float, d: int) -> None:
     tracemalloc.start()
-    data = Squared(MODEL, alpha, d, 0)
+    data = ExtensiveSample(MODEL, alpha, d, 0)
     risk = SquaredRisk(data, [Task(MODEL, RIDGE)], Backend())
     Q = risk.backend.put(np.stack(data.starts(RANDOM, MODEL, 1)))
     risk.gradient(Q)
@@ -47,7 +47,7 @@ def gradient(alpha: float, d: int) -> None:
     )
 
 
-def autograd(data: Squared) -> None:
+def autograd(data: ExtensiveSample) -> None:
     x, d = torch.from_numpy(data.X), data.dim
     W, y = torch.randn(d, d, requires_grad=True), torch.tensor(data.labels(MODEL)).float()
     S = W.T @ W / d

@@ -26,9 +26,9 @@ BRANCHES = {"semantic": "teacher", "positional": "position", "neither": "none"}
 
 
 def own_cell(model: Model, init: str) -> None:
-    from attnphase.training.drawn import Drawn
+    from attnphase.training.drawn import ModelSample
 
-    train(Drawn(model, 1, 1000, 0), [(Task(model, RIDGE), init)], Flow(), Backend())
+    train(ModelSample(model, 1, 1000, 0), [(Task(model, RIDGE), init)], Flow(), Backend())
 
 
 def at_length(L: int, name: str) -> tuple[float, float, float]:

@@ -22,7 +22,7 @@ from attnphase.theory import stability
 from attnphase.theory.describe import row_at
 from attnphase.theory.diagram import diagram_of
 from attnphase.training.backend import Backend
-from attnphase.training.drawn import Drawn
+from attnphase.training.drawn import ModelSample
 from attnphase.training.risk import Risk
 from attnphase.training.train import train
 from helpers import ROOT, TORCH, Project, diagram, edit, system
@@ -234,7 +234,7 @@ def test_past_four_columns_only_training_runs():
 @pytest.mark.parametrize("backend", [Backend(), *TORCH])
 @pytest.mark.parametrize("name", [*models.SHIPPED, PAPER])
 def test_the_gradient_is_plain_autograds(name, backend):
-    data = Drawn(model := built(name), 2, 20, 0)
+    data = ModelSample(model := built(name), 2, 20, 0)
     Q = np.random.default_rng(0).normal(size=(2, len(model.columns), 20))
     risk, leaf = Risk(data, [Task(model, 0.1)] * 2, backend), torch.tensor(Q[1], requires_grad=True)
     x = torch.tensor(data.X, dtype=torch.float64).swapaxes(0, 1)
@@ -253,7 +253,7 @@ def test_every_optimizer_finds_the_minimum(name, backend):
     model, kind = built("logistic"), OPTIMIZERS[name]
     settings = {"gd": (1, 200), "adam": (0.05, 300), "sgd": (0.1, 600, 0.5)}.get(name, ())
     for sampling in ("dense", "lazy")[: 1 + kind.full_batch]:
-        data, cell = Drawn(model, 2, 1000, 0, sampling), [(Task(model, 0.1), "planted")]
+        data, cell = ModelSample(model, 2, 1000, 0, sampling), [(Task(model, 0.1), "planted")]
         (end,) = train(data, cell, kind(*settings), backend, trajectory=True, curvature=True)
         assert (end.row["train_loss"], end.row["a_w_teacher"]) == pytest.approx((0.572, 1.72), 0.06)
         assert end.row["trajectory"]["a_w_teacher"][0] == pytest.approx(1, abs=0.02)

@@ -47,6 +47,7 @@ def overlaps(found, alphas, name="overlap"):
 
 
 @pytest.mark.parametrize("L", [2, 3, pytest.param(8, marks=slow), pytest.param(64, marks=slow)])
+@pytest.mark.slow
 def test_the_thresholds_have_their_closed_forms(L):
     found = line(tokens=L).thresholds()
     for name, exact in [
@@ -247,6 +248,7 @@ def test_message_passing_reaches_the_line(settings):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_no_student_is_below_the_line(settings):
     settings = {"dim": 1000, "seeds": 4} | settings
     floor = table("bayes", **settings).set_index("alpha")

@@ -14,8 +14,8 @@ from attnphase import Model
 from attnphase.dynamics.curve import curve
 from attnphase.dynamics.response import responses
 from attnphase.errors import InputError
+from attnphase.model.arrays import power
 from attnphase.model.estimate import Estimate
-from attnphase.model.fresh import power
 from attnphase.model.symmetry import symmetries
 from attnphase.models.attention.model import Family
 from attnphase.models.attention.training.sample import FamilySample

@@ -13,7 +13,7 @@ from attnphase.model.base import Task
 from attnphase.models.extensive.bayes import matrix_error
 from attnphase.models.extensive.model import Extensive
 from attnphase.models.extensive.risk import SquaredRisk, matrix
-from attnphase.models.extensive.sample import Squared
+from attnphase.models.extensive.sample import ExtensiveSample
 from attnphase.models.extensive.spectrum import rule, tail
 from attnphase.training.backend import Backend
 from helpers import TORCH
@@ -71,7 +71,7 @@ def test_it_vanishes_where_the_labels_hold_as_many_numbers_as_the_teacher(kappa)
 @pytest.mark.parametrize("backend", [Backend(), *TORCH])
 def test_the_risk_is_that_of_the_definition(backend):
     model, d, p, ridge = Extensive(0.5, 0.6, 0.3, 3), 10, 6, 0.05
-    data = Squared(model, 0.4, d, 0)
+    data = ExtensiveSample(model, 0.4, d, 0)
     (Q,) = data.starts("random", model, 1)
     scale = (4 * d / p) ** 0.25
     W = torch.tensor(Q.reshape(p, d) / scale, requires_grad=True)
@@ -142,7 +142,7 @@ def test_what_cannot_be_trained_is_refused_at_once(settings, message):
 def test_memory_stays_within_twice_the_tokens():
     model = Extensive()
     tracemalloc.start()
-    data = Squared(model, 1, 100, 0)
+    data = ExtensiveSample(model, 1, 100, 0)
     risk = SquaredRisk(data, [Task(model, 0.01)], Backend())
     risk.gradient(risk.backend.put(np.stack(data.starts("random", model))))
     peak = tracemalloc.get_traced_memory()[1]

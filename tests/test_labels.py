@@ -101,6 +101,7 @@ def test_the_interval_covers_what_it_says(seeds, noise, monkeypatch):
 
 
 @pytest.mark.parametrize("seeds", [4, 16])
+@pytest.mark.slow
 def test_so_does_that_of_a_share(seeds, monkeypatch):
     monkeypatch.setattr("attnphase.results.tables.crossings.RESAMPLES", 2)
 

@@ -122,6 +122,7 @@ def test_a_picture_shows_one_matrix():
         assert drawn["plane"][place] == pytest.approx(loss, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_batch_changes_no_number_and_a_lack_of_memory_stops_nothing(project):
     config = TINY | {"sampling": "lazy", "seeds": 1, "omega": [0.1, 0.3], "dim": [300, 30_000]}
     config |= {"batch": ["omega", "init", "dim"], "memory_gb": 0.1}

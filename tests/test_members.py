@@ -28,7 +28,7 @@ def test_without_labels_members_are_named_in_words():
         "cold attention in the teacher",
     ]
     alike = pd.DataFrame({"attention": ["a.py:f", "b.py:f"]})
-    assert member_names(alike, ["attention"]).nunique() == 2
+    assert member_names(alike, ["attention"], DESCRIPTION).nunique() == 2
 
 
 def test_a_label_is_no_part_of_a_cell_and_is_saved_with_the_config():

@@ -16,7 +16,7 @@ from attnphase.model.base import Task
 from attnphase.study import loading
 from attnphase.study.config.schema import validate
 from attnphase.training.backend import Backend
-from attnphase.training.drawn import Drawn
+from attnphase.training.drawn import ModelSample
 from attnphase.training.risk import Risk
 from helpers import TORCH, Ridge, ridge_regression, variant
 
@@ -78,7 +78,7 @@ def test_a_loss_passes_the_check_and_has_its_plain_gradient(name, precision, bac
     loading.loaded(validate({"model": Mine}))
     Q = torch.tensor(np.random.default_rng(0).normal(size=(1, 1, 10)), requires_grad=True)
     for n in (1, 2, 7):
-        data = Drawn(Mine(), n / 10, 10, 0)
+        data = ModelSample(Mine(), n / 10, 10, 0)
         z = torch.tensor(data.X).double().swapaxes(0, 1) @ Q[0].T / 10**0.5
         twice = LOSSES[name](torch.cat([data.y] * 2), torch.cat([z] * 2), C.double()).sum()
         risk, weights = Risk(data, [Task(Mine(), 0)], backend), backend.put(Q.detach().numpy())

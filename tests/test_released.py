@@ -176,6 +176,7 @@ def test_figures_keep_their_names():
     ],
     indirect=["old"],
 )
+@pytest.mark.slow
 def test_its_figures_can_be_drawn_again(old, names):
     assert all(attnphase.figure("results/old", name).axes[0].has_data() for name in names)
 

@@ -187,6 +187,7 @@ def test_a_table_from_other_settings_is_rebuilt(project, tmp_path):
         assert project.table().sigma[0] == sigma
 
 
+@pytest.mark.slow
 def test_a_mix_of_settings_is_reported(project, capsys):
     folder = project.folder / "results" / "s"
     project.run(TRAINING, BASELINE, config=ONE)
@@ -284,7 +285,7 @@ def test_an_edit_to_what_a_table_imports_rebuilds_that_table(project):
     assert {
         "theory.csv",
         "best_ridge.csv",
-        "results/figures/captions.json",
+        "figures/captions.json",
         "report.html",
     } <= rebuilt
     assert not rebuilt & {"training.csv", "baseline.csv"}

@@ -56,6 +56,7 @@ def rescaled(labels, tokens, loss):
 
 @settings(max_examples=4, derandomize=True, deadline=None)
 @given(*[st.floats(-4, 4).map(lambda x: 10**x)] * 3)
+@pytest.mark.slow
 def test_results_scale_with_the_labels_the_tokens_and_the_loss(labels, tokens, loss):
     for alpha in (1, 12):
         plain, found = (

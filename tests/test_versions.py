@@ -71,6 +71,7 @@ def cells(folder):
 
 
 @pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.slow
 def test_a_notebook_follows_what_its_model_reads(here, source):
     write(here, *SOURCES[source])
     found = []

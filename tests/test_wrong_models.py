@@ -124,8 +124,8 @@ def test_a_config_that_does_not_suit_its_model(settings, cause):
 def test_what_a_model_cannot_have_is_refused():
     with pytest.raises(InputError, match="has no baseline_error"):
         attnphase.fit_baseline(1, model=Good)
-    with pytest.raises(InputError, match=r"give no thresholds\.csv"):
-        attnphase.sweep("thresholds", model=Good)
+    with pytest.raises(InputError, match=r"give no baseline\.csv"):
+        attnphase.sweep("baseline", model=Good)
 
 
 def test_a_released_config_takes_another_model():

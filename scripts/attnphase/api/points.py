@@ -14,7 +14,7 @@ from attnphase.model.arrays import Array
 from attnphase.model.base import RANDOM
 from attnphase.models.attention.model import Family
 from attnphase.progress import telling
-from attnphase.study import grids, limits, loading
+from attnphase.study import contents, grids, limits, loading
 from attnphase.study.catalog.axes import AXES, FILE_AXES
 from attnphase.study.catalog.experiments import SOLVABLE, axes_of
 from attnphase.study.catalog.values import name, suggestion
@@ -202,7 +202,7 @@ def _point(kind: str, settings: Mapping[str, Any], **given: Any) -> OneCell:
         limits.check_settings(config)
         objects = loaded(files)
     if table := objects.get("vocabulary"):
-        config = limits.with_width(config, {files["vocabulary"]: table.rows.shape[1]})
+        config = contents.with_width(config, {files["vocabulary"]: table.rows.shape[1]})
     cell = {axis: values[0] for axis, values in grids.values(config, kind).items()}
     return OneCell(config, cell, cell | objects)
 

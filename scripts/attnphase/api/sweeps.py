@@ -131,7 +131,7 @@ def _config(name: str, settings: dict[str, Any]) -> Config:
     for model in filter(vocabularies.is_model, config["vocabulary"]):
         if not vocabularies.locate(model).exists():
             vocabularies.fetch(model, vocabularies.locate(model))
-    config = limits.with_tables(config)
+    config = contents.with_tables(config)
     limits.check_data(config, kinds=kinds)
     return config
 

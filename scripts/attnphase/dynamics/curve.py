@@ -43,7 +43,7 @@ ENDINGS: dict[type[Exception], tuple[str, str]] = {
 
 
 @dataclass
-class Followed:
+class SolvedPath:
     """A path as far as it got."""
 
     times: list[float] = field(default_factory=list)
@@ -51,7 +51,7 @@ class Followed:
     ending: tuple[str, str] | None = None
 
     @classmethod
-    def along(cls, path: Iterable[tuple[float, Values]]) -> "Followed":
+    def along(cls, path: Iterable[tuple[float, Values]]) -> "SolvedPath":
         found = cls()
         try:
             with np.errstate(over="raise"):
@@ -94,7 +94,7 @@ def _curve(
     if isinstance(optimizer, Online):
         times = np.union1d(_decades(alpha), np.linspace(0, alpha, 21))
         theory = OnePass(system, start, optimizer.step, effort)
-        return _row(times, Followed.along(_one_pass(theory, alpha, times)), 0)
+        return _row(times, SolvedPath.along(_one_pass(theory, alpha, times)), 0)
     followed = followable(system, start) if gains else []
     follow = partial(_follow, lambda: MeanField(system, alpha, start, effort, followed), optimizer)
     eta, times = limits.span(optimizer)[1], _times(optimizer)
@@ -110,7 +110,7 @@ def _curve(
 
 
 def _extrapolated(
-    follow: Callable[[Sequence[float]], Followed],
+    follow: Callable[[Sequence[float]], SolvedPath],
     times: Array,
     eta: float,
     merged_steps: Sequence[float],
@@ -125,13 +125,13 @@ def _extrapolated(
     return _row(times, fine, share * (fine.at(times) - coarse.at(times)))
 
 
-def _follow(make: Callable[[], MeanField], optimizer: Any, grid: Sequence[float]) -> Followed:
+def _follow(make: Callable[[], MeanField], optimizer: Any, grid: Sequence[float]) -> SolvedPath:
     mean_field = make()
     if isinstance(optimizer, SGD):
         path = paths.noisy(mean_field, optimizer, grid)
     else:
         path = paths.smooth(mean_field, *limits.span(optimizer), grid)
-    return Followed.along((t, _measured(mean_field, x)) for t, x in path)
+    return SolvedPath.along((t, _measured(mean_field, x)) for t, x in path)
 
 
 def _measured(mean_field: MeanField, x: Array) -> Values:
@@ -160,7 +160,7 @@ def _values(nodes: SentenceSample, loss: Array, a: Array, B2: Array) -> Values:
     return losses | {name: np.array([own[name] for own in each]) for name in each[0]}
 
 
-def _row(times: Array, path: Followed, correction: Any) -> Row:
+def _row(times: Array, path: SolvedPath, correction: Any) -> Row:
     """The whole correction for the steps counts as an error."""
     table = path.at(times) + correction
     shift = (np.zeros_like(table) + correction).mean(2)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from attnphase.dynamics import limits, paths
-from attnphase.dynamics.curve import Followed, Row, Values
+from attnphase.dynamics.curve import Row, SolvedPath, Values
 from attnphase.dynamics.field import MOST_FOLLOWED, MeanField, followable
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
@@ -58,7 +58,7 @@ def escape(
         return {"status": "unsupported", "reason": reason}
     if reason := limits.too_long(optimizer):
         return {"status": "too_many_steps", "reason": reason}
-    path = Followed.along(_median_run(MedianRun(system, alpha, start, d, effort), optimizer))
+    path = SolvedPath.along(_median_run(MedianRun(system, alpha, start, d, effort), optimizer))
     times = np.array(path.times)
     rows = [_outcome(x, times, np.array([y[x] for y in path.values])) for x in system.directions]
     winner = max(rows, key=lambda row: row["cosine"])

@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 
 from attnphase import progress
-from attnphase.dynamics.held import Held
+from attnphase.dynamics.held import SymmetricSubspace
 from attnphase.dynamics.limits import MOST_GRADIENTS, sample_size
 from attnphase.dynamics.response import responses
 from attnphase.dynamics.sentences import SentenceSample, times
@@ -51,7 +51,7 @@ class MeanFieldState(NamedTuple):
 
 def followable(system: System, start: Start) -> list[str]:
     """The overlaps that the start holds at zero, and whose random part it seeds."""
-    held = Held(system.symmetries, start)
+    held = SymmetricSubspace(system.symmetries, start)
     found = {x: len(own) for x, own in system.directions.items() if held.at_zero(own)}
     return list(found) if start.noise.any() and sum(found.values()) <= MOST_FOLLOWED else []
 
@@ -62,7 +62,11 @@ class MeanField:
     def __init__(
         self, system: System, alpha: float, start: Start, effort: int, followed: Iterable[str] = ()
     ) -> None:
-        self.system, self.alpha, self.held = system, alpha, Held(system.symmetries, start)
+        self.system, self.alpha, self.held = (
+            system,
+            alpha,
+            SymmetricSubspace(system.symmetries, start),
+        )
         L, R, n = system.L, system.R, sample_size(system, effort)
         self.all = SentenceSample(system, n)
         self.few = SentenceSample(
@@ -144,7 +148,9 @@ class MeanField:
     def release(self, x: Array) -> None:
         """Start again from x, and let go of the small overlaps that its a now has."""
         self.start = x
-        self.held = Held(self.held.kept, Start(self.student(x).a.mean(0), np.eye(self.system.R)))
+        self.held = SymmetricSubspace(
+            self.held.kept, Start(self.student(x).a.mean(0), np.eye(self.system.R))
+        )
         self.following = [x for x in self.following if self.held.at_zero(self.system.directions[x])]
 
     def stiffness(self) -> float:

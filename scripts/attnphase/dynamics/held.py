@@ -9,7 +9,7 @@ from attnphase.model.symmetry import Symmetry
 from attnphase.theory.system import Start
 
 
-class Held:
+class SymmetricSubspace:
     def __init__(self, symmetries: Sequence[Symmetry], start: Start) -> None:
         R, K = self.shape = start.a.shape
         B2 = start.noise @ start.noise.T

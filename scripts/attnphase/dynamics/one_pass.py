@@ -11,7 +11,7 @@ from scipy.integrate import RK45
 
 from attnphase import progress
 from attnphase.dynamics.field import OutOfSteps
-from attnphase.dynamics.held import Held
+from attnphase.dynamics.held import SymmetricSubspace
 from attnphase.dynamics.limits import sample_size
 from attnphase.dynamics.sentences import SentenceSample
 from attnphase.model.arrays import Array
@@ -26,7 +26,7 @@ class OnePass:
     """The state is a and B² side by side: (replicas, R, K + R)."""
 
     def __init__(self, system: System, start: Start, eta: float, effort: int) -> None:
-        self.system, self.eta, self.held = system, eta, Held(system.symmetries, start)
+        self.system, self.eta, self.held = system, eta, SymmetricSubspace(system.symmetries, start)
         self.sentences = SentenceSample(system, sample_size(system, effort))
         B2 = system.sigma**2 * start.noise @ start.noise.T
         self.start = np.tile(np.hstack([start.a, B2]).ravel(), SCRAMBLES)

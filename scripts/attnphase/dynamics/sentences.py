@@ -6,9 +6,8 @@ the replicas first and the sentences last: fields are (replicas, R, L, n).
 
 import numpy as np
 
-from attnphase.model.arrays import Array
+from attnphase.model.arrays import Array, power
 from attnphase.model.estimate import SCRAMBLES
-from attnphase.model.fresh import power
 from attnphase.theory.system import System
 
 # Of a typical field, in the difference that gives the Hessian. It is wide enough for some

@@ -26,3 +26,20 @@ def times(first: Tensor, second: Tensor, xp: ModuleType = np) -> Tensor:
     if xp is np:  # BLAS needs each matrix in one piece
         a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
     return xp.moveaxis(a @ b, (-2, -1), (0, 1))
+
+
+def fields(x: Array, matrix: Array) -> Array:
+    """The matrix times each token's row of x (n, L, k)."""
+    return (
+        x.reshape(x.shape[0] * x.shape[1], x.shape[2])
+        .dot(matrix.T)
+        .reshape(*x.shape[:2], len(matrix))
+    )
+
+
+def power(matrix: Array, exponent: float) -> Array:
+    """Of a symmetric matrix with no negative eigenvalue."""
+    if len(matrix) == 1:  # the call to LAPACK would take ten times as long
+        return np.maximum(matrix, 0) ** exponent
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * values.clip(0) ** exponent) @ vectors.T

@@ -5,8 +5,6 @@ A student is summed up by a = Wᵀ v/√d and B² = σ² W⊥ᵀ W⊥/d. Its fie
 
 from typing import NamedTuple
 
-import numpy as np
-
 from attnphase.model.arrays import Array, sentences_at_once
 from attnphase.model.base import Model
 from attnphase.model.memory import remembered
@@ -51,20 +49,3 @@ def measured(model: Model, method: str, y: Array, z: Array) -> Array:
         with torch.no_grad():
             parts.append(calls.each(model, method, torch.tensor(y[first : first + step]), fields))
     return torch.cat(parts).numpy()
-
-
-def fields(x: Array, matrix: Array) -> Array:
-    """The matrix times each token's row of x (n, L, k)."""
-    return (
-        x.reshape(x.shape[0] * x.shape[1], x.shape[2])
-        .dot(matrix.T)
-        .reshape(*x.shape[:2], len(matrix))
-    )
-
-
-def power(matrix: Array, exponent: float) -> Array:
-    """Of a symmetric matrix with no negative eigenvalue."""
-    if len(matrix) == 1:  # the call to LAPACK would take ten times as long
-        return np.maximum(matrix, 0) ** exponent
-    values, vectors = np.linalg.eigh(matrix)
-    return (vectors * values.clip(0) ** exponent) @ vectors.T

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from attnphase.errors import InputError
-from attnphase.model.arrays import Array, Tensor, sentences_at_once
+from attnphase.model.arrays import Array, Tensor, fields, power, sentences_at_once
 from attnphase.model.base import Model, has
 from attnphase.model.estimate import SCRAMBLES, Estimate
-from attnphase.model.fresh import Fresh, fields, fresh, measured, power, sizes
+from attnphase.model.fresh import Fresh, fresh, measured, sizes
 from attnphase.model.memory import remembered
 from attnphase.model.scale import scale
 

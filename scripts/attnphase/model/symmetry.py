@@ -12,9 +12,9 @@ from itertools import permutations, product
 
 import numpy as np
 
-from attnphase.model.arrays import Array, sentences_at_once
+from attnphase.model.arrays import Array, fields, sentences_at_once
 from attnphase.model.base import Model
-from attnphase.model.fresh import fields, fresh, sizes
+from attnphase.model.fresh import fresh, sizes
 from attnphase.model.memory import remembered
 from attnphase.model.scale import scale
 
@@ -50,7 +50,7 @@ class Symmetry:
 def symmetries(model: Model) -> list[Symmetry]:
     """All but the identity, the simplest first."""
     R, K = len(model.columns), len(model.directions)
-    Ts, Ds, trial = list(turns(R)), flips(K), _Trial(model)
+    Ts, Ds, trial = list(turns(R)), flips(K), _SymmetryTest(model)
     alone = [trial.passes(Symmetry(T, Ds[0])) for T in Ts]
     flipped = [trial.passes(Symmetry(Ts[0], D)) for D in Ds]
     found = []
@@ -79,7 +79,7 @@ def flips(K: int) -> list[Array]:
     return [np.ones(K), *single, *-single, -np.ones(K)]
 
 
-class _Trial:
+class _SymmetryTest:
     """Some random students, on nodes that every candidate shares."""
 
     def __init__(self, model: Model) -> None:

@@ -76,3 +76,19 @@ def kept(study: Path, code: Mapping[str, str]) -> dict[tuple[str, str], str]:
         if text and (folder := study.absolute() / COPIES / spelling).is_dir():
             found[axis, text] = str(folder / Path(text).name)
     return found
+
+
+def with_tables(config: Config) -> Config:
+    """`with_width`, for vocabularies that are on disk."""
+    return with_width(config, {x: config.file(a, x).width for a, x in config.files("vocabulary")})
+
+
+def with_width(config: Config, widths: Mapping[str, int]) -> Config:
+    """The study at the width of its vocabularies, which holds for its other members too."""
+    if len(set(widths.values())) > 1:
+        listed = ", ".join(f"{text} has {width}" for text, width in widths.items())
+        raise InputError(
+            f"the tables of a study's vocabulary must be equally wide, since that is its dim: "
+            f"{listed}. Give each a study of its own."
+        )
+    return config.replaced(dim=tuple(set(widths.values()))) if widths else config

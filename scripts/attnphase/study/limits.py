@@ -129,22 +129,6 @@ def _refusal(values: Values, need: float, gb: float) -> str:
     )
 
 
-def with_tables(config: Config) -> Config:
-    """`with_width`, for vocabularies that are on disk."""
-    return with_width(config, {x: config.file(a, x).width for a, x in config.files("vocabulary")})
-
-
-def with_width(config: Config, widths: Mapping[str, int]) -> Config:
-    """The study at the width of its vocabularies, which holds for its other members too."""
-    if len(set(widths.values())) > 1:
-        listed = ", ".join(f"{text} has {width}" for text, width in widths.items())
-        raise InputError(
-            f"the tables of a study's vocabulary must be equally wide, since that is its dim: "
-            f"{listed}. Give each a study of its own."
-        )
-    return config.replaced(dim=tuple(set(widths.values()))) if widths else config
-
-
 def torch_user(config: Config) -> str | None:
     """What in the study needs torch on any device."""
     if (experiment := experiment_of(config)).needs_torch:

@@ -1,1 +1,12 @@
-"""State evolution: the model at d → ∞ and fixed α."""
+"""State evolution: the model at d → ∞ and fixed α.
+
+One solve reads from top to bottom:
+
+    system        compile the loss, and find the symmetries and the branches
+    equations     the fixed-point equations, with the ridge's side in `prior`
+    inner         the proximal problem at each quadrature node, solved in `proximal`
+    newton        from a start to a fixed point, in the coordinates of `chart`
+    continuation  follow it along α; `diagram` keeps the curves of all branches
+    solve         refine a point of a curve on more nodes, with the errors of `point`
+    stability     its growth factors and its replicon; `describe` writes its row
+"""

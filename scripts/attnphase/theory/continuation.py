@@ -18,7 +18,7 @@ from attnphase.theory.stability import growth
 FIRST, LONGEST, SHORTEST = 0.6, 1.2, 0.1  # step along the curve
 MOST_POINTS, CORRECTIONS = 150, 6
 CLOSE = 0.03  # a correction below this is the last
-FARTHEST, STRAIGHT = 0.3, 0.8  # correction, and cosine of two tangents. A step may not jump a gap.
+FARTHEST, STRAIGHT = 0.3, 0.8  # correction, and cosine of two tangents. Larger steps skip folds.
 UNSTABLE = 0.15  # an eigenvalue above the noise of the Jacobian
 SOFT, CAUTIOUS = -0.25, 0.35  # an eigenvalue that warns of a fold, and then the step in log α
 MARGIN = 2.0  # a curve ends at so many times the size at which an overlap or a column is zero

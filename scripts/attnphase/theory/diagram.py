@@ -117,7 +117,7 @@ class Diagram:
         return [x for x in above if not any(self.system.gains(x, between) for between in above)]
 
     def _point(self, curve: Curve, alpha: float, count: int) -> FixedPoint:
-        """Each starts from that on fewer nodes, so no answer depends on the earlier questions."""
+        """It starts from the point on fewer nodes, so that the order of calls changes nothing."""
         counts, known = self.system.counts, curve.nearest(alpha)
         start, jacobian = curve.at(alpha), known.jacobian
         if count > counts.coarse:
@@ -173,7 +173,7 @@ class Diagram:
         return curves or unsettled[:1]
 
     def _onsets(self, branch: str) -> Iterator[float]:
-        """Where it would grow the fastest out of a parent, in each stretch of instability."""
+        """The α at which a parent is most unstable toward it, one in each unstable interval."""
         for parent in self.parents(branch):
             names = self.system.gains(parent, branch)
             for curve in self.curves(parent):
@@ -183,7 +183,7 @@ class Diagram:
 
 
 def _is_noise(found: Solution) -> bool:
-    """Whether the coarse nodes alone hold it up."""
+    """Whether the fixed point is an artefact of the coarse nodes, which finer ones remove."""
     if found.is_sure:
         return False
     finer = converge(found.alpha, found.chart, found.chart.system.counts.first, found.jacobian)

@@ -20,7 +20,7 @@ POWERS, NUDGE = 12, 1e-3  # steps toward the most negative curvature, and their 
 
 
 class Inner:
-    """Each node keeps its lowest minimum x, of value M. Some keep a second, as its rival."""
+    """Each node keeps its lowest minimum x, of value M. Some keep a second local minimum too."""
 
     def __init__(self, proximal: Proximal, nodes: Nodes) -> None:
         self.proximal, self.nodes = proximal, nodes
@@ -98,9 +98,9 @@ class Inner:
             lowered(others, drawn(others, k))
 
     def _likely(self, pilots: Array, others: Array, radii: Array) -> Array:
-        """Second minima lie in the largest balls. The pilots show how far down to look.
+        """The other nodes whose radius is large enough for a second minimum.
 
-        That is twice as far as they found any, and further if they found few.
+        Their share is twice that in which the pilot sample has one, and more if it has few.
         """
         found = radii[pilots[self._second_M[pilots] < np.inf]]
         if not len(found):

@@ -157,7 +157,7 @@ def _broyden(J: Array, step: Array, change: Array) -> Array:
 
 
 def _with_soft_mode(alpha: float, chart: Chart, inner: Inner, J: Array, r: Array) -> Array:
-    """With a soft mode measured on these nodes. It sets the errors, and jumps of f blur it."""
+    """J, with its softest mode measured again on these nodes, since that sets the errors."""
     values, vectors = np.linalg.eig(J[:, :-1])
     mode = vectors[:, np.where(values.imag == 0, values.real, -np.inf).argmax()].real
     step = np.copysign(LAST_STEP, -mode @ np.linalg.lstsq(J[:, :-1], r)[0]) * mode
@@ -182,7 +182,7 @@ def instability(J: Array) -> float:
 
 
 def _stable_dt(J: Array) -> float:
-    """A longer step would be drawn to a saddle."""
+    """Δt below 1 over the largest eigenvalue. Longer implicit steps converge to saddles too."""
     return 0.6 / max(instability(J), 0.6 / NEWTON)
 
 

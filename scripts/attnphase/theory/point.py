@@ -46,7 +46,7 @@ class FixedPoint:
 
     @cached_property
     def _plain(self) -> tuple[State, Inner, eq.Conjugates]:
-        """A sweep without weights that carry an overlap, which would now only add noise."""
+        """The equations evaluated without the importance weights of `weak`, which add noise."""
         found = self.solution
         if not found.chart.weak:
             return found.evaluated, found.inner, found.hats

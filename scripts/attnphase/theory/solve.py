@@ -17,7 +17,7 @@ def more_nodes(count: int, excess: float, at_most: int) -> int:
 
 
 def decided(diagram: Diagram, curve: Curve, alpha: float) -> FixedPoint:
-    """On enough nodes to tell whether it is there."""
+    """The point, on enough nodes to tell whether the branch exists at α."""
     _, count, most = diagram.system.counts
     while not (point := diagram.point(curve, alpha, count)).solution.is_sure and count < most:
         count = min(most, 4 * count)
@@ -25,7 +25,7 @@ def decided(diagram: Diagram, curve: Curve, alpha: float) -> FixedPoint:
 
 
 def refined(diagram: Diagram, curve: Curve, alpha: float) -> FixedPoint:
-    """On enough nodes for its errors to meet the targets too."""
+    """The point, on enough nodes for its errors to meet the targets too."""
     point, system = decided(diagram, curve, alpha), diagram.system
     while point.status == "converged" and point.count < system.counts.most:
         excess = np.max([x / system.targets[name] for name, x in point.relative_errors.items()])
@@ -47,6 +47,6 @@ def minima(diagram: Diagram, branch: str, alpha: float) -> list[Curve]:
 
 
 def _repeats(point: FixedPoint, others: Sequence[FixedPoint]) -> bool:
-    """One that has not converged, beside one that has, is on its way there."""
+    """Whether it is the same minimum as one of the others, or an unconverged try at one."""
     is_near = any(distance(point.system, point.state, x.state) < ALIKE for x in others)
     return is_near or (point.status != "converged" and bool(others))

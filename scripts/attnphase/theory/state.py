@@ -16,8 +16,7 @@ from functools import cached_property
 
 import numpy as np
 
-from attnphase.model.arrays import Array
-from attnphase.model.fresh import power
+from attnphase.model.arrays import Array, power
 from attnphase.model.geometry import Geometry
 
 

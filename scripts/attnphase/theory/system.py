@@ -52,7 +52,7 @@ class System:
 
     # Nodes are added until the relative standard errors are below these.
     targets: Mapping[str, float] = {"q": 5e-3, "train_loss": 2e-3, "test_error": 4e-3}
-    # An overlap is zero below this share of the noise B. Nodes that break its symmetry hold one up.
+    # An overlap is zero below this share of the noise B. Sampling noise alone sustains one.
     faint = 0.05
 
     def __init__(self, model: Model, ridge: float) -> None:
@@ -199,7 +199,7 @@ class System:
         return np.sqrt(np.diag(self.moment)), np.sqrt((self.geometry.P**2).mean(0) + self.sigma**2)
 
     def invariants(self, state: State) -> Array:
-        """Squared overlaps that no symmetry changes, to tell two fixed points apart."""
+        """ExtensiveSample overlaps that no symmetry changes, to tell two fixed points apart."""
         unit = self.fields_per_overlap[0]
         sizes = np.linalg.eigvalsh(state.in_columns(state.B2))
         m_squared = (state.m**2).sum() / self.L

@@ -16,9 +16,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from attnphase.model.arrays import Array
+from attnphase.model.arrays import Array, power
 from attnphase.model.estimate import SCRAMBLES
-from attnphase.model.fresh import power
 from attnphase.theory.nodes import Nodes
 from attnphase.theory.state import State
 from attnphase.theory.system import System

@@ -25,7 +25,7 @@ from attnphase.training.tokens import DenseTokens, LazyTokens, Probes, Tokens
 MODERATE = 50  # σ. A run whose fields have passed this on its way to NaN has diverged.
 
 
-class Drawn(Sample[Model]):
+class ModelSample(Sample[Model]):
     """n = round(α d) sentences. With `grown_from`, they begin as that many would, or stop short."""
 
     def __init__(
@@ -48,7 +48,7 @@ class Drawn(Sample[Model]):
         self.is_lazy = sampling == "lazy"
 
     @classmethod
-    def draw(cls, *settings: Any) -> "Drawn":
+    def draw(cls, *settings: Any) -> "ModelSample":
         return cls(*settings)
 
     @cached_property
@@ -75,7 +75,7 @@ class Drawn(Sample[Model]):
         geometry = Geometry.plain(self.model.sigma, self.L)
         return LazyTokens(probes, geometry, None, [*self.entropy, 5], backend)
 
-    def fresh(self, n: int, stream: int) -> "Drawn":
+    def fresh(self, n: int, stream: int) -> "ModelSample":
         other = copy(self)
         other.n, other.entropy = n, (*self.entropy, 6, stream)
         u, other.y = calls.sentences(self.model, n, *other.entropy, 9)
@@ -186,7 +186,7 @@ class OwnLosses:
 
 
 class Overlaps:
-    def __init__(self, sample: Drawn, backend: Backend) -> None:
+    def __init__(self, sample: ModelSample, backend: Backend) -> None:
         model, self.sample, self.backend = sample.model, sample, backend
         self.names = [*value_names(model), "cosine"]
         self.ordered = [list(model.directions).index(x) for x in describe(model).ordered]

@@ -1,7 +1,7 @@
 """A training set, as the trainer sees it.
 
-`drawn.Drawn` follows from a model's definition. The attention family overrides it, since its exact
-loss at finite d needs x xᵀ, which `loss` never sees. Weights Q have the shape (cells, R, d).
+`drawn.ModelSample` follows from a model's definition. The attention family overrides it, since its
+exact loss at finite d needs x xᵀ, which `loss` never sees. Weights Q have the shape (cells, R, d).
 """
 
 from abc import ABC, abstractmethod
@@ -36,7 +36,10 @@ class Data(NamedTuple):
 
 def sample_class(model: Model) -> Any:
     """Its `draw` takes the model, α, d, the seed, the sampling and `grown_from`."""
-    return implementation(model, __name__, None) or import_module("attnphase.training.drawn").Drawn
+    return (
+        implementation(model, __name__, None)
+        or import_module("attnphase.training.drawn").ModelSample
+    )
 
 
 class Losses(Protocol):

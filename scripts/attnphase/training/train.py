@@ -130,7 +130,7 @@ def _piece(
     squares = (backend.get(gradient).astype(float) ** 2).sum((1, 2))
     for k in np.flatnonzero(~resting) if optimizer.minimises else ():
         data.check_range(backend.get(risk.tokens.fields(Q[k : k + 1])))
-    # Last of all, since lazy tokens remember what they are asked.
+    # This comes last, since each product with lazy tokens changes the later ones.
     gone = vanishing(risk, Q) & optimizer.minimises
     limits = np.where(gone[..., None], 0, weights)
     rows = observer.describe(backend.put(limits))

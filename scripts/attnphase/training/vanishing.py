@@ -1,4 +1,4 @@
-"""Columns of a student that are on their way to zero, so that their direction means nothing."""
+"""Columns of a student that decay to zero, so that their direction means nothing."""
 
 import numpy as np
 

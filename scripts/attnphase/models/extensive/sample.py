@@ -16,7 +16,7 @@ RESOLVED = 1e-3  # an eigenvalue of S above this counts toward its rank
 TEST_TOKENS, BLOCK = 2**18, 2**20  # fresh ones, which leave 0.4% of noise; and entries at once
 
 
-class Squared(Sample[Extensive]):
+class ExtensiveSample(Sample[Extensive]):
     """The trainer's d, by which it divides the risk, is `dim` squared."""
 
     def __init__(self, model: Extensive, alpha: float, dim: int, seed: int) -> None:

@@ -41,7 +41,7 @@ def page(folder: Path, tables: Tables, plan: Mapping[str, Any]) -> str:
     failed = []
     for name, rows in failures(tables).items():
         why = [c for c in rows if c.endswith("status") or c in ("residual", "gradient", "t")]
-        shown = rows[telling(tables[name]) + why].head(MOST_ROWS)
+        shown = rows[distinguishing_axes(tables[name]) + why].head(MOST_ROWS)
         failed.append({"name": name, "count": len(rows), "of": len(tables[name]), "rows": shown})
     loader = FileSystemLoader(Path(__file__).parent)
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
@@ -50,11 +50,13 @@ def page(folder: Path, tables: Tables, plan: Mapping[str, Any]) -> str:
     parts = resolve_name(f"{plan['text']}:parts")(tables, plan)
     has_branches = "branch" in tables.get("theory", ())
     if has_branches:
-        shown = [*telling(tables["theory"]), "is_global", "replicon"]
+        shown = [*distinguishing_axes(tables["theory"]), "is_global", "replicon"]
         parts["past"] = past_symmetry(tables["theory"])[shown].head(MOST_ROWS)
     if "best_time" in tables:
         results = ["status", "t_best", "test_error", "at_end", "test_error_end"]
-        parts["stops"] = tables["best_time"][telling(tables["best_time"]) + results].head(MOST_ROWS)
+        parts["stops"] = tables["best_time"][
+            distinguishing_axes(tables["best_time"]) + results
+        ].head(MOST_ROWS)
     if "bayes_thresholds" in tables:
         parts["recovery"] = readable(tables["bayes_thresholds"], tables.model)
     if has_branches and "training" in tables:
@@ -77,7 +79,7 @@ def _shown(copy: Copy) -> dict[str, object]:
     return {**copy, "files": files, "folder": f"{COPIES}/{copy['spelling']}"}
 
 
-def telling(table: pd.DataFrame) -> list[str]:
+def distinguishing_axes(table: pd.DataFrame) -> list[str]:
     """The axes that tell its rows apart, and those that every figure names."""
     return [LABEL] * (LABEL in table) + [
         axis.name

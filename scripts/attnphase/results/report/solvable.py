@@ -14,7 +14,7 @@ from attnphase.results.report.answer import (
     training_against_theory,
 )
 from attnphase.results.report.glossary import glossary
-from attnphase.results.report.page import telling
+from attnphase.results.report.page import distinguishing_axes
 from attnphase.results.tables.agreement import side_by_side
 from attnphase.results.tables.cells import Tables, axes, fields
 from attnphase.results.tables.doubts import past_symmetry
@@ -91,7 +91,7 @@ def parts(tables: Tables, plan: Mapping[str, Any]) -> dict[str, object]:
         "model": model,
         "starts": plan["record"]["config"]["init"],
         "fields": {x: ", ".join(short(y, x) for y in widest[x].unique()) for x in fields(widest)},
-        "glossary": _symbols(tables, [*telling(widest), *moved, "mixing", "tokens"]),
+        "glossary": _symbols(tables, [*distinguishing_axes(widest), *moved, "mixing", "tokens"]),
         "moved": moved,
         "departures": [
             (AXES[x], [AXES[x].said(value) for value in widest[x].unique()])

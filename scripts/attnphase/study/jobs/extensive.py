@@ -6,7 +6,7 @@ from attnphase import progress
 from attnphase.model.base import RANDOM, Task
 from attnphase.models.extensive.model import Extensive
 from attnphase.models.extensive.risk import SquaredRisk
-from attnphase.models.extensive.sample import Squared
+from attnphase.models.extensive.sample import ExtensiveSample
 from attnphase.study.jobs.settings import Results, Settings, groups
 from attnphase.training.backend import Backend
 from attnphase.training.train import train
@@ -15,7 +15,7 @@ from attnphase.training.train import train
 def compute(cells: Sequence[Settings], backend: Backend) -> Results:
     for group in progress.over(groups(cells, free=["ridge"])):
         first = cells[group[0]]
-        data = Squared(Extensive.of(first), first["alpha"], first["dim"], first["seed"])
+        data = ExtensiveSample(Extensive.of(first), first["alpha"], first["dim"], first["seed"])
         how = {"settle": first["settle"], "scale": first["init_scale"], "risk_of": SquaredRisk}
         for index in progress.over(group):
             start = Task(data.model, cells[index]["ridge"]), RANDOM

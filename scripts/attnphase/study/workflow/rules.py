@@ -114,7 +114,7 @@ class Study:
 
     def settle(self) -> None:
         """Take the width of the vocabularies, and check what depends on it."""
-        self.config = limits.with_tables(self.config)
+        self.config = contents.with_tables(self.config)
         limits.check_data(self.config, invocation.on_cluster(self.workflow))
 
     def save_config(self) -> None:

@@ -13,9 +13,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from attnphase import progress
-from attnphase.model.arrays import Array
+from attnphase.model.arrays import Array, power
 from attnphase.model.estimate import SCRAMBLES
-from attnphase.model.fresh import power
 from attnphase.theory.bayes.channel import Channel
 from attnphase.theory.bayes.posterior import FINER, posterior, test_errors
 
@@ -24,7 +23,7 @@ LARGEST_ALPHA = 1000
 FLOOR = 1e-5  # of Ô along a direction, so that one which turns learnable has a seed
 RESIDUAL, ROUNDS = 2e-3, 25  # in log Ô
 BIASED = 0.02  # past that bias, a point is solved again with more draws
-CROWDED = 0.3  # the mean of Σ weight², past which too few draws count
+MOST_CONCENTRATED = 0.3  # the mean of Σ weight², past which too few draws count
 
 
 class Iterate(NamedTuple):
@@ -56,9 +55,12 @@ class Replica:
         bias = np.mean(halves, 0) - whole
         share = abs(np.trace(bias)) / (np.trace(whole) + 1e-300)
         G = whole - bias if np.linalg.eigvalsh(whole - bias).min() > 0 else whole
-        is_crowded = bool(self.channel.free) and self.weights @ found.crowding > CROWDED
+        has_few_draws = (
+            bool(self.channel.free)
+            and self.weights @ found.inverse_participation > MOST_CONCENTRATED
+        )
         alpha = _scale(G, s)
-        return Iterate(alpha * G, alpha, share / 2, not is_crowded)
+        return Iterate(alpha * G, alpha, share / 2, not has_few_draws)
 
     def fixed_point(self, guess: Array, s: float, finer: int = 1) -> Iterate:
         """In log Ô along each direction, with Barzilai and Borwein's steps."""

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnphase.model.arrays import Array
+from attnphase.model.arrays import Array, power
 from attnphase.model.estimate import SCRAMBLES
-from attnphase.model.fresh import power
 from attnphase.model.gaussian import inside_cube
 from attnphase.model.sobol import normal_quantile
 from attnphase.theory.bayes.channel import Channel
@@ -30,7 +29,7 @@ class Posterior(NamedTuple):
     g: Array  # (L, K, n)
     halves: Array  # the same from each half of the draws, (2, L, K, n)
     covariance: Array  # of u, summed over the tokens and the sentences
-    crowding: Array  # for each sentence, Σ weight². Near 1, one draw carries it all.
+    inverse_participation: Array  # for each sentence, Σ weight². Near 1, one draw carries it all.
 
 
 def draws(channel: Channel) -> int:
@@ -47,9 +46,11 @@ def posterior(
         _posterior(channel, y[part], omega[..., part], V, own)
         for part, own in _pieces(eta, len(y), ENTRIES)
     ]
-    g, halves, covariances, crowding = zip(*parts, strict=True)
+    g, halves, covariances, inverse_participation = zip(*parts, strict=True)
     joined = (np.concatenate(x, -1) for x in (g, halves))
-    return Posterior(next(joined), next(joined), np.sum(covariances, 0), np.concatenate(crowding))
+    return Posterior(
+        next(joined), next(joined), np.sum(covariances, 0), np.concatenate(inverse_participation)
+    )
 
 
 def _posterior(channel: Channel, y: Array, omega: Array, V: Array, eta: Array) -> Posterior:

@@ -49,7 +49,7 @@ def transitions(diagram: Diagram, alpha_max: float, side: Side = id) -> Iterator
 
 
 def global_minimum(diagram: Diagram, alpha: float, side: Side = id) -> Curve | None:
-    """Its curve, or another of the same `side`."""
+    """The curve of lowest loss. If all candidates are on one `side`, any of them will do."""
     curves = candidates(diagram, diagram.branches, alpha)
     sure = [curve for curve in curves if is_inside(diagram, curve, alpha)]
     if sure and len(set(map(side, curves))) == 1:
@@ -76,7 +76,7 @@ def _brackets(
 def _located(
     diagram: Diagram, bracket: Bracket, below: Curve | None, above: Curve | None
 ) -> Threshold | None:
-    """None if the two curves are pieces of one."""
+    """The transition in the bracket. None if both curves are one minimum, followed twice."""
     if below is None or above is None:
         return Threshold("failed")
     system = diagram.system

@@ -11,7 +11,7 @@ import numpy as np
 from attnphase.model.arrays import Array, Tensor, sentences_at_once
 from attnphase.model.base import Task
 from attnphase.training.optimizer import Optimizer, Watch
-from attnphase.training.optimizers.passing import Passing, Pull, show
+from attnphase.training.optimizers.passing import GAMP, Pull, show
 from attnphase.training.risk import Risk
 
 # The first V̂ over α σ², which is about that of the paper's minima. One too small takes a first
@@ -31,7 +31,7 @@ class MessagePassing(Optimizer):
         for cell, (task, start) in enumerate(zip(risk.tasks, risk.backend.get(Q), strict=True)):
             s2 = task.model.sigma**2
             V = np.eye(len(start)) / (task.ridge / s2 + START_V_HAT * s2 * risk.n / risk.d)
-            passing = Passing(risk, partial(_proximal, risk, task), task.ridge, V)
+            passing = GAMP(risk, partial(_proximal, risk, task), task.ridge, V)
             path, _ = passing.run(start.T.astype(float))
             show(risk, watch, cell, path)
             ends.append(path[-1].T)

@@ -10,14 +10,13 @@ from functools import partial
 
 import numpy as np
 
-from attnphase.model.arrays import Array, Tensor
+from attnphase.model.arrays import Array, Tensor, power
 from attnphase.model.base import Task
 from attnphase.model.estimate import SCRAMBLES, Estimate
-from attnphase.model.fresh import power
 from attnphase.theory.bayes.channel import Channel, channel_of
 from attnphase.theory.bayes.posterior import FINER, posterior, test_errors
 from attnphase.training.optimizer import Optimizer, Watch
-from attnphase.training.optimizers.passing import FAINT, Passing, Pull, show
+from attnphase.training.optimizers.passing import FAINT, GAMP, Pull, show
 from attnphase.training.risk import Risk
 
 TEST_TOKENS = 2**11  # in each scramble
@@ -43,7 +42,7 @@ class BayesMessagePassing(Optimizer):
             pull = partial(_posterior_pull, risk, task, channel)
             start = FAINT / K**0.5 * risk.data.rng(1).standard_normal((risk.d, K))
             tolerance = SAMPLED if channel.free else EXACT
-            passing = Passing(risk, pull, 1.0, s2 * np.eye(K), tolerance, True, channel.positions)
+            passing = GAMP(risk, pull, 1.0, s2 * np.eye(K), tolerance, True, channel.positions)
             path, settled = passing.run(start)
             show(risk, watch, cell, [np.pad(x, [(0, 0), (0, R - K)]) for x in path])
             ends[cell, :K] = path[-1].T

@@ -17,18 +17,21 @@ from attnphase.training.risk import Risk
 
 DAMPINGS = (0.5, 0.15, 0.05)  # tried in turn, until one settles
 ROUNDS = 300  # at a damping of 0.5, and more in proportion at the others
-FAINT, FAINT_ROUNDS = 0.1, 80  # ‖Q‖/√d while a blind start seeks its direction, and for how long
+FAINT, FAINT_ROUNDS = (
+    0.1,
+    80,
+)  # ‖Q‖/√d while a uninformed start seeks its direction, and for how long
 ALIGNED = 0.9995  # the cosine between two rounds at which it has found one
 
 Pull = Callable[[Array, Array], tuple[Array, Array]]  # μ (n, L, R) and V → f and d V̂
 
 
-class Passing(NamedTuple):
+class GAMP(NamedTuple):
     """`pull` makes a fresh one for each try. It has settled when a round moves Q by `tolerance`.
 
-    A `blind` start knows nothing of the teacher. Its noise would grow faster than its overlap, so
-    it is held faint at first. Only an exact reaction f V lets the overlap outgrow that noise, so
-    its messages are not damped. To be `centred` takes the positions off the tokens.
+    An `uninformed` start knows nothing of the teacher. Its noise would grow faster than its
+    overlap, so it is held faint at first. Only an exact reaction f V lets the overlap outgrow that
+    noise, so its messages are not damped. To be `centred` takes the positions off the tokens.
     """
 
     risk: Risk
@@ -36,12 +39,12 @@ class Passing(NamedTuple):
     ridge: float
     V: Array
     tolerance: float = 1e-4
-    blind: bool = False
+    uninformed: bool = False
     centred: bool = False
 
     def run(self, Q: Array) -> tuple[list[Array], bool]:
         """From weights (d, R): every iterate, and whether they settled."""
-        for damping in DAMPINGS[:2] if self.blind else DAMPINGS:
+        for damping in DAMPINGS[:2] if self.uninformed else DAMPINGS:
             path = []
             for iterate, settled in self._rounds(Q, damping):
                 path.append(iterate)
@@ -50,7 +53,7 @@ class Passing(NamedTuple):
         return path, False
 
     def _rounds(self, Q: Array, damping: float) -> Iterator[tuple[Array, bool]]:
-        risk, ridge, V, pull, is_held = self.risk, self.ridge, self.V, self.pull(), self.blind
+        risk, ridge, V, pull, is_held = self.risk, self.ridge, self.V, self.pull(), self.uninformed
         put, get, d, s2 = risk.backend.put, risk.backend.get, risk.d, risk.data.model.sigma**2
         f, faint = np.zeros((risk.n, risk.L, len(V))), FAINT * np.sqrt(d)
         for k in range(int(ROUNDS * 0.5 / damping)):
@@ -60,7 +63,7 @@ class Passing(NamedTuple):
             # A node near a fold makes V̂ spike. Its value does not move the fixed points of Q.
             values, vectors = np.linalg.eigh(ridge * np.eye(len(V)) + s2 * response / d)
             D = (vectors * np.maximum(values, 0.5 * ridge)) @ vectors.T
-            sent = aim - self.centred * aim.mean(0) if self.blind else f
+            sent = aim - self.centred * aim.mean(0) if self.uninformed else f
             message = get(risk.tokens.pull(put(sent.T[None])))[0].T / np.sqrt(d)
             change = (message - ridge * Q) @ np.linalg.inv(D)
             is_held = is_held and k * damping < FAINT_ROUNDS / 2 and _cosine(Q, change) < ALIGNED
