@@ -100,6 +100,9 @@ def test_the_page_on_ones_own_model_runs(tmp_path):
     assert onsets.flip.tolist() == [0, 0.1, 0.2] and onsets.alpha.diff().min() > 0.1
     assert set(onsets.transition) == {"continuous"}  # where the Hessian at W = 0 turns negative
     drawn = (tmp_path / "pairs/results/pairs/figures/phase_diagram_flip.csv").read_text()
+    named = pd.read_csv(tmp_path / "pairs/results/named/thresholds.csv")
+    assert named.alpha_c.tolist() == pytest.approx(onsets.alpha.tolist(), rel=0.01)
+    assert (named.alpha_l > named.alpha_c).any()
     assert "training, ends teacher" in drawn and "training, ends none" in drawn
 
 
