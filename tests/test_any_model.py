@@ -91,7 +91,7 @@ def test_the_heads_specialise_as_published():
 def test_the_fast_kernels_solve_the_familys_own_definition(model, start, branch, monkeypatch):
     """Far from a fold of the inner problem, where the replicon's mean and median agree."""
     monkeypatch.setattr(stability, "HESSIANS", 4096)
-    expected = plain.solve(model, 10, 0.04, start, nodes=2**15)
+    expected = plain.solve(model, 10, 0.04, start, nodes=2**15, rounds=100)
     row = row_at(diagram_of(model, 0.04, 10, 10), 10, branch)
     assert row["train_loss"] == pytest.approx(expected["train_loss"], rel=0.01)
     assert row["test_error"] == pytest.approx(expected["test_error"], rel=0.02)

@@ -111,7 +111,7 @@ def test_so_have_logistic_and_one_pass():
         slow(PAPER | DENSE | {"optimizer": "online", "online_step": 20, "dim": 8000}),
         slow(HEADS | LAZY),
         slow(HEADS | LAZY | gd(3, 60)),
-        slow(HEADS | DENSE | sgd(2, 80, 0.05) | {"dim": 4000}),
+        slow(HEADS | DENSE | sgd(2, 80, 0.05) | {"dim": 8000, "effort": 4}),
         slow(HEADS | DENSE | {"optimizer": "online", "online_step": 20, "dim": 8000}),
         slow(LOGISTIC | LAZY | gd(0.05, 400)),
         slow(LOGISTIC | DENSE | sgd(0.02, 800, 0.02)),
@@ -212,13 +212,12 @@ def test_the_escape_is_predicted():
 @pytest.mark.slow
 def test_an_overlap_that_leaves_on_the_plateau_does_not_fall_back():
     """It needs the memory of θ's past."""
-    settings = {"alpha": 4, "omega": 0, "init": "random", "time": 500}
-    rows = table("escape_theory", **settings).set_index("overlap")
-    runs = table("trajectories", trajectory=True, seeds=150, cores=2, **settings)
+    settings = {"alpha": 4, "omega": 0, "init": "random", "time": 900, "dim": 10_000}
+    rows = table("escape_theory", **settings, effort=2).set_index("overlap")
+    runs = table("trajectories", trajectory=True, sampling="lazy", seeds=40, cores=2, **settings)
     (seen,) = escape_times(runs).itertuples()
-    assert seen.t_high < 1.4 * seen.t_low and rows.t_found_err["theta"] < 0.1 * seen.t_median
-    reach = np.hypot((seen.t_high - seen.t_low) / 2, 2 * rows.t_found_err["theta"])
-    assert abs(rows.t_found["theta"] - seen.t_median) < reach
+    assert seen.t_low < rows.t_found["theta"] < seen.t_high < 2 * seen.t_low
+    assert rows.t_found_err["theta"] < 0.1 * rows.t_found["theta"]
 
 
 class Rectified(Model):

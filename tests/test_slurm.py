@@ -180,8 +180,8 @@ def test_a_cancelled_job_is_retried_with_more_and_ignores_an_edited_config(remot
     cancelled, retried = jobs(remote)
     assert (cancelled["JobState"], cancelled["TimeLimit"], retried["TimeLimit"]) == (
         "CANCELLED",
-        "00:11:00",
-        "00:22:00",
+        "02:00:00",
+        "04:00:00",
     )
     assert int(retried["MinMemoryNode"][:-1]) == 2 * int(cancelled["MinMemoryNode"][:-1])
     (cell,) = remote.cells()

@@ -199,7 +199,7 @@ class System:
         return np.sqrt(np.diag(self.moment)), np.sqrt((self.geometry.P**2).mean(0) + self.sigma**2)
 
     def invariants(self, state: State) -> Array:
-        """ExtensiveSample overlaps that no symmetry changes, to tell two fixed points apart."""
+        """Squared overlaps that no symmetry changes, to tell two fixed points apart."""
         unit = self.fields_per_overlap[0]
         sizes = np.linalg.eigvalsh(state.in_columns(state.B2))
         m_squared = (state.m**2).sum() / self.L

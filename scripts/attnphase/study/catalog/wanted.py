@@ -46,7 +46,7 @@ def random_starts(config: Any) -> bool:
 
 def random_thresholds(config: Any) -> bool:
     is_asked = thresholds(config) or named(config, "random_gap", "escape", "information")
-    return random_starts(config) and is_asked
+    return random_starts(config) and (is_asked or escapes(config))
 
 
 def ridges(config: Any) -> bool:

@@ -37,7 +37,7 @@ def _stable(diagram: Diagram, branch: str, alphas: list[float]) -> Threshold:
         return found
     if not _has(branch, diagram, bracket[0]):
         return _onset(diagram, branch, alphas)
-    return bisected(lambda x, _: _is_stable(branch, diagram, x), bracket, diagram.system.counts)
+    return bisected(partial(_is_stable, branch, diagram), bracket, diagram.system.counts)
 
 
 def _end(diagram: Diagram, branch: str, alphas: list[float]) -> Threshold:
@@ -47,24 +47,23 @@ def _end(diagram: Diagram, branch: str, alphas: list[float]) -> Threshold:
     "bisection" (a fold).
     """
 
-    def is_gone(diagram: Diagram, alpha: float) -> bool:
-        return not _is_stable(branch, diagram, alpha)
+    def is_gone(diagram: Diagram, alpha: float, count: int | None = None) -> bool:
+        return not _is_stable(branch, diagram, alpha, count)
 
     if not (alphas := list(dropwhile(partial(is_gone, diagram), alphas))):
         return Threshold("absent")
     if isinstance(bracket := _bracket(is_gone, diagram, alphas), Threshold):
         return bracket
-    (low, high), held = bracket, diagram.system.held(branch)
+    (low, high), counts = bracket, diagram.system.counts
     if found := _turns_unstable(diagram, branch, bracket):
         return found
     if not _has(branch, diagram, high):
         last = edge(diagram, branch, bracket, -1)
         high = (last.value or low) - (last.error or 0)
-        if not (held and high > low and is_unstable(diagram, branch, held, high)):
+        if not (high > low and is_unstable(diagram, branch, high, counts.first)):
             return replace(last, by="fades") if last.by == "growth" else last
-    return _turns_unstable(diagram, branch, (low, high)) or bisected(
-        lambda alpha, _: is_gone(diagram, alpha), (low, high), diagram.system.counts
-    )
+    found = _turns_unstable(diagram, branch, (low, high))
+    return found or bisected(partial(is_gone, diagram), (low, high), counts)
 
 
 def _turns_unstable(diagram: Diagram, branch: str, bracket: Bracket) -> Threshold | None:
@@ -78,9 +77,9 @@ def _has(branch: str, diagram: Diagram, alpha: float) -> bool:
     return exists(diagram, branch, alpha, diagram.system.counts.first)
 
 
-def _is_stable(branch: str, diagram: Diagram, alpha: float) -> bool:
-    held = diagram.system.held(branch)
-    return _has(branch, diagram, alpha) and not (held and is_unstable(diagram, branch, held, alpha))
+def _is_stable(branch: str, diagram: Diagram, alpha: float, count: int | None = None) -> bool:
+    count = count or diagram.system.counts.first
+    return exists(diagram, branch, alpha, count) and not is_unstable(diagram, branch, alpha, count)
 
 
 def _bracket(

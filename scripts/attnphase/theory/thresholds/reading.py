@@ -106,10 +106,12 @@ def excess(point: FixedPoint | None, names: Sequence[str]) -> Array | None:
     return point.growths[max(names, key=lambda name: point.growth.get(name, -np.inf))] - 1
 
 
-def is_unstable(diagram: Diagram, branch: str, names: Sequence[str], alpha: float) -> bool:
-    """Whether one of these overlaps would grow out of the branch's lowest minimum."""
+def is_unstable(diagram: Diagram, branch: str, alpha: float, count: int) -> bool:
+    """Whether an overlap that the branch holds at zero would grow out of its lowest minimum."""
+    if not (names := diagram.system.held(branch)):
+        return False
     rough = [g - 1 for x in candidates(diagram, [branch], alpha) for g in x.growths(names, alpha)]
     if rough and (min(rough) > CLEAR or max(rough) < -CLEAR):
         return rough[0] > 0
-    point = best(diagram, [branch], alpha, diagram.system.counts.first)
+    point = best(diagram, [branch], alpha, count)
     return point is not None and factor(point, names) > 1

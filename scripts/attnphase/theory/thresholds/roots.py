@@ -44,7 +44,9 @@ def zero(
     doubt = BEND + STUDENT_T * standard_error(slopes) / slope
     for _ in range(10):
         if (replicas := quantity(root, count)) is None:
-            return None
+            # Beside a fold, the first nodes can put the zero past the end of the branch.
+            finer = counts._replace(first=count)
+            return zero(quantity, bracket, finer, target, by) if count > counts.first else None
         step, error = -replicas.mean() / slope, STUDENT_T * standard_error(replicas) / slope
         root += max(-0.1 * root, min(step, 0.1 * root))
         if error > target * root and count < counts.most:
