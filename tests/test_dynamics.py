@@ -111,7 +111,7 @@ def test_so_have_logistic_and_one_pass():
         slow(PAPER | DENSE | {"optimizer": "online", "online_step": 20, "dim": 8000}),
         slow(HEADS | LAZY),
         slow(HEADS | LAZY | gd(3, 60)),
-        slow(HEADS | DENSE | sgd(2, 80, 0.05) | {"dim": 8000, "effort": 4}),
+        slow(HEADS | DENSE | sgd(2, 80, 0.05) | {"dim": 8000, "seeds": 12, "effort": 4}),
         slow(HEADS | DENSE | {"optimizer": "online", "online_step": 20, "dim": 8000}),
         slow(LOGISTIC | LAZY | gd(0.05, 400)),
         slow(LOGISTIC | DENSE | sgd(0.02, 800, 0.02)),
