@@ -4,6 +4,8 @@ import argparse
 from functools import partial
 from typing import Any
 
+from attnphase.model.base import Task
+
 from timing import cell, plain, timed  # isort: skip  (first: it sets the threads)
 
 import numpy as np
@@ -53,7 +55,7 @@ def main() -> None:
     unit = None
     for name, model in found.items() if options.only != "training" else ():
         if model.token_law == "gaussian":
-            diagram = diagram_of(model, RIDGE, LOWEST, HIGHEST)
+            diagram = diagram_of(Task(model, RIDGE), LOWEST, HIGHEST)
             both = timed(partial(alpha_c_and_l, diagram, HIGHEST), repeats=1)
             point = max(timed(partial(row_at, diagram, 4, x), repeats=1) for x in diagram.branches)
             unit = unit or both

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from attnphase.model.base import Task
 from attnphase.models.attention.model import Family
 from attnphase.theory.describe import row_at
 from attnphase.theory.diagram import diagram_of
@@ -18,7 +19,7 @@ def main() -> None:
         omega, first, second = rng.random(3)
         mixing = (first, 1 - first), (1 - second, second)
         model = Family(omega=omega, sigma=rng.uniform(0.3, 1), mixing=mixing)
-        diagram = diagram_of(model, ridge, alpha, alpha)
+        diagram = diagram_of(Task(model, ridge), alpha, alpha)
         statuses.update(row_at(diagram, alpha, branch)["status"] for branch in diagram.branches)
     print(dict(statuses))
 

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from statistics import median
 from typing import Any
 
+from attnphase.model.base import Task
+
 # Before NumPy and torch load; a Snakemake job gets the same.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
-from attnphase.model.base import Model, Task
+from attnphase.model.base import Model
 from attnphase.model.memory import forget
 from attnphase.models.attention.branches import DESCRIPTION
 from attnphase.models.attention.model import RIDGE, Family
@@ -83,7 +85,8 @@ def fixed_point(model: Model, alpha: float, ridge: float, branch: str, repeats: 
     def solve() -> None:
         forget()
         assert (
-            row_at(diagram_of(model, ridge, alpha, alpha), alpha, branch)["status"] == "converged"
+            row_at(diagram_of(Task(model, ridge), alpha, alpha), alpha, branch)["status"]
+            == "converged"
         )
 
     return timed(solve, repeats)

@@ -8,6 +8,8 @@ EXAMPLES = {
     "dim": 60,
     "sigma": 0.7,
     "ridge": 0.02,
+    "l1_penalty": 0.001,
+    "weight_norm": 0.5,
     "tokens": 3,
     "mixing": [[0.5, 0.3, 0.2], [0.2, 0.5, 0.3], [0.3, 0.2, 0.5]],
     "score_noise": 0.1,

@@ -92,7 +92,7 @@ def test_the_fast_kernels_solve_the_familys_own_definition(model, start, branch,
     """Far from a fold of the inner problem, where the replicon's mean and median agree."""
     monkeypatch.setattr(stability, "HESSIANS", 4096)
     expected = plain.solve(model, 10, 0.04, start, nodes=2**15, rounds=100)
-    row = row_at(diagram_of(model, 0.04, 10, 10), 10, branch)
+    row = row_at(diagram_of(Task(model, 0.04), 10, 10), 10, branch)
     assert row["train_loss"] == pytest.approx(expected["train_loss"], rel=0.01)
     assert row["test_error"] == pytest.approx(expected["test_error"], rel=0.02)
     assert row["theta"] == pytest.approx(np.linalg.norm(expected["a"]) / 4, rel=0.01)
@@ -362,7 +362,7 @@ def test_only_an_edit_or_a_new_value_computes_cells(tmp_path):
 
 def test_the_solver_takes_the_family_as_any_other_model():
     defined = type("Defined", (Family,), {"_overrides": {}})()
-    general = row_at(diagram_of(defined, 0.01, 2, 2), 2, "teacher1")
+    general = row_at(diagram_of(Task(defined, 0.01), 2, 2), 2, "teacher1")
     fast = row_at(diagram(system(), 2, 2), 2, "semantic")
     assert general["a_q1_teacher1"] / 4 == pytest.approx(fast["theta"], rel=5e-3)
     assert general["growth"] == pytest.approx(fast["m_growth"], rel=0.03)

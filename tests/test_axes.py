@@ -11,7 +11,7 @@ from attnphase.results.tables.agreement import agreement
 from attnphase.results.tables.build import build, read_all
 from attnphase.results.tables.cells import Tables
 from attnphase.study import figures, grids, outputs
-from attnphase.study.catalog.axes import AXES
+from attnphase.study.catalog.axes import AXES, PENALTIES
 from attnphase.study.catalog.columns import RENAMED
 from attnphase.study.catalog.experiments import ATTENTION, EXPERIMENTS
 from attnphase.study.catalog.figures import FIGURE_AXES
@@ -105,6 +105,7 @@ def kept(result):
 
 def test_the_task_and_its_axes_are_the_same():
     assert {field.name for field in fields(Family)} == set(TASK) - {
+        *PENALTIES,
         "model",
         "parameters",
         "ridge",
@@ -157,7 +158,7 @@ def test_the_theory_of_descent_depends_on_all_that_training_does_but_its_sample(
 def test_a_search_depends_on_all_that_the_theory_does():
     for kind in (*SEARCHES, "tuning"):
         left_out = set(KINDS["theory"].axes) - set(KINDS[kind].axes) - {"alpha", "branch"}
-        assert left_out == ({"omega", "ridge"} if kind == "limit" else set())
+        assert left_out == ({"omega", "ridge", "l1_penalty"} if kind == "limit" else set())
 
 
 def stand_in(kind, cell):

@@ -184,7 +184,7 @@ class Shifted(Ridge):
         ({"omega": 0.3, "causal": True}, "needs some score_noise"),
         ({"model": "single_location"}, "no log_likelihood"),
         ({"model": Misread}, "not the law"),
-        ({"model": Shifted}, "centred normals"),
+        ({"model": Shifted}, "P(y, u)"),
     ],
 )
 def test_what_is_not_covered_says_why(settings, reason):

@@ -130,7 +130,7 @@ def test_values_survive_the_round_trip_through_a_path(alpha, omega, seed, L, ide
         ("alpha", "np.array([1, 2])", "list in brackets"),
         ("seeds", "range(1e30)", "1,000,000"),
         ("seed", 3, "did you mean seeds"),
-        ("ridge", 0, "[1e-06, 1e+06]"),
+        ("ridge", -1, "[0, 1e+06]"),
         ("alpha", [], "at least one"),
         ("alpha", None, "at least one"),
         ("alpha", "1:2:8", "linspace"),

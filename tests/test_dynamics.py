@@ -63,7 +63,7 @@ def without_the_positions_own_error(sample, models, Qs):
         )
         a = Q.T @ V.T / data.d**0.5
         B = power(model.sigma**2 * (Q.T @ Q / data.d - a @ a.T), 0.5)
-        found.append(Estimate(weights @ system.errors(y, u @ a.T + xi @ B), 0.0))
+        found.append(Estimate(weights @ system.errors(y, u @ a.T + xi @ B, np.empty(0)), 0.0))
     return found
 
 

@@ -16,12 +16,12 @@ from attnphase.models.attention.forms import SOFTMAX, UserFunction
 from attnphase.models.attention.mixing import named
 from attnphase.models.attention.model import Family
 from attnphase.models.attention.source import LAWS
-from attnphase.models.attention.theory.system import FamilySystem
 from attnphase.models.attention.training.data import draw
 from attnphase.models.attention.training.sample import FamilySample
 from attnphase.study import grids, limits, loading
 from attnphase.study.config.schema import validate
 from attnphase.study.inputs import vocabularies
+from attnphase.theory.system import system_of
 from attnphase.training.backend import Backend
 from attnphase.training.optimizers.flow import Flow
 from attnphase.training.risk import Risk
@@ -81,7 +81,7 @@ def test_the_exact_symmetry(task, branch):
     """(σ, γ, β*, λ) → (k σ, k γ, β*/k², k⁴ λ) multiplies losses by k², θ by k, and nothing else."""
     factors = {"q": 1, "m": 1, "theta": 2, "train_loss": 4, "test_error": 4}
     both = task, scaled(task, 2)
-    first, second = (find(4, FamilySystem(*each), branch, 2**12).values for each in both)
+    first, second = (find(4, system_of(*each), branch, 2**12).values for each in both)
     assert second == pytest.approx({k: factors[k] * x for k, x in first.items()}, rel=1e-3)
     assert limit_error(both[1].model) == pytest.approx(4 * limit_error(task.model))
     first, second = (
@@ -108,7 +108,7 @@ def test_the_symmetry_moves_no_threshold():
 def test_a_students_temperature_is_a_change_of_ridge():
     cold = task_of(attention=UserFunction(lambda scores: (2 * scores).softmax(-1)), ridge=0.02)
     first, second = (
-        find(2, FamilySystem(*task), "semantic", 2**12).values for task in (cold, task_of())
+        find(2, system_of(*task), "semantic", 2**12).values for task in (cold, task_of())
     )
     factors = {"q": 2, "m": 1, "theta": 2**0.5, "train_loss": 1, "test_error": 1}
     assert second == pytest.approx({k: factors[k] * x for k, x in first.items()}, rel=1e-3)

@@ -30,7 +30,7 @@ def test_weights_give_the_same_equations_and_at_zero_the_growth_factor(k, name, 
         state = replace(flat, layout=free, **{key: size * one})
         own = reweighted(task, state, nodes, is_weak & (np.arange(2) == k))
         hats = eq.conjugates(task, state, own, Inner(task.proximal, nodes))
-        return 1 + eq.changes(1, task, state, hats).overlaps.mean(0)[k] / size
+        return 1 + task.prior.changes(1, state, hats).overlaps.mean(0)[k] / size
 
     at_zero = growth(1, task, flat, Inner(task.proximal, nodes))[name]
     assert factor(0.12, True) == pytest.approx(factor(0.12, False), rel=0.02)

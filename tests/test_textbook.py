@@ -9,6 +9,7 @@ from scipy.optimize import minimize_scalar
 from torch.nn import functional as F
 
 import attnphase
+from attnphase.model.base import Task
 from attnphase.theory.describe import rows_at
 from attnphase.theory.diagram import diagram_of
 from helpers import Ridge, ridge_regression, variant
@@ -60,7 +61,7 @@ def rescaled(labels, tokens, loss):
 def test_results_scale_with_the_labels_the_tokens_and_the_loss(labels, tokens, loss):
     for alpha in (1, 12):
         plain, found = (
-            rows_at(diagram_of(*rescaled(*x), alpha, alpha), alpha, ["none", "teacher"])
+            rows_at(diagram_of(Task(*rescaled(*x)), alpha, alpha), alpha, ["none", "teacher"])
             for x in ((1, 1, 1), (labels, tokens, loss))
         )
         assert [x["branch"] for x in found] == ["none", "teacher"][: 1 + (alpha > 1)]

@@ -8,7 +8,6 @@ from attnphase.models.attention.theory.nodes import make_nodes
 from attnphase.theory import equations as eq
 from attnphase.theory.describe import describe, row_at
 from attnphase.theory.inner import Inner
-from attnphase.theory.prior import prior
 from attnphase.theory.stability import growth
 from attnphase.theory.state import Layout, State
 from helpers import diagram, find, system, uniform_plus_identity
@@ -65,7 +64,7 @@ def test_position_strength():
 
 @pytest.mark.parametrize(
     "member",
-    [{"student_rank": 2}, {"tied": False, "condition": 30, "token_correlation": 0.4}],
+    [{"student_rank": 2}, {"tied": False, "token_correlation": 0.4}],
     ids=str,
 )
 def test_each_change_is_a_derivative_of_the_potential(member):
@@ -82,13 +81,13 @@ def test_each_change_is_a_derivative_of_the_potential(member):
         return (up - down) / (2 * h)
 
     of_overlaps, of_s2, of_V = (
-        x.mean(0) for x in eq.changes(2, task, state, conjugates(task, state, nodes))
+        x.mean(0) for x in task.prior.changes(2, state, conjugates(task, state, nodes))[:3]
     )
-    (of_a, of_c), ridge, inverse = state.split(of_overlaps), prior(task, state), np.linalg.inv(F)
+    (of_a, of_c), inverse = state.split(of_overlaps), np.linalg.inv(F)
     E = np.array([[1, 0], [0.5, -1]])
     expected = {
-        "a": (E[:, :1], -(task.sigma**2) * ridge.F2 @ of_a),
-        "c": (E[1:], -of_c @ ridge.F0),
+        "a": (E[:, :1], -state.W @ of_a),
+        "c": (E[1:], -(task.sigma**2) * of_c @ state.W),
         "S": (E, -inverse.T @ of_V @ inverse @ S),
         "F": (E, -state.W @ S @ of_s2 @ S.T @ state.W @ F),
     }
@@ -102,7 +101,7 @@ def test_the_papers_loss_is_stationary_in_all_eight_quantities(branch):
     point = find(alpha, task, branch, 2**15)
     state, s2, K = point.state, task.sigma**2, simplex(2) @ simplex(2).T
     nodes = point.inner.nodes
-    q_hat, V_hat, m_hat, pull, _ = (alpha * x.mean(0) for x in conjugates(task, state, nodes))
+    q_hat, V_hat, m_hat, pull = (alpha * x.mean(0) for x in conjugates(task, state, nodes)[:4])
 
     def loss(q, theta, m, V, q_hat, theta_hat, m_hat, V_hat):
         a = theta / task.sigma
@@ -186,7 +185,7 @@ def test_growth_factors_are_what_one_round_does_to_a_small_overlap(task):
     free = replace(state.layout, free_a=one > 0, free_c=one[0] > 0)
     for k, (name, key) in enumerate([("theta", "a"), ("m", "c")]):
         moved = replace(state, layout=free, **{key: 0.016 * one})
-        change = eq.changes(1, task, moved, conjugates(task, moved, nodes)).overlaps.mean(0)[k]
+        change = task.prior.changes(1, moved, conjugates(task, moved, nodes)).overlaps.mean(0)[k]
         assert factors[name] == pytest.approx(1 + change / 0.016, rel=0.015, abs=0.03 * k)
 
 

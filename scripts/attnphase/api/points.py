@@ -10,8 +10,10 @@ from attnphase.api.results import Baseline, Result, Student
 from attnphase.api.thresholds import Thresholds
 from attnphase.api.work import working
 from attnphase.errors import InputError
+from attnphase.model.arguments import scalars_of
 from attnphase.model.arrays import Array
-from attnphase.model.base import RANDOM
+from attnphase.model.base import RANDOM, Model
+from attnphase.model.description import SCALAR
 from attnphase.models.attention.model import Family
 from attnphase.progress import telling
 from attnphase.study import contents, grids, limits, loading
@@ -22,6 +24,7 @@ from attnphase.study.config.schema import AXIS_KEYS, Config, canonical, canonica
 from attnphase.study.jobs.sample import sample_of
 from attnphase.study.jobs.settings import loaded, model_of, task_of
 from attnphase.training.backend import Backend
+from attnphase.training.structured import with_scalars
 
 GLOBAL = "global"
 
@@ -48,7 +51,7 @@ def solve(
 
     config, cell, own = _point("theory", settings, alpha=alpha, omega=omega)
     with working("theory"):
-        diagram = diagram_of(*task_of(own), cell["alpha"], cell["alpha"])
+        diagram = diagram_of(task_of(own), cell["alpha"], cell["alpha"])
         system = diagram.system
         branch = _branch(
             branch, list(dict.fromkeys([*system.description.branches, *system.branches]))
@@ -66,7 +69,8 @@ def solve(
     rows = _rows(fixed_points(_frame(*cells), config.description))
     if branch != GLOBAL:
         return Result(**_fields(rows[0] | {"is_global": None, "is_tie": None}))
-    return Result(**_fields(next((row for row in rows if row["is_global"]), rows[0])))
+    chosen = (row for row in rows if row["is_global"] or row["status"] == "diverged")
+    return Result(**_fields(next(chosen, rows[0])))
 
 
 def _branch(given: str, names: list[str]) -> str:
@@ -124,7 +128,7 @@ def train(
         values = grids.values(config, "training")
         backend = devices.cuda(devices.current_card(), "training", values, config.shape)
     task = task_of(own)
-    start = cell["init"] if is_named else _weights(init, cell["dim"], len(task.model.columns))
+    start = cell["init"] if is_named else _weights(init, cell["dim"], task.model)
     with working("training"):
         data = sample_of(own, origin[1] if origin else None)
         if origin not in (None, data.entropy):
@@ -136,7 +140,7 @@ def train(
     return Student(
         **_fields(row),
         mechanism=row.get("mechanism"),
-        Q=trained.Q,
+        Q=trained.Q[: data.d],
         Q_star=data.teacher,
         _cell=own,
         _origin=data.entropy,
@@ -159,7 +163,9 @@ def fit_baseline(
     return Baseline(result["test_error"], result["test_error_theory"], result.get("W"), row)
 
 
-def _weights(init: Any, d: int, R: int) -> Array:
+def _weights(init: Any, d: int, model: Model) -> Array:
+    """With the scalars of a student, or else those of the start."""
+    R = len(model.columns)
     given = init.Q if isinstance(init, Student) else init
     try:
         Q = np.array(given.tolist() if hasattr(given, "tolist") else given, float)
@@ -169,7 +175,9 @@ def _weights(init: Any, d: int, R: int) -> Array:
         raise InputError(f"init has the shape {Q.shape}, and these settings need ({d}, {R}).")
     if not np.isfinite(Q).all():
         raise InputError("init holds NaN or infinity.")
-    return Q.reshape(d, R)
+    known = init.row if isinstance(init, Student) else {}
+    scalars = [known.get(SCALAR + name, x) for name, x in scalars_of(model).items()]
+    return with_scalars(Q.reshape(d, R).T, np.array(scalars, float)).T
 
 
 def _sample(kind: str, settings: Mapping[str, Any], seed: int, **given: Any) -> OneCell:

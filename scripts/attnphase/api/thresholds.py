@@ -50,7 +50,7 @@ class Thresholds:
 
         with working("limit"):
             has_omega = describe(self._task.model).control == "omega"
-            return omega_limit(self._task.model) if has_omega else UNSUPPORTED
+            return omega_limit(self._task.model, self._task.norm) if has_omega else UNSUPPORTED
 
     def __getattr__(self, name: str) -> Any:
         if not (name.startswith("alpha_") and boundary(name)[1] in ("onset", "stable", "end")):
@@ -75,4 +75,4 @@ class Thresholds:
 def _searched(task: Task, alpha_max: float) -> tuple["Diagram", float]:
     from attnphase.theory.diagram import LOWEST, diagram_of
 
-    return diagram_of(*task, LOWEST, alpha_max), alpha_max
+    return diagram_of(task, LOWEST, alpha_max), alpha_max

@@ -12,7 +12,7 @@ from scipy.interpolate import CubicSpline
 from attnphase import progress
 from attnphase.dynamics import limits, paths
 from attnphase.dynamics.field import MeanField, OutOfSteps, followable
-from attnphase.dynamics.one_pass import OnePass
+from attnphase.dynamics.one_pass import OnePass, Summary
 from attnphase.dynamics.sentences import SentenceSample
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
@@ -136,8 +136,12 @@ def _follow(make: Callable[[], MeanField], optimizer: Any, grid: Sequence[float]
 
 def _measured(mean_field: MeanField, x: Array) -> Values:
     """A gain is the logarithm of the factor by which a small overlap has grown."""
-    (a, w, small), first = mean_field.student(x), mean_field.student(mean_field.start).small
-    values = _values(mean_field.all, mean_field.alpha * mean_field.loss, a, mean_field.B2(w))
+    (m, _, scalars, small), first = (
+        mean_field.student(x),
+        mean_field.student(mean_field.start).small,
+    )
+    own = Summary(mean_field.bins.a(m), mean_field.B2(x), scalars, mean_field.gram(x))
+    values = _values(mean_field.all, mean_field.alpha * mean_field.loss, own)
     for name, weight in mean_field.small.items():
         values[name + GAIN] = np.log(weight.norm(small[name]) / weight.norm(first[name]))
     return values
@@ -145,17 +149,17 @@ def _measured(mean_field: MeanField, x: Array) -> Values:
 
 def _one_pass(theory: OnePass, alpha: float, times: Array) -> Iterator[tuple[float, Values]]:
     nodes = theory.sentences
-    for t, (a, B2) in zip(times, theory.at(times), strict=True):
-        yield t, _values(nodes, alpha * nodes.losses(nodes.fields(a, B2))[0], a, B2)
+    for t, x in zip(times, theory.at(times), strict=True):
+        loss = nodes.losses(nodes.fields(x.a, x.B2), nodes.arguments(x.scalars, x.gram))[0]
+        yield t, _values(nodes, alpha * loss, x)
 
 
-def _values(nodes: SentenceSample, loss: Array, a: Array, B2: Array) -> Values:
-    system = nodes.system
-    square = (a * a).sum((1, 2)) + np.einsum("saa->s", B2) / system.sigma**2
-    each = list(map(system.summary, a, B2))
+def _values(nodes: SentenceSample, loss: Array, x: Summary) -> Values:
+    system, arguments = nodes.system, nodes.arguments(x.scalars, x.gram)
+    each = list(map(system.summary, x.a, x.B2, arguments))
     losses = {
-        "train_loss": loss + system.ridge * square / 2,
-        "test_error": nodes.test_errors(a, B2),
+        "train_loss": loss + system.task.ridge * np.einsum("saa->s", x.gram) / 2,
+        "test_error": nodes.test_errors(x.a, x.B2, arguments),
     }
     return losses | {name: np.array([own[name] for own in each]) for name in each[0]}
 

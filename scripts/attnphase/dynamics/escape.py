@@ -31,7 +31,7 @@ class MedianRun(MeanField):
         self.d, self.along = d, {name: np.ones(x.size) for name, x in self.small.items()}
 
     def effective_overlaps(self, x: Array) -> Array:
-        a = self.student(x).a.copy()
+        a = super().effective_overlaps(x)
         for name in self.following:
             a[..., self.system.directions[name]] = self._median(x, name) / self.d**0.5
         return a
@@ -52,6 +52,8 @@ def escape(
     reason = limits.left_out(system, optimizer)
     if not isinstance(optimizer, Flow | GD):
         reason = "the escape is predicted for flow and gd"
+    if not reason and not system.moments.is_white:
+        reason = "the escape is predicted for coordinates of variance 1"
     if not reason and not followable(system, start):
         reason = f"it needs a symmetry that holds 1 to {MOST_FOLLOWED} directions at zero"
     if reason:
@@ -83,7 +85,7 @@ def _median_run(field: MedianRun, optimizer: Optimizer) -> Iterator[tuple[float,
                 yield begin + t, cosines
             if leaving := [name for name in field.following if np.median(cosines[name]) > LEAVES]:
                 start, own = x.copy(), [k for name in leaving for k in overlaps[name]]
-                field.student(start).a[..., own] = a[..., own]
+                field.student(start).m[:, 0][..., own] = a[..., own]
                 field.release(start)
                 begin += t
                 break

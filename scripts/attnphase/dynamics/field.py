@@ -7,6 +7,10 @@
     E ζ(t) ζ(s)ᵀ = σ² α E Σ_l g_l(t) g_l(s)ᵀ       Γ(t, s) = σ² α E Σ_l ∂g_l(t)/∂h_l(s)
     E h(t) h(s)ᵀ = σ² E w(t) w(s)ᵀ                 R(t, s) = ∂w(t)/∂ζ(s)
 
+With a spectrum, a coordinate of variance v feels v times each term but the ridge, and its part
+along the directions is its own (see `bins`). A scalar feels α E ∂loss/∂scalar, and the Gram matrix
+adds 2 α E ∂loss/∂gram to the ridge.
+
 They hold for any path whose points are sums of its start and of its earlier gradients. So t counts
 gradients here, and any such rule of stepping can use them.
 
@@ -22,11 +26,13 @@ from typing import NamedTuple
 import numpy as np
 
 from attnphase import progress
+from attnphase.dynamics.bins import Bins
 from attnphase.dynamics.held import SymmetricSubspace
 from attnphase.dynamics.limits import MOST_GRADIENTS, sample_size
 from attnphase.dynamics.response import responses
 from attnphase.dynamics.sentences import SentenceSample, times
 from attnphase.dynamics.weight import Weight
+from attnphase.model.arguments import scalars_of, sees_gram
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.theory.system import Start, System
@@ -44,8 +50,9 @@ class OutOfSteps(Exception):
 class MeanFieldState(NamedTuple):
     """Views of one flat array, so that a rule of stepping can add and scale students."""
 
-    a: Array
+    m: Array
     w: Array
+    scalars: Array
     small: dict[str, Array]  # √d times each overlap that is followed near zero
 
 
@@ -53,7 +60,8 @@ def followable(system: System, start: Start) -> list[str]:
     """The overlaps that the start holds at zero, and whose random part it seeds."""
     held = SymmetricSubspace(system.symmetries, start)
     found = {x: len(own) for x, own in system.directions.items() if held.at_zero(own)}
-    return list(found) if start.noise.any() and sum(found.values()) <= MOST_FOLLOWED else []
+    is_seeded = start.noise.any() and system.moments.is_white
+    return list(found) if is_seeded and sum(found.values()) <= MOST_FOLLOWED else []
 
 
 class MeanField:
@@ -73,8 +81,13 @@ class MeanField:
             system, min(n // (2 * R), effort * HESSIAN_ENTRIES // (L * R) ** 2)
         )
         self.rng, self.steps = np.random.default_rng(0), 0
-        self.bulk = Weight(R, MOST_GRADIENTS)
-        self.small = {x: Weight(R * len(system.directions[x]), MOST_GRADIENTS) for x in followed}
+        self.bins = bins = Bins(system.moments)
+        self.bulk = Weight(R, MOST_GRADIENTS, bins)
+        self.small = {
+            x: Weight(R * len(system.directions[x]), MOST_GRADIENTS, bins) for x in followed
+        }
+        self.of_m = SCRAMBLES, len(bins.second), R, system.K
+        self.rests = np.zeros((*self.of_m[:2], MOST_GRADIENTS * R, system.K))  # of m, at each step
         self.following = list(self.small)
         # Random signs on the tokens make one probe do for the sum over l in Γ.
         self.signs = system.sigma * self.rng.choice([-1, 1], (SCRAMBLES, 1, L, self.few.n))
@@ -89,17 +102,19 @@ class MeanField:
         self.feedback = np.zeros((SCRAMBLES, rows, rows), np.float32)
         self.inverse_root = np.zeros((SCRAMBLES, rows, rows))
         own = [x.start(np.kron(np.eye(x.size // R), start.noise)) for x in self.small.values()]
-        a = np.broadcast_to(start.a, (SCRAMBLES, *start.a.shape))
-        self.start = _joined(a, self.bulk.start(start.noise), *own)
+        scalars = np.tile([*scalars_of(system.model).values()], SCRAMBLES)
+        m = np.broadcast_to(start.a, self.of_m)
+        self.start = _joined(m, self.bulk.start(start.noise), scalars, *own)
         # Of the last point at which the gradient was taken.
         self.loss = self.hessians = self.pulled = np.zeros(())
+        self.stiffness_of_arguments = 0.0
 
     def student(self, x: Array) -> MeanFieldState:
-        shapes = [(SCRAMBLES, self.system.R, self.system.K), self.bulk.shape]
+        shapes = [self.of_m, self.bulk.shape, (SCRAMBLES, len(self.system.scalar_units))]
         shapes += [weight.shape for weight in self.small.values()]
         parts = np.split(x, np.cumsum([np.prod(shape) for shape in shapes[:-1]]))
-        a, w, *small = map(np.reshape, parts, shapes)
-        return MeanFieldState(a, w, dict(zip(self.small, small, strict=True)))
+        m, w, scalars, *small = map(np.reshape, parts, shapes)
+        return MeanFieldState(m, w, scalars, dict(zip(self.small, small, strict=True)))
 
     def gradient(self, x: Array, counted: Array | None = None) -> Array:
         """Each sentence may be `counted` with a random factor of mean 1: (replicas, 1, 1, n)."""
@@ -107,11 +122,12 @@ class MeanField:
             raise OutOfSteps
         if not self.norms(x)[0] < RUNAWAY:
             raise FloatingPointError
-        (_, w, small), t, R, few = self.student(x), self.steps, self.system.R, self.few.n
+        (m, w, _, small), t, R, few = self.student(x), self.steps, self.system.R, self.few.n
         counted = np.ones((SCRAMBLES, 1, 1, self.all.n)) if counted is None else counted
-        z = self._fields(self.effective_overlaps(x), w)
-        self.loss, g = self.all.losses(z)
-        self.hessians = self.few.hessians(z[..., :few]).astype(np.float32)
+        self.rests[:, :, t * R : (t + 1) * R] = self.bins.rest(m)
+        z, arguments = self._fields(self.effective_overlaps(x), w), self.arguments(x)
+        self.loss, g = self.all.losses(z, arguments)
+        self.hessians = self.few.hessians(z[..., :few], arguments).astype(np.float32)
         pulled = counted * g
         change, self.pulled = pulled - self.pulled, pulled
         self.g[:, t * R : (t + 1) * R] = change
@@ -126,22 +142,46 @@ class MeanField:
             weight.visit(small[name])
             forces[name] = weight.force(kernel, self._noise(self.pulls[name], weight.size))
         along = self.held.a(self.alpha * self.all.moment(g, self.all.u))
-        force = self.bulk.force(self._symmetric(Gamma), self._symmetric(noise))
+        Gamma = self._symmetric(Gamma)
+        along = along[:, None] + Gamma[:, None] @ self.rests[:, :, : (t + 1) * R]
+        force = self.bulk.force(Gamma, self._symmetric(noise))
+        of_scalars, of_gram = (self.alpha * x for x in self.all.in_arguments(z, arguments))
+        Lambda = (self.system.task.ridge * np.eye(R) + self.held.pairs(of_gram))[:, None]
+        own_stiffness = self.alpha * self.few.stiffness_of_scalars(z[..., :few], arguments)
+        self.stiffness_of_arguments = own_stiffness + 2 * np.abs(of_gram).sum(2).max()
+        for name, b in small.items():
+            forces[name] += (Lambda @ b.reshape(SCRAMBLES, -1, R, b.shape[3])).reshape(b.shape)
         self.steps += 1
         progress.doing("following descent at d = ∞")
-        return self.system.ridge * x + _joined(along, force, *forces.values())
+        of_weights = Lambda @ m + self.bins.of_m * along, Lambda @ w + force
+        return _joined(*of_weights, of_scalars, *forces.values())
 
     def effective_overlaps(self, x: Array) -> Array:
         """The a in the sentences' fields."""
-        return self.student(x).a
+        return self.bins.a(self.student(x).m)
 
-    def B2(self, w: Array) -> Array:
-        return self.system.sigma**2 * self.bulk.covariance(w, w)
+    def B2(self, x: Array) -> Array:
+        m, w, *_ = self.student(x)
+        rest = self.bins.rest(m)
+        return self.system.sigma**2 * (
+            self.bulk.covariance(w, w) + self.bins.covariance(rest, rest)
+        )
+
+    def gram(self, x: Array) -> Array:
+        m, w, *_ = self.student(x)
+        return self.bins.gram(m, self.bulk.covariances(w, w))
+
+    def arguments(self, x: Array) -> Array:
+        scalars = self.student(x).scalars
+        return (
+            self.all.arguments(scalars, self.gram(x)) if sees_gram(self.system.model) else scalars
+        )
 
     def norms(self, x: Array) -> Array:
-        """‖W‖/√d, and then the size of each small overlap that is followed."""
-        a, w, small = self.student(x)
-        each = [np.hypot(np.linalg.norm(a, axis=(1, 2)), self.bulk.norm(w))]
+        """The size of the student, and then that of each small overlap that is followed."""
+        m, w, scalars, small = self.student(x)
+        squares = np.einsum("saa->s", self.bins.covariance(m, m)) + (scalars**2).sum(1)
+        each = [np.hypot(np.sqrt(squares), self.bulk.norm(w))]
         each += [self.small[name].norm(small[name]) for name in self.following]
         return np.sqrt(np.mean(np.square(each), 1))
 
@@ -149,7 +189,7 @@ class MeanField:
         """Start again from x, and let go of the small overlaps that its a now has."""
         self.start = x
         self.held = SymmetricSubspace(
-            self.held.kept, Start(self.student(x).a.mean(0), np.eye(self.system.R))
+            self.held.kept, Start(self.bins.a(self.student(x).m).mean(0), np.eye(self.system.R))
         )
         self.following = [x for x in self.following if self.held.at_zero(self.system.directions[x])]
 
@@ -161,14 +201,21 @@ class MeanField:
         pulled = np.einsum("salbmn,skmn->sbkaln", H, few.u, optimize=True)
         along = np.einsum("sbkaln,sjln,sn->ajbk", pulled, few.u, few.weights, optimize=True)
         along = self.alpha / SCRAMBLES * along.reshape(len(along) * self.system.K, -1)
-        outlier = 1.3 * np.linalg.eigvalsh(along).max() + one
-        return float(self.system.ridge + max((one**0.5 + bulk**0.5) ** 2, outlier))
+        bins = self.bins
+        one, bulk = one * (bins.shares @ bins.v), bulk * bins.top
+        variance = np.linalg.eigvalsh(
+            (bins.of_m * bins.second).sum(0)
+        ).max()  # along the directions
+        outlier = 1.3 * variance * np.linalg.eigvalsh(along).max() + one
+        top = max((one**0.5 + bulk**0.5) ** 2, outlier)
+        return float(self.system.task.ridge + top + self.stiffness_of_arguments)
 
     def _fields(self, a: Array, w: Array) -> Array:
         """z(t). h is drawn given the earlier ones, by a Cholesky factor that grows by a row."""
         R, s2, old = self.system.R, self.system.sigma**2, self.steps * self.system.R
         new = slice(old, old + R)
         C = s2 * self.bulk.covariance(w, self.bulk.visit(w))
+        C += s2 * self.bins.covariance(self.rests[:, :, new], self.rests[:, :, : old + R])
         inverse = self.inverse_root[:, :old, :old]
         known = C[..., :old] @ inverse.mT
         floor = PIVOT * np.trace(C[..., new], axis1=1, axis2=2)[:, None] + 1e-40
@@ -180,7 +227,11 @@ class MeanField:
         self.feedback[:, new, :old] = s2 * self.bulk.response(w)
         root = np.concatenate([known, (vectors * sizes) @ vectors.mT], 2)
         h = times(root, self.xi[:, : old + R])
-        return self.all.fields(a) + h + times(s2 * w[..., R : R + old], self.g[:, :old])
+        return (
+            self.all.fields(a)
+            + h
+            + times(s2 * self.bins.mean(w[..., R : R + old]), self.g[:, :old])
+        )
 
     def _innovation(self, known: Array) -> Array:
         """New standard normals. The Sobol points go to the first h that is not zero.
@@ -188,7 +239,7 @@ class MeanField:
         Later ones lose their chance overlap with the last g, which is the main noise of the loss.
         """
         if not known.any():
-            return self.all.xi if self.bulk.past[:, : self.bulk.known].any() else 0 * self.all.xi
+            return self.all.xi * self.bulk.past[:, :, : self.bulk.known].any()
         xi, g = self.rng.standard_normal(self.all.xi.shape, np.float32), self.pulled
         return xi - times(self.all.moment(xi, g) @ np.linalg.pinv(self.all.moment(g, g)), g)
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from attnphase.model.base import has
 from attnphase.model.symmetry import MAX_COLUMNS
 from attnphase.theory.system import System
 from attnphase.training.optimizer import Optimizer
@@ -31,9 +32,12 @@ def sample_size(system: System, effort: int) -> int:
 
 def left_out(system: System, optimizer: Optimizer) -> str:
     """Why the equations do not cover this case, if they do not."""
-    if not system.geometry.is_white:
-        return "the theory of descent takes tokens with independent entries"
-    if not system.is_supported:
+    tokens, task = system.geometry, system.task
+    if tokens.correlation or (tokens.P.size and not system.moments.is_white):
+        return "with positions, the theory of descent takes tokens with independent entries"
+    if task.l1 or task.norm or has(task.model, "penalty"):
+        return "the theory of descent needs a linear force: no l1_penalty, weight_norm or penalty"
+    if system.R > MAX_COLUMNS:
         return f"the theory takes at most {MAX_COLUMNS} columns"
     if system.L * system.R > MOST_FIELDS:
         return f"the theory takes at most {MOST_FIELDS} tokens × columns"

@@ -4,8 +4,11 @@ Each replica solves the equations on its own, and their scatter is the sampling 
 the replicas first and the sentences last: fields are (replicas, R, L, n).
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from attnphase.model.arguments import sees_gram
 from attnphase.model.arrays import Array, power
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.theory.system import System
@@ -29,23 +32,60 @@ class SentenceSample:
         z = times(a, self.u)
         return z if B2 is None else z + times(np.stack([power(x, 0.5) for x in B2]), self.xi)
 
-    def losses(self, z: Array) -> tuple[Array, Array]:
-        """E loss for each replica, and g = ∇ loss."""
+    def losses(self, z: Array, arguments: Array) -> tuple[Array, Array]:
+        """E loss for each replica, and g = ∇ loss. Each replica has its own further arguments."""
+        loss = self.system.proximal.loss
+        if arguments.size:
+            each = [loss.at(p)(*own) for p, own in zip(arguments, self._each(z), strict=True)]
+            value, g = map(np.stack, zip(*each, strict=True))
+            return self._mean(value), np.ascontiguousarray(g.swapaxes(1, 2))
         lanes = np.ascontiguousarray(z.transpose(2, 1, 0, 3)).reshape(*z.shape[2:0:-1], -1)
-        value, g = self.system.proximal.loss(self._labels, lanes)
+        value, g = loss(self._labels, lanes)
         g = g.reshape(*lanes.shape[:2], SCRAMBLES, -1).transpose(2, 1, 0, 3)
         return self._mean(value), np.ascontiguousarray(g)
 
-    def hessians(self, z: Array) -> Array:
+    def in_arguments(self, z: Array, arguments: Array) -> tuple[Array, Array]:
+        """E ∂loss/∂scalar, and 2 E ∂loss/∂gram, which acts as a ridge."""
+        loss, R, count = self.system.proximal.loss, self.system.R, len(self.system.scalar_units)
+        found = np.zeros((SCRAMBLES, count + R * R))
+        for k, own in enumerate(self._each(z) if arguments.size else ()):
+            found[k, : arguments.shape[1]] = (
+                loss.at(arguments[k]).in_arguments(*own) @ self.weights[k]
+            )
+        slopes = found[:, count:].reshape(-1, R, R)
+        return found[:, :count], slopes + slopes.mT
+
+    def hessians(self, z: Array, arguments: Array) -> Array:
         """∂g/∂z, of shape (replicas, R, L, R, L, n)."""
         step, shape = NUDGE * self.system.proximal.field, z.shape[1:3]
         nudges = step * np.eye(shape[0] * shape[1]).reshape(-1, *shape, 1)
-        slopes = [self.losses(z + dz)[1] - self.losses(z - dz)[1] for dz in nudges]
+        slopes = [
+            self.losses(z + x, arguments)[1] - self.losses(z - x, arguments)[1] for x in nudges
+        ]
         return np.stack(slopes, 1).reshape(SCRAMBLES, *shape, *shape, -1) / (2 * step)
 
-    def test_errors(self, a: Array, B2: Array) -> Array:
+    def stiffness_of_scalars(self, z: Array, arguments: Array) -> float:
+        """The trace of E ∂²loss/∂scalar²."""
+        steps, total = NUDGE * self.system.scalar_units, 0.0
+        for k, step in enumerate(steps):
+            shift = step * np.eye(arguments.shape[1])[k]
+            up, down = (self.in_arguments(z, arguments + x)[0][:, k] for x in (shift, -shift))
+            total += abs((up - down).mean()) / (2 * step)
+        return total
+
+    def test_errors(self, a: Array, B2: Array, arguments: Array) -> Array:
         z = self.fields(a, B2).swapaxes(1, 3).reshape(len(self.y), self.system.L, -1)
-        return self._mean(self.system.errors(self.y, z))
+        parts = SCRAMBLES if arguments.size else 1
+        each = zip(np.split(self.y, parts), np.split(z, parts), arguments, strict=False)
+        return self._mean(np.concatenate([self.system.errors(*own) for own in each]))
+
+    def arguments(self, scalars: Array, gram: Array) -> Array:
+        own = [gram.reshape(SCRAMBLES, -1)] * sees_gram(self.system.model)
+        return np.hstack([scalars, *own])
+
+    def _each(self, z: Array) -> Iterator[tuple[Array, Array]]:
+        """Each replica's labels and fields, as the loss takes them."""
+        return zip(np.split(self._labels, SCRAMBLES, -1), z.swapaxes(1, 2), strict=True)
 
     def moment(self, first: Array, second: Array) -> Array:
         """E Σ_l first_l second_lᵀ."""

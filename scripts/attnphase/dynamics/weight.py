@@ -1,14 +1,16 @@
 """One weight of the student, as a linear function of its start and of the noise ζ.
 
-    its gradient at step t  =  λ w(t) + Σ_{s ≤ t} Γ(t, s) w(s) + ζ(t)
+    its gradient at step t  =  λ w(t) + v (Σ_{s ≤ t} Γ(t, s) w(s) + ζ(t))
 
-A value of w is held as its coefficients on its sources, of shape (replicas, size, sources). Those
+Here w includes the factor √v of its coordinate, and has a value at each node v of the spectrum.
+It is held as its coefficients on its sources, of shape (replicas, nodes, size, sources). Those
 are the start, and each change ζ(s) − ζ(s − 1), which ζ itself would lose to rounding near rest.
 The covariance of w is then a product of matrices, and R(t, s) a difference of two coefficients.
 """
 
 import numpy as np
 
+from attnphase.dynamics.bins import Bins
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
 
@@ -18,22 +20,28 @@ JITTER = 1e-5
 
 
 class Weight:
-    def __init__(self, size: int, most_steps: int) -> None:
+    def __init__(self, size: int, most_steps: int, bins: Bins) -> None:
         sources = size * (most_steps + 1)
-        self.size, self.shape, self.known = size, (SCRAMBLES, size, sources), size
-        self.past = np.zeros((SCRAMBLES, sources, sources))  # the w of each step
-        self.Z = np.zeros_like(self.past)  # the covariance of the sources
+        self.size, self.shape, self.known = size, (SCRAMBLES, len(bins.v), size, sources), size
+        self.bins, self.v = bins, bins.v[:, None, None]
+        self.past = np.zeros((*self.shape[:2], sources, sources))  # the w of each step
+        self.Z = np.zeros((SCRAMBLES, sources, sources))  # the covariance of the sources
         self.Z[:, :size, :size] = np.eye(size)
         self.jitter = np.zeros((SCRAMBLES, size, size))  # of the last ζ
 
     def start(self, noise: Array) -> Array:
         w = np.zeros(self.shape)
-        w[:, :, : self.size] = noise
+        w[..., : self.size] = np.sqrt(self.v) * noise
         return w
 
     def covariance(self, first: Array, second: Array) -> Array:
+        return self.bins.mean(self.covariances(first, second))
+
+    def covariances(self, first: Array, second: Array) -> Array:
+        """At each node."""
         k = self.known
-        return first[..., :k] @ self.Z[:, :k, :k] @ second[..., :k].mT
+        left = first[..., :k].reshape(SCRAMBLES, -1, k) @ self.Z[:, :k, :k]
+        return left.reshape(*first.shape[:3], k) @ second[..., :k].mT
 
     def norm(self, w: Array) -> Array:
         """The root mean square, for each replica."""
@@ -42,15 +50,15 @@ class Weight:
     def response(self, w: Array) -> Array:
         """R(t, s) for the steps so far."""
         k, size = self.known, self.size
-        return w[..., size:k] - w[..., 2 * size : k + size]
+        return self.bins.mean(w[..., size:k] - w[..., 2 * size : k + size])
 
     def visit(self, w: Array) -> Array:
         """Make w the next step, and give all steps so far."""
-        self.past[:, self.known - self.size : self.known] = w
-        return self.past[:, : self.known]
+        self.past[:, :, self.known - self.size : self.known] = w
+        return self.past[:, :, : self.known]
 
     def force(self, Gamma: Array, noise: Array) -> Array:
-        """Σ Γ(t, s) w(s) + ζ(t), given Γ(t, s) and the covariance of ζ's new change with each.
+        """v (Σ Γ w + ζ), given Γ(t, s) and the covariance of ζ's new change with each.
 
         Both have the shape (replicas, size, steps × size).
         """
@@ -65,7 +73,7 @@ class Weight:
         self.Z[:, new, k - size : k] -= before
         self.Z[:, k - size : k, new] -= before
         force = np.zeros(self.shape)
-        force[..., :k] = Gamma @ self.past[:, :k, :k]
+        force[..., :k] = Gamma[:, None] @ self.past[..., :k, :k]
         force[..., size : k + size] += np.tile(np.eye(size), k // size)
         self.known += size
-        return force
+        return self.v * force

@@ -38,8 +38,8 @@ def fields(x: Array, matrix: Array) -> Array:
 
 
 def power(matrix: Array, exponent: float) -> Array:
-    """Of a symmetric matrix with no negative eigenvalue."""
-    if len(matrix) == 1:  # the call to LAPACK would take ten times as long
+    """Of a symmetric matrix with no negative eigenvalue, or of each of several."""
+    if matrix.shape[-1] == 1:  # the call to LAPACK would take ten times as long
         return np.maximum(matrix, 0) ** exponent
     values, vectors = np.linalg.eigh(matrix)
-    return (vectors * values.clip(0) ** exponent) @ vectors.T
+    return (vectors * values[..., None, :].clip(0) ** exponent) @ vectors.mT

@@ -7,9 +7,12 @@ There are K orthonormal directions v_k in d dimensions. A sentence has L tokens,
 and a label y. The student W has R columns, and meets a sentence only in its fields z = x W/√d.
 
     risk = Σ over sentences of loss(y, z) + λ ‖W‖²/2        test error = E error(y, z)
+
+`coordinates` may then scale each coordinate of x, and a `Task` may have other penalties.
 """
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from inspect import get_annotations
 from pkgutil import resolve_name
@@ -21,6 +24,7 @@ from attnphase.model.arrays import Array, Tensor
 from attnphase.model.random import Random
 
 NOT_FIELDS = ("directions", "columns", "starts", "branch_names", "notation", "order_parameter")
+FIELD_TYPES = ("float", "int", "bool", "str")
 MAX_TOKENS = 64
 RANDOM = "random"  # the start that every model has
 Part = TypeVar("Part")
@@ -36,6 +40,9 @@ class Model:
 
     sigma: float = 1.0
 
+    # Numbers that are trained beside W, with no penalty, and their starts. `loss` and `error` get
+    # each that they name as an argument, and likewise `gram`, which is WᵀW/d.
+    scalars: Mapping[str, float] = {}
     # The direction whose overlap defines α_c: there the global minimum takes it up.
     order_parameter: str = ""
     # For a branch, a name in place of its directions'. Its boundaries are then located.
@@ -44,6 +51,7 @@ class Model:
     notation: Mapping[str, str | tuple[str, str]] = {}
     # See `implementation`. Only the attention family has any.
     _overrides: ClassVar[Mapping[str, str]] = {}
+    _dim: ClassVar[int] = 0  # see `at_dim`
 
     def __init__(self, **values: Any) -> None:
         if unknown := values.keys() - fields_of(type(self)).keys():
@@ -86,6 +94,18 @@ class Model:
         """What the test error is the mean of. It need not be smooth."""
         return self.loss(y, z)
 
+    def coordinates(self, i: Tensor, d: int, random: Random) -> tuple[Tensor, Tensor]:
+        """For some of the coordinates i < d: their variances (n,) and the directions' entries.
+
+        The directions are the columns of the entries (n, K), made orthonormal in their order. By
+        default the variances are 1, and the entries standard normal.
+        """
+        raise NotImplementedError
+
+    def penalty(self, w: Tensor) -> Tensor:
+        """A smooth penalty on each of some rows (n, R) of W. It is added to the ridge."""
+        raise NotImplementedError
+
     def baseline_error(self, y: Tensor, seen: Tensor) -> Tensor:
         """For each fresh label y, the error of a rival that has learnt from the labels `seen`."""
         raise NotImplementedError
@@ -109,7 +129,7 @@ class Model:
 
     @cached_property
     def _identity(self) -> tuple[Any, ...]:
-        return type(self), *values_of(self).values()
+        return type(self), self._dim, *values_of(self).values()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Model) and self._identity == other._identity
@@ -123,8 +143,22 @@ class Model:
 
 
 class Task(NamedTuple):
+    """A model with its penalties: λ ‖W‖²/2 + λ₁ ‖W‖₁, and each column held at ‖w‖²/d = `norm`."""
+
     model: Any  # a `Model`
     ridge: float
+    l1: float = 0.0
+    norm: float = 0.0  # 0 leaves it free
+
+
+def at_dim(model: Model, d: int) -> Model:
+    """Its theory is taken at this d, if it has `coordinates`."""
+    if not has(model, "coordinates"):
+        return model
+    own = copy(model)
+    vars(own).pop("_identity", None)
+    vars(own)["_dim"] = d
+    return own
 
 
 def implementation(model: Model, module: str, default: Part) -> Part:
@@ -139,7 +173,7 @@ def implementation(model: Model, module: str, default: Part) -> Part:
 def has(model: Model, method: str) -> bool:
     """Whether the model writes it. A subclass takes it away again by setting it to None."""
     own = getattr(model, method)
-    return getattr(own, "__func__", own) not in (None, getattr(Model, method))
+    return callable(own) and getattr(own, "__func__", own) is not getattr(Model, method)
 
 
 def named_start(model: Model, init: str) -> Array:
@@ -159,8 +193,10 @@ def fields_of(kind: type[Model]) -> dict[str, Field]:
     types = {}
     for ancestor in reversed(kind.__mro__):
         for name, annotation in get_annotations(ancestor).items():
-            if name not in NOT_FIELDS and "ClassVar" not in str(annotation):
-                types[name] = getattr(annotation, "__name__", str(annotation))
+            text = getattr(annotation, "__name__", str(annotation))
+            is_declaration = name in NOT_FIELDS or (name == "scalars" and text not in FIELD_TYPES)
+            if not is_declaration and "ClassVar" not in str(annotation):
+                types[name] = text
     return {name: Field(text, getattr(kind, name, REQUIRED)) for name, text in types.items()}
 
 

@@ -12,9 +12,11 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from attnphase.model import calls
+from attnphase.model.arguments import scalars_of, usual
 from attnphase.model.arrays import Tensor, sentences_at_once
 from attnphase.model.base import Model, has
 from attnphase.model.fresh import sizes
+from attnphase.model.random import Seeded
 from attnphase.model.running import PARAMETER, has_parameters
 
 SENTENCES = 1024
@@ -63,6 +65,13 @@ def of_model(model: Model) -> list[Any]:
         z = torch.from_numpy(size * rng.standard_normal((L, R, len(y))))
         found += [*calls.with_gradient(model, y, z), calls.each(model, "error", y, z)]
     found += [model.order_parameter, *(f"{k}={x}" for k, x in model.branch_names.items())]
+    found += [*scalars_of(model), usual(model)]
+    if has(model, "coordinates"):
+        i = np.arange(0, model._dim, 1 + model._dim // 2**16)
+        found += calls.coordinates(model, i, model._dim, Seeded(len(i), 0))
+    if has(model, "penalty"):
+        w = rng.standard_normal((R, len(y))) * np.geomspace(0.01, 100, len(y))
+        found += calls.penalty_with_gradient(model, torch.from_numpy(w))
     if has(model, "baseline_error"):
         found.append(calls.baseline_errors(model, y, y))
     if has(model, "log_likelihood"):

@@ -3,14 +3,16 @@
 Fields come and go with the sentences last, (L, R, n). The model gets a copy with them first.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 
 from attnphase.errors import InputError
+from attnphase.model.arguments import METHODS, asked, named, usual
 from attnphase.model.arrays import Tensor
-from attnphase.model.base import MAX_TOKENS, Model
+from attnphase.model.base import MAX_TOKENS, Model, has
 from attnphase.model.random import Random, Seeded
 from attnphase.model.running import FEWEST, backward, own_copy, raised, running
 
@@ -48,9 +50,47 @@ def draw(model: Model, random: Random) -> tuple[Tensor, Tensor]:
     return u.double(), y.double() if y.is_floating_point() else y
 
 
-def each(model: Model, method: str, y: Tensor, z: Tensor) -> Tensor:
-    """`loss`, `error` or `log_likelihood`, for each sentence."""
-    return _numbers(model, method, y, z.permute(2, 0, 1))
+def coordinates(model: Model, i: Tensor, d: int, random: Random) -> tuple[Tensor, Tensor]:
+    """The variances (n,) and the entries (n, K) of the coordinates i."""
+    with _calling(model, "coordinates", torch.empty(0, dtype=torch.float64)), torch.no_grad():
+        found = model.coordinates(torch.tensor(i), d, random)
+    if not (isinstance(found, tuple | list) and len(found) == 2):
+        raise fault(model, f"coordinates must return variances and entries, not {_kind(found)}")
+    n, K = len(i), len(model.directions)
+    v, entries = (torch.as_tensor(x).detach().double() for x in found)
+    if v.shape not in ((), (n,)) or entries.shape != (n, K):
+        wanted = f"they must be (n,) and (n, K), with n = {n} coordinates and K = {K} directions"
+        shapes = f"variances with {_kind(v)} and entries with {_kind(entries)}"
+        raise fault(model, f"coordinates returned {shapes}; {wanted}")
+    v = v.expand(n)
+    for k in torch.nonzero(~(v.isfinite() & (v > 0)))[:1, 0].tolist():
+        what = f"the variance {float(v[k]):.3g} at i = {i[k]} of d = {d}"
+        raise fault(model, f"coordinates returned {what}; each must be positive and finite")
+    if not entries.isfinite().all():
+        raise fault(model, "coordinates returned entries that are NaN or infinite")
+    return v, entries
+
+
+def each(model: Model, method: str, y: Tensor, z: Tensor, arguments: Tensor = None) -> Tensor:
+    """`loss`, `error` or `log_likelihood`, for each sentence. By default the scalars start."""
+    method = "loss" if method == "error" and not has(model, method) else method
+    more = {}
+    if method in METHODS and asked(model, method):
+        own = usual(model) if arguments is None else arguments
+        more = named(model, method, own if torch.is_tensor(own) else z.new_tensor(own))
+    return _numbers(model, method, y, z.permute(2, 0, 1), **more)
+
+
+def penalties(model: Model, w: Tensor) -> Tensor:
+    """`penalty` for each row, from weights (R, n)."""
+    rows = own_copy(w.T)
+    with _calling(model, "penalty", rows), torch.set_grad_enabled(rows.requires_grad):
+        values = model.penalty(rows)
+    return _checked(model, "penalty", values, len(rows), "row")[: w.shape[1]].to(w)
+
+
+def penalty_with_gradient(model: Model, w: Tensor) -> list[Tensor]:
+    return _differentiated(model, "penalty", partial(penalties, model), w)
 
 
 def bayes_errors(model: Model, y: Tensor, u: Tensor) -> Tensor:
@@ -75,28 +115,35 @@ def preimages(model: Model, y: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:
     return found[0][:n].double(), found[1][:n].double()
 
 
-def with_gradient(model: Model, y: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
-    """The loss, and its derivative in z."""
-    leaf = z.detach().requires_grad_()
+def with_gradient(model: Model, y: Tensor, z: Tensor, *arguments: Tensor) -> list[Tensor]:
+    """The loss and its derivative in z; and given `arguments`, that of its sum in those."""
+    return _differentiated(model, "loss", partial(each, model, "loss", y), z, *arguments)
+
+
+def _differentiated(
+    model: Model, method: str, function: Callable[..., Tensor], *inputs: Tensor
+) -> list[Tensor]:
+    leaves = [x.detach().requires_grad_() for x in inputs]
     with torch.enable_grad():
-        values = each(model, "loss", y, leaf)
+        values = function(*leaves)
         try:
-            gradient = backward(values, leaf, torch.ones_like(values))
+            gradients = backward(values, leaves, torch.ones_like(values))
         except Exception as error:
-            raise fault(model, f"loss has no gradient in z: autograd {raised(error)}") from error
-    return values.detach(), gradient
+            own = f"{method} has no gradient in {'z' if method == 'loss' else 'w'}"
+            raise fault(model, f"{own}: autograd {raised(error)}") from error
+    return [values.detach(), *gradients]
 
 
-def _numbers(model: Model, method: str, y: Tensor, x: Tensor) -> Tensor:
+def _numbers(model: Model, method: str, y: Tensor, x: Tensor, /, **more: Tensor) -> Tensor:
     n, y, x = len(x), own_copy(y), own_copy(x)
     with _calling(model, method, x), torch.set_grad_enabled(x.requires_grad):
-        values = getattr(model, method)(y, x)
+        values = getattr(model, method)(y, x, **more)
     return _checked(model, method, values, len(x))[:n].to(x)
 
 
-def _checked(model: Model, method: str, values: Tensor, n: int) -> Tensor:
+def _checked(model: Model, method: str, values: Tensor, n: int, each: str = "sentence") -> Tensor:
     if not torch.is_tensor(values) or values.shape != (n,):
-        wanted = f"one number for each sentence, of shape ({n},)"
+        wanted = f"one number for each {each}, of shape ({n},)"
         raise fault(model, f"{method} must return {wanted}, and returned {_kind(values)}")
     return values
 

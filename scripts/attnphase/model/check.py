@@ -1,18 +1,19 @@
 """Refusing a wrong model, with the cause, before anything is computed from it."""
 
-import pickle
-import random as pythons
 import re
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
 
 from attnphase.model import calls
+from attnphase.model.arguments import GRAM, asked, scalars_of, usual
 from attnphase.model.arrays import Tensor, sentences_at_once
 from attnphase.model.base import Model, fields_of, has
 from attnphase.model.calls import fault
+from attnphase.model.check_prior import check_coordinates, check_penalty, generators, same
 from attnphase.model.description import LOSSES, value_names
 from attnphase.model.patterns import by_directions
 from attnphase.model.running import PARAMETER, has_parameters
@@ -28,11 +29,15 @@ def check_model(model: Model) -> None:
     if type(model).__hash__ is None:
         raise fault(model, "leave out @dataclass, since a Model handles its own fields")
     _check_names(model)
+    _check_scalars(model)
     u, y = _check_draw(model)
     L, R = u.shape[1], len(model.columns)
     for method in ("loss", "error"):
         _check_values(model, method, y, _fields(L, R, SENTENCES))
     _check_gradient(model, y, _fields(L, R, SENTENCES))
+    _check_arguments(model, y, _fields(L, R, SENTENCES))
+    check_coordinates(model)
+    check_penalty(model)
     _check_posterior(model, y, u)
     _check_declarations(model, y)
     y = calls.sentences(model, min(MANY, sentences_at_once(L)), 1)[1]
@@ -75,6 +80,32 @@ def _check_names(model: Model) -> None:
             raise fault(model, f"the start {name} must hold {wanted}")
 
 
+def _check_scalars(model: Model) -> None:
+    scalars = {} if "scalars" in fields_of(type(model)) else _attribute(model, "scalars")
+    if not isinstance(scalars, Mapping):
+        raise fault(model, 'scalars must be a dict of starts, such as {"bias": 0.0}')
+    _check_words(model, "scalars", [*scalars, GRAM])
+    for name, start in scalars.items():
+        if not (isinstance(start, Real) and np.isfinite(float(start))):
+            raise fault(model, f"the scalar {name} must start at a finite number, not {start!r}")
+        if name not in asked(model, "loss"):
+            wanted = f"Write loss(self, y, z, {name}), or take it out of scalars"
+            raise fault(model, f"loss never uses the scalar {name}. {wanted}")
+
+
+def _check_arguments(model: Model, y: Tensor, z: Tensor) -> None:
+    """A little off their starts, where one at zero may hide another."""
+    if not len(start := usual(model)):
+        return
+    moved = start + 0.01 * np.random.default_rng(0).uniform(size=len(start)) * (abs(start) + 0.1)
+    slopes = [calls.with_gradient(model, y, z, torch.tensor(x))[2] for x in (start, moved)]
+    if not torch.cat(slopes).isfinite().all():
+        raise fault(model, "loss has a gradient in its scalars or in gram that is NaN or infinite")
+    for name, slope in zip(scalars_of(model), slopes[1], strict=False):
+        if not slope.abs() > 1e-12 * calls.each(model, "loss", y, z).abs().sum():
+            raise fault(model, f"loss never uses the scalar {name}: its derivative in it is zero")
+
+
 def _attribute(model: Model, name: str) -> Any:
     try:
         return getattr(model, name)
@@ -92,27 +123,27 @@ def _check_words(model: Model, kind: str, names: Any) -> None:
 
 
 def _check_draw(model: Model) -> tuple[Tensor, Tensor]:
-    before = _generators()
+    before = generators()
     calls.sentences(model, calls.FEWEST, 0)  # it may be too long to draw many
     first, second = (calls.sentences(model, SENTENCES, 0) for _ in range(2))
-    if before != _generators() or not all(map(torch.equal, first, second)):
+    if before != generators() or not all(map(torch.equal, first, second)):
         raise fault(
             model,
             "draw takes random numbers from elsewhere. Use random.normal, random.uniform and "
             "random.integers alone, so that the theory can put its nodes in their place",
         )
     few = calls.sentences(model, 5, 0)
-    if not all(_same(part, whole[:5]) for part, whole in zip(few, first, strict=True)):
+    if not all(same(part, whole[:5]) for part, whole in zip(few, first, strict=True)):
         raise fault(model, "draw mixes sentences. Reduce over the other axes only, not the first")
     return first
 
 
 def _check_values(model: Model, method: str, y: Tensor, z: Tensor) -> None:
-    before = _generators()
+    before = generators()
     values, again = (_finite(model, method, y, z) for _ in range(2))
-    if before != _generators() or not torch.equal(values, again):
+    if before != generators() or not torch.equal(values, again):
         raise fault(model, f"{method} is random. Draw any noise in `draw`, and put it into y")
-    if not _same(calls.each(model, method, y[-5:], z[..., -5:]), values[-5:]):
+    if not same(calls.each(model, method, y[-5:], z[..., -5:]), values[-5:]):
         raise fault(
             model, f"{method} mixes sentences. Reduce over the other axes only, not the first"
         )
@@ -188,17 +219,5 @@ def _check_declarations(model: Model, y: Tensor) -> None:
         errors = calls.baseline_errors(model, y, y[:7])
         if not errors.isfinite().all():
             raise fault(model, "baseline_error returned NaN or infinity")
-        if not _same(calls.baseline_errors(model, y[-5:], y[:7]), errors[-5:]):
+        if not same(calls.baseline_errors(model, y[-5:], y[:7]), errors[-5:]):
             raise fault(model, "baseline_error mixes the fresh labels y. Learn from `seen` alone")
-
-
-def _same(first: Tensor, second: Tensor) -> bool:
-    """Up to the rounding of single precision, which depends on the number of sentences."""
-    first, second = first.double(), second.double()
-    rounding = 1e-5 * float(second.abs().max()) if second.numel() else 0.0
-    return first.shape == second.shape and torch.allclose(first, second, atol=rounding)
-
-
-def _generators() -> tuple[object, ...]:
-    """The state of the generators that a program shares."""
-    return torch.get_rng_state().tolist(), pickle.dumps(np.random.get_state()), pythons.getstate()

@@ -1,4 +1,6 @@
-"""A model's loss, traced from its torch code and compiled."""
+"""A model's loss and its penalty, traced from their torch code and compiled."""
+
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -8,7 +10,8 @@ from attnphase.compiler.terms import Scalar, Untraceable
 from attnphase.compiler.tracing import trace
 from attnphase.errors import InputError
 from attnphase.model import calls
-from attnphase.model.arrays import Array, sentences_at_once
+from attnphase.model.arguments import scalars_of, sees_gram, usual
+from attnphase.model.arrays import Array, Tensor, sentences_at_once
 from attnphase.model.base import Model
 from attnphase.model.memory import remembered
 from attnphase.model.scale import scale
@@ -29,9 +32,9 @@ def lanes(y: Array) -> Array:
     return np.ascontiguousarray(np.moveaxis(y, 0, -1), float)
 
 
-def losses(model: Model, y: Array, z: Array) -> Array:
+def losses(model: Model, y: Array, z: Array, arguments: Array) -> Array:
     """Of each sentence, from labels and fields (n, L, R) that have the sentences first."""
-    return loss_of(model)(lanes(y), z.transpose(1, 2, 0))[0]
+    return loss_of(model).at(arguments)(lanes(y), z.transpose(1, 2, 0))[0]
 
 
 @remembered(16)
@@ -39,24 +42,65 @@ def loss_of(model: Model) -> Loss:
     y, z = examples(model)
     labels = calls.sentences(model, calls.FEWEST, 0)[1]
 
-    def definition(y_terms: Array, z_terms: Array) -> Scalar:
-        own = [labels, torch.from_numpy(z[..., -len(labels) :]).permute(2, 0, 1)]
-        try:
-            return trace(
-                lambda y, z: calls.each(model, "loss", y, z.permute(1, 2, 0)),
-                own,
-                [y_terms, z_terms],
-            )[0]
-        except InputError as error:  # it has just run without the tracer
-            raise Untraceable(error) from error
+    def definition(y_terms: Array, z_terms: Array, *p: Scalar) -> Scalar:
+        fields = torch.from_numpy(z[..., -len(labels) :]).permute(2, 0, 1)
+        return _traced(
+            lambda y, z, *p: calls.each(model, "loss", y, z.permute(1, 2, 0), *p),
+            [labels, fields, torch.from_numpy(usual(model))][: 2 + bool(p)],
+            [y_terms, z_terms, np.array(p, object)][: 2 + bool(p)],
+        )
 
-    def eager(y: Array, z: Array) -> tuple[Array, Array]:
+    def eager(y: Array, z: Array, *p: float) -> tuple[Array, Array]:
         step, values, slopes = sentences_at_once(len(z)), [], []
+        more = [torch.tensor(p, dtype=torch.float64)] * bool(p)
         for part in (slice(first, first + step) for first in range(0, z.shape[-1], step)):
             own = torch.from_numpy(y[..., part]).movedim(-1, 0).to(labels.dtype)
-            value, slope = calls.with_gradient(model, own, torch.from_numpy(z[..., part]))
-            values.append(value.numpy())
-            slopes.append(slope.numpy())
+            found = calls.with_gradient(model, own, torch.from_numpy(z[..., part]), *more)
+            values.append(found[0].numpy())
+            slopes.append(found[1].numpy())
         return np.concatenate(values), np.concatenate(slopes, -1)
 
-    return compiled(definition, eager, y, z, f"The loss of {type(model).__name__}")
+    return compiled(definition, eager, y, z, f"The loss of {type(model).__name__}", *usual(model))
+
+
+@remembered(16)
+def rescales(model: Model) -> bool:
+    """Whether a scalar, such as a temperature, can make up for shrinking a column, or all of them.
+
+    A penalty then has no minimum unless the norms are held.
+    """
+    if not (count := len(scalars_of(model))) or sees_gram(model):
+        return False
+    (y, z), loss = examples(model), loss_of(model).at(usual(model) + 0.01)
+    of_scalars, of_sizes = loss.in_arguments(y, z)[:count].T, (z * loss(y, z)[1]).sum(0)
+    of_sizes = np.nan_to_num(np.vstack([of_sizes, of_sizes.sum(0)]).T)
+    fit = np.nan_to_num(of_scalars) @ np.linalg.lstsq(np.nan_to_num(of_scalars), of_sizes)[0]
+    return bool((np.linalg.norm(of_sizes - fit, axis=0) < 1e-4 * np.linalg.norm(fit, axis=0)).any())
+
+
+@remembered(16)
+def penalty_of(model: Model) -> Callable[[Array], tuple[Array, Array]]:
+    """From rows of W, as (R, n), to the model's penalty on each, and its gradient."""
+    w = np.random.default_rng(0).standard_normal((1, len(model.columns), SENTENCES))
+
+    def definition(_: Array, terms: Array) -> Scalar:
+        rows = torch.from_numpy(w[0, :, : calls.FEWEST].T)
+        return _traced(lambda rows: calls.penalties(model, rows.T), [rows], [terms[0]])
+
+    def eager(_: Array, w: Array) -> tuple[Array, Array]:
+        value, slope = calls.penalty_with_gradient(model, torch.from_numpy(w[0]))
+        return value.numpy(), slope.numpy()[None]
+
+    def penalty(w: Array) -> tuple[Array, Array]:
+        value, slope = loss(w[0], w[None])
+        return value, slope[0]
+
+    loss = compiled(definition, eager, w[0, 0], w, f"The penalty of {type(model).__name__}")
+    return penalty
+
+
+def _traced(function: Callable[..., Tensor], examples: list[Tensor], terms: list[Array]) -> Scalar:
+    try:
+        return trace(function, examples, terms)[0]
+    except InputError as error:  # it has just run without the tracer
+        raise Untraceable(error) from error

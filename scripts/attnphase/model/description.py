@@ -7,10 +7,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from attnphase.model.arguments import scalars_of, sees_gram
 from attnphase.model.arrays import Array
 from attnphase.model.base import Model, has, implementation
 
-A, B2, OVERLAP = "a_", "b2_", "overlap_"  # how the columns of a student's numbers begin
+# How the columns of a student's numbers begin.
+A, B2, OVERLAP, SCALAR, GRAM, NONZERO = "a_", "b2_", "overlap_", "scalar_", "gram_", "nonzero_"
 LOSSES = ("train_loss", "test_error")
 
 
@@ -41,6 +43,7 @@ class Description:
     more_of_theory: Sequence[str] = ("growth",)  # columns of theory.csv
     more_of_training: Sequence[str] = ()
     columns: Sequence[str] = ()  # of the student
+    has_coordinates: bool = False  # so that its theory depends on d
     load: str = "n/d"  # what α is
     text: str = ""
 
@@ -105,9 +108,10 @@ def _derived(models: Sequence[Model]) -> Description:
         for model in models
         for usual, name in model.branch_names.items()
     }
+    beginnings = A, B2, OVERLAP, SCALAR, GRAM
     found = Description(
         plain.name,
-        values=[*LOSSES, *(x for start in (A, B2, OVERLAP) for x in names if x.startswith(start))],
+        values=[*LOSSES, *(x for start in beginnings for x in names if x.startswith(start))],
         overlaps=plain.overlaps,
         branches=branches,
         starts=starts,
@@ -117,6 +121,7 @@ def _derived(models: Sequence[Model]) -> Description:
         goal=f"overlap the direction {first.order_parameter}" * bool(first.order_parameter),
         more_of_training=[f"curvature_cos_{name}" for name in directions],
         columns=columns,
+        has_coordinates=has(first, "coordinates"),
         text=inspect.cleandoc(type(first).__doc__ or ""),
     )
     boundaries = [
@@ -142,10 +147,27 @@ def value_names(model: Model) -> list[str]:
         *(f"{A}{column}_{direction}" for column in model.columns for direction in model.directions),
         *(f"{B2}{column}" for column in model.columns),
         *(f"{OVERLAP}{direction}" for direction in model.directions),
+        *(f"{SCALAR}{name}" for name in scalars_of(model)),
+        *(f"{GRAM}{column}" for column in model.columns if sees_gram(model)),
     ]
 
 
-def summary(model: Model, a: Array, B_squared: Array) -> dict[str, float]:
-    """a, the diagonal of B², and the norm of a along each direction, which no sign changes."""
-    values = np.concatenate([a.ravel(), np.diag(B_squared), np.linalg.norm(a, axis=0)])
-    return dict(zip(value_names(model), values.tolist(), strict=True))
+def summary(model: Model, a: Array, B_squared: Array, arguments: Array) -> dict[str, float]:
+    """a, the diagonal of B², and the norm of a along each direction, which no sign changes.
+
+    Then come the scalars, and the diagonal of the Gram matrix.
+    """
+    scalars, gram = np.split(arguments, [len(scalars_of(model))])
+    values = [
+        a.ravel(),
+        np.diag(B_squared),
+        np.linalg.norm(a, axis=0),
+        scalars,
+        gram[:: len(a) + 1],
+    ]
+    return dict(zip(value_names(model), np.concatenate(values).tolist(), strict=True))
+
+
+def nonzero(model: Model, shares: Array) -> dict[str, float]:
+    """The share of each column's weights that an L1 penalty has left."""
+    return {NONZERO + name: float(x) for name, x in zip(model.columns, shares, strict=True)}

@@ -37,7 +37,9 @@ def fresh(model: Model, count: int, scramble: int) -> Fresh:
     return Fresh(u.numpy(), y.numpy(), xi.numpy(), random.weights)
 
 
-def measured(model: Model, method: str, y: Array, z: Array) -> Array:
+def measured(
+    model: Model, method: str, y: Array, z: Array, arguments: Array | None = None
+) -> Array:
     """`loss` or `error` of each sentence, from fields (n, L, R)."""
     import torch
 
@@ -47,5 +49,6 @@ def measured(model: Model, method: str, y: Array, z: Array) -> Array:
     for first in range(0, len(z), step):
         fields = torch.from_numpy(z[first : first + step].transpose(1, 2, 0).copy())
         with torch.no_grad():
-            parts.append(calls.each(model, method, torch.tensor(y[first : first + step]), fields))
+            labels = torch.tensor(y[first : first + step])
+            parts.append(calls.each(model, method, labels, fields, arguments))
     return torch.cat(parts).numpy()

@@ -20,11 +20,11 @@ RAREST, EXTREMES = 2**19, 64  # sentences to draw at L = 1, and those to look at
 INFINITESIMAL = 1e-6
 
 
-def test_error(model: Model, a: Array, B2: Array) -> Estimate:
+def test_error(model: Model, a: Array, B2: Array, arguments: Array) -> Estimate:
     B = power(B2, 0.5) + INFINITESIMAL * scale(model).field * np.diag(np.diag(B2) == 0)
     for count in NODES:
         means = [
-            x.weights @ errors(model, x.y, fields(x.u, a) + fields(x.xi, B))
+            x.weights @ errors(model, x.y, fields(x.u, a) + fields(x.xi, B), arguments)
             for x in _nodes(model, count)
         ]
         labels = np.concatenate([x.y for x in _nodes(model, count)])
@@ -35,11 +35,14 @@ def test_error(model: Model, a: Array, B2: Array) -> Estimate:
     return found
 
 
-def errors(model: Model, y: Array, z: Array) -> Array:
+def errors(model: Model, y: Array, z: Array, arguments: Array) -> Array:
     """Of each sentence, from its fields (n, L, R)."""
     from attnphase.model.compiled import losses  # it loads torch
 
-    values = measured(model, "error", y, z) if has(model, "error") else losses(model, y, z)
+    if has(model, "error"):
+        values = measured(model, "error", y, z, arguments)
+    else:
+        values = losses(model, y, z, arguments)
     size = np.abs(z[np.isnan(values)]).max((1, 2))
     if len(size := size[np.isfinite(size)]):
         raise InputError(

@@ -7,6 +7,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
 from attnphase.model.gaussian import inside_cube, widened
+from attnphase.model.sobol import normal_quantile
 
 
 class Random(ABC):
@@ -76,3 +77,17 @@ class Quadrature(Random):
         if self.used + count > len(self.points):
             raise ValueError("it asks for more random numbers in one call than in another")
         return self.points[self.used : self.used + count]
+
+
+class Common(Random):
+    """Every number is this one quantile of its law."""
+
+    def __init__(self, n: int, quantile: float) -> None:
+        super().__init__(n)
+        self.quantile = quantile
+
+    def _normal(self, count: int) -> Array:
+        return normal_quantile(np.array(self.quantile)) * np.ones((count, self.n))
+
+    def _uniform(self, count: int) -> Array:
+        return np.full((count, self.n), self.quantile)

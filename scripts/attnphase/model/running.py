@@ -1,7 +1,7 @@
 """Running a user's torch code in any precision and on any device, with its meaning unchanged."""
 
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import reduce
 from pathlib import Path
@@ -18,7 +18,7 @@ from attnphase.pinned import SETTINGS
 FEWEST = 2  # sentences in a call, since `squeeze` would take away the axis of a single one
 PARAMETER = (
     "uses a torch.nn.Parameter, or a tensor with requires_grad, which would stay as it is: only "
-    "the student's weights are trained. For a constant, use a plain tensor or requires_grad_(False)"
+    "W and the `scalars` are trained. For a constant, use a plain tensor or requires_grad_(False)"
 )
 
 
@@ -41,12 +41,15 @@ def own_copy(x: Tensor) -> Tensor:
     return enough.clone(memory_format=torch.contiguous_format)
 
 
-def backward(values: Tensor, leaf: Tensor, weights: Tensor) -> Tensor:
-    """The gradient of Σ weights · values. A `backward` of the user's is `running` too."""
+def backward(values: Tensor, leaves: Sequence[Tensor], weights: Tensor) -> list[Tensor]:
+    """The gradients of Σ weights · values. A `backward` of the user's is `running` too."""
     # Given tensors, torch.autograd.grad would switch the mode off until it returns.
-    edges = [get_gradient_edge(values)], [get_gradient_edge(leaf)]
-    with running(leaf):
-        return torch.autograd.grad(*edges, [weights])[0]
+    edges = [get_gradient_edge(values)], [get_gradient_edge(leaf) for leaf in leaves]
+    with running(leaves[0]):
+        found = torch.autograd.grad(*edges, [weights], allow_unused=len(leaves) > 1)
+    return [
+        torch.zeros_like(x) if own is None else own for x, own in zip(leaves, found, strict=True)
+    ]
 
 
 def has_parameters(values: Tensor, leaf: Tensor) -> bool:

@@ -2,7 +2,8 @@
 
 A symmetry takes a student's a to T a D and its B² to T B² T. T flips or swaps columns, D flips
 directions, and each is its own inverse. It may flip labels or reorder tokens too, unseen here: the
-test is only that students on both sides have the same law of the loss.
+test is only that students on both sides have the same law of the loss, and that the coordinates
+and the penalty cannot tell them apart either.
 """
 
 from collections.abc import Iterator
@@ -12,8 +13,11 @@ from itertools import permutations, product
 
 import numpy as np
 
-from attnphase.model.arrays import Array, fields, sentences_at_once
-from attnphase.model.base import Model
+from attnphase.model import coordinates
+from attnphase.model.arguments import packed, scalars_of
+from attnphase.model.arrays import Array, fields, power, sentences_at_once
+from attnphase.model.base import Model, has
+from attnphase.model.coordinates import Coordinates
 from attnphase.model.fresh import fresh, sizes
 from attnphase.model.memory import remembered
 from attnphase.model.scale import scale
@@ -93,9 +97,12 @@ class _SymmetryTest:
             (own * rng.standard_normal((R, K)) / size, 0.2 * field * rng.standard_normal((R, R)))
             for own in field * np.geomspace(0.4, 1.2, STUDENTS)
         ]
+        self.scalars = [x + 0.1 * (abs(x) or 1) * rng.normal() for x in scalars_of(model).values()]
         self.same, self.known = Symmetry(np.eye(R), np.ones(K)), dict[tuple[int, int], Array]()
 
     def passes(self, g: Symmetry) -> bool:
+        if not (self._keeps_penalty(g.T) and self._keeps_coordinates(g.D)):
+            return False
         for count in NODES:
             pairs = []
             for k in range(STUDENTS):
@@ -115,7 +122,40 @@ class _SymmetryTest:
         a, B = self.students[student]
         u, y, xi = (np.concatenate(x[:, :count]) for x in (self.u, self.y, self.xi))
         z = fields(u, g.of(a)) + fields(xi, g.T @ B)
-        return losses(self.model, y, z).reshape(SCRAMBLES, -1)
+        gram = g.T @ (np.eye(len(B)) + power(B @ B.T, 0.5) / np.abs(B).max()) @ g.T / 2
+        arguments = packed(self.model, np.array(self.scalars), gram)
+        return losses(self.model, y, z, arguments).reshape(SCRAMBLES, -1)
+
+    def _keeps_penalty(self, T: Array) -> bool:
+        if not has(self.model, "penalty"):
+            return True
+        from attnphase.model.compiled import penalty_of
+
+        w, penalty = np.random.default_rng(0).standard_normal((len(T), 64)), penalty_of(self.model)
+        return np.allclose(penalty(T @ w)[0], penalty(w)[0])
+
+    def _keeps_coordinates(self, D: Array) -> bool:
+        """The field a e on a coordinate keeps its law, up to a sign that the penalty cannot see.
+
+        That must hold all along the spectrum, so its moments are also weighted by powers of log v.
+        """
+        is_even = self._keeps_penalty(-self.same.T)
+        if not has(self.model, "coordinates") or np.all(np.equal(D, D[0] if is_even else 1)):
+            return True
+        a, means = self.students[0][0] / np.abs(self.students[0][0]).max(), []
+        logs = np.log(coordinates.moments(self.model).v)
+        for v, e, _, weights in self._coordinates:
+            h = np.stack([a @ e, (a * D) @ e])
+            seen = np.concatenate([h**2, abs(h), *[np.tanh(h)] * (not is_even)], 1)
+            place = (np.log(v) - logs.min()) / (np.ptp(logs) + 1e-9)
+            means.append((seen[0] - seen[1]) @ (weights * place ** np.arange(3)[:, None]).T)
+        error = np.std(means, 0, ddof=1) / SCRAMBLES**0.5
+        return bool((np.abs(np.mean(means, 0)) <= CERTAIN * error + 1e-9).all())
+
+    @cached_property
+    def _coordinates(self) -> list[Coordinates]:
+        rules = (coordinates.nodes(self.model, NODES[-1], k) for k in range(SCRAMBLES))
+        return [x._replace(e=coordinates.whitened(self.model, x.e, x.weights)) for x in rules]
 
     def _alike(self, first: Array, second: Array) -> bool:
         """In their means, and in a bounded function of them, which heavy tails cannot blur."""

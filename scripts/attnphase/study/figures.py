@@ -55,15 +55,18 @@ def possible(config: Config, kind: FigureKind) -> list[FigureEntry]:
     tables = outputs.tables(config)
     if kind.needs not in tables or not kind.wanted(config):
         return []
-    own = [
-        axis for name in tables[kind.needs].sources if name in KINDS for axis in KINDS[name].axes
-    ]
+    sources = (name for name in tables[kind.needs].sources if name in KINDS)
+    own = [*(x for name in sources for x in KINDS[name].axes), *experiment_of(config).everywhere]
     axes = [axis for axis in kind.axes if config["seeds"] or axis not in FINITE_D or axis in own]
     axes = spelt_out(config, [axis for axis in axes if axis in experiment_of(config).axes])
     grid = {a: [axis_named(a).spell(x) for x in values_of(config, a)] for a in axes}
     if grid.get("tokens") == [AUTO]:
         del grid["tokens"]
     spans = [axis for axis in spelt_out(config, kind.spans) if axis in grid]
+    if config.description.has_coordinates and "dim" in spans:  # each d has a theory of its own
+        if not set(FINITE_D) <= set(kind.spans):
+            return []
+        spans.remove("dim")
     if MAP in kind.spans:
         found: list[FigureEntry] = []
         for axis in map_axes(config):

@@ -89,6 +89,8 @@ def check_settings(config: Config) -> None:
     """Values that are valid each, and have no meaning or no method together."""
     if loader := experiment_of(config).loader:
         resolve_name(f"attnphase.study.loading.{loader}:check")(config)
+    if 0 in config["ridge"] and not experiment_of(config).loader:
+        raise InputError(f"{experiment_of(config).called} needs a ridge above 0.")
     for name in config["optimizer"]:
         if "lazy" in config["sampling"] and not OPTIMIZERS[name].full_batch:
             raise InputError(

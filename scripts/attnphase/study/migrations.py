@@ -51,6 +51,8 @@ def result(row: dict[str, Any]) -> dict[str, Any]:
         row["distances"] = distances(
             row["cos_semantic"], row["cos_positional"], row.get("split", 1)
         )
+    for point in row["points"] if "blind_error" in row else ():  # the teacher's prior was normal
+        point.setdefault("entropy", [0.0] * len(point["alpha"]))
     if "students" in row:
         row["students"] = {init: result(own) for init, own in row["students"].items()}
     return row

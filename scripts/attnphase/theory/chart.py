@@ -2,11 +2,14 @@
 
     overlaps + unit · δ        S (I + δ)        F (I + δ),        with e^δ on the two diagonals
 
+Any further factors of the state follow likewise, and then the scalars and Γ, each as + unit · δ.
+
 The unit of an overlap that a symmetry could hold at zero is at most its own size. Its residual is
 divided by that too, which takes away the root at zero: what is left is its growth factor less 1.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +21,7 @@ from attnphase.theory.system import System
 from attnphase.theory.weak import WEAK, reweighted, signals
 
 WIDE = 0.04  # of a finite difference, so that it spans the jumps of many nodes
+ALONG = 1e-3  # likewise, in log α
 COLLAPSED = 0.005  # a column below this share of a typical field may be zero
 LONGEST, LONGEST_LOG = 0.6, 1.0  # step, in an overlap and in a logarithm
 
@@ -31,6 +35,7 @@ class Chart:
     def __init__(
         self, system: System, branch: str, state: State, before: tuple[int, ...] = ()
     ) -> None:
+        state = system.prior.completed(state)
         self.system, self.branch, self.state = system, branch, state
         projectors = system.projectors(state, branch)
         self.signals = signals(system, state, projectors)
@@ -39,18 +44,31 @@ class Chart:
         bounds = [WEAK * (1.5 if k in before else 1) for k in range(len(projectors))]
         self.weak = tuple(np.flatnonzero(is_whole & (self.signals < bounds)).tolist())
         self.lower, self.count = np.tril(state.coupled), int(state.free.sum())
-        self.size = self.count + 2 * int(self.lower.sum())
-        self.units = self._units(state)
+        self.last = self.count + len(state.factors) * int(self.lower.sum())  # of the factors
+        self.of_Gamma = np.zeros((0, 0), bool)
+        if state.Gamma is not None:
+            self.of_Gamma = (
+                np.eye(system.R, dtype=bool) if state.G is None else np.tri(system.R) > 0
+            )
+        self.units, self.further_units = self._units(state), self._further_units(state)
+        self.size = self.last + len(self.further_units)
 
     def moved(self, step: Array) -> State:
         state, overlaps = self.state, self.state.overlaps.copy()
         overlaps[state.free] += self.units * step[: self.count]
-        factors = np.zeros((2, *self.lower.shape))
-        factors[:, self.lower] = step[self.count :].reshape(2, -1)
+        factors = np.zeros((len(state.factors), *self.lower.shape))
+        factors[:, self.lower] = step[self.count : self.last].reshape(len(factors), -1)
         k = np.arange(state.rank)
         factors[:, k, k] = np.exp(factors[:, k, k])
         a, c = state.split(overlaps)
-        return replace(state, a=a, c=c, S=state.S @ factors[0], F=state.F @ factors[1])
+        new: Any = {k: x @ own for (k, x), own in zip(state.factors.items(), factors, strict=True)}
+        if self.size > self.last:
+            further = self._further(state) + self.further_units * step[self.last :]
+            new["scalars"], entries = np.split(further, [len(state.scalars)])
+            if state.Gamma is not None:
+                new["Gamma"] = np.zeros_like(state.Gamma)
+                new["Gamma"][self.of_Gamma] = new["Gamma"].T[self.of_Gamma] = entries
+        return replace(state, a=a, c=c, **new)
 
     def to(self, step: Array) -> "Chart":
         return Chart(self.system, self.branch, self.moved(step), self.weak)
@@ -58,11 +76,12 @@ class Chart:
     def between(self, other: State, share: float) -> "Chart":
         """That far along the straight line to another state of its layout."""
         state = self.state
-        factors = np.linalg.solve([state.S, state.F], [other.S, other.F])
+        factors = np.linalg.solve([*state.factors.values()], [*other.factors.values()])
         k = np.arange(state.rank)
         factors[:, k, k] = np.log(factors[:, k, k])
         overlaps = (other.overlaps - state.overlaps)[state.free] / self.units
-        return self.to(share * np.append(overlaps, factors[:, self.lower]))
+        further = (self._further(other) - self._further(state)) / self.further_units
+        return self.to(share * np.concatenate([overlaps, factors[:, self.lower].ravel(), further]))
 
     def share(self, step: Array) -> float:
         """Of a step, as much as one chart can take."""
@@ -70,7 +89,8 @@ class Chart:
         return 1 / max(1.0, float(lengths[0]) / LONGEST, lengths[1] / LONGEST_LOG)
 
     def inner(self, count: int) -> Inner:
-        return Inner(self.system.proximal, self.system.nodes(count, self.branch, bool(self.weak)))
+        nodes = self.system.nodes(count, self.branch, bool(self.weak))
+        return Inner(self.system.proximal, nodes)
 
     def conjugates(self, inner: Inner, state: State | None = None) -> eq.Conjugates:
         state = state or self.state
@@ -86,32 +106,43 @@ class Chart:
         spiral is undamped the other is not, so the flow is their sum.
         """
         state = state or self.state
-        changes = eq.changes(alpha, self.system, state, hats)
+        changes = self.system.prior.changes(alpha, state, hats)
         units = self.units if state is self.state else self._units(state)
         half = np.where(np.eye(state.rank), 0.5, 1.0)[self.lower]
-        turn = np.eye(state.rank)  # from the frame of F to that of S
+        turn = np.eye(state.rank)  # from the frame of F, or F₀, to that of S
         if len(half) > state.rank:
-            left, _, right = np.linalg.svd(np.linalg.solve(state.S, state.F))
+            left, _, right = np.linalg.svd(
+                np.linalg.solve(state.S, state.factors.get("F0", state.F))
+            )
             turn = left @ right
-        flows = changes.s2 + turn @ changes.V @ turn.T, changes.V - turn.T @ changes.s2 @ turn
+        of_V = changes.V - turn.T @ changes.s2 @ turn
+        flows = {"S": changes.s2 + turn @ changes.V @ turn.T, "F": of_V, "F0": of_V} | changes.more
+        if state.F0 is not None:  # F goes along with it, and so does not lag
+            flows["F"] = flows["F"] + of_V
+        parts = [changes.overlaps[:, state.free] / units]
+        parts += [flows[name][:, self.lower] * half for name in state.factors]
+        parts.append(-(hats.in_arguments / (hats.spreads + 1e-300))[:, : len(state.scalars)])
         return np.hstack(
-            [changes.overlaps[:, state.free] / units, *(x[:, self.lower] * half for x in flows)]
+            parts if state.Gamma is None else [*parts, flows["Gamma"][:, self.of_Gamma]]
         )
 
     def jacobian(
         self, alpha: float, inner: Inner, hats: eq.Conjugates, entries: Array | None = None
     ) -> Array:
         """Its last column is for log α. Autodiff would miss the jumps of f."""
-        here, columns = self.residuals(alpha, hats).mean(0), []
-        noise = self._entries(np.sqrt(np.diag(self.state.B2)))[self.state.free]
-        widths = WIDE * np.append(
-            np.minimum(1, noise / self.units), np.ones(self.size - self.count)
-        )
+        state, here, columns = self.state, self.residuals(alpha, hats).mean(0), []
+        noise = self._entries(np.sqrt(np.diag(state.B2)))[state.free]
+        widths = np.full(self.size, WIDE)
+        widths[: self.count] *= np.minimum(1, noise / self.units)
+        if len(state.scalars) and state.rank:
+            share = np.sqrt(np.trace(state.B2) / np.trace(self._fields(state)))
+            widths[self.last :][: len(state.scalars)] *= share
         for k in range(self.size) if entries is None else np.flatnonzero(entries):
-            state = self.moved(widths[k] * np.eye(self.size)[k])
-            there = self.residuals(alpha, self.conjugates(inner, state), state).mean(0)
-            columns.append((there - here) / widths[k])
-        return np.column_stack([*columns, self.residuals(2 * alpha, hats).mean(0) - here])
+            moved = self.moved(widths[k] * np.eye(self.size)[k])
+            own = hats if _looks_alike(state, moved) else self.conjugates(inner, moved)
+            columns.append((self.residuals(alpha, own, moved).mean(0) - here) / widths[k])
+        more = self.residuals((1 + ALONG) * alpha, hats).mean(0)
+        return np.column_stack([*columns, (more - here) / ALONG])
 
     def has_left(self, margin: float = 1.0) -> bool:
         """Whether it is no longer on its branch: as a rule, one of its overlaps has faded."""
@@ -120,9 +151,10 @@ class Chart:
 
     def without_collapsed(self, margin: float = 1.0) -> "Chart":
         """It keeps each principal column that is large, or that the loss pulls away from zero."""
-        state, proximal = self.state, self.system.proximal
+        state, proximal = self.state, self.system.proximal.at(self.state.arguments)
         turn, sizes = state.principal(self._fields(state))
-        large = sizes > (margin * COLLAPSED * proximal.field) ** 2
+        held = self.system.sigma * self.system.task.norm**0.5 or np.inf
+        large = sizes > (margin * COLLAPSED * min(proximal.field, held)) ** 2
         if large.all():
             return self
         nodes, columns = (
@@ -155,3 +187,21 @@ class Chart:
         least = np.where(self.entries, sizes[:, None], np.inf).min(0, initial=np.inf) * per_field
         whole = self._entries(np.sqrt(self._fields(state).diagonal()))
         return np.minimum(whole, least + 1e-100 * whole)[state.free]
+
+    def _further(self, state: State) -> Array:
+        own = state.scalars
+        return own if state.Gamma is None else np.append(own, state.Gamma[self.of_Gamma])
+
+    def _further_units(self, state: State) -> Array:
+        own = np.maximum(self.system.scalar_units, np.abs(state.scalars))
+        if state.Gamma is None:
+            return own
+        return np.append(own, [self.system.prior.unit_of_Gamma(state)] * self.of_Gamma.sum())
+
+
+def _looks_alike(first: State, second: State) -> bool:
+    """To the sentences, which see neither F₀ nor Γ."""
+    names = "overlaps", "S", "F", "arguments"
+    return first.F0 is not None and all(
+        np.array_equal(getattr(first, x), getattr(second, x)) for x in names
+    )

@@ -49,7 +49,7 @@ class Point:
 
     @property
     def ridge_side(self) -> float:
-        return eq.ridge_side(self.chart.system, self.chart.state)
+        return self.chart.system.prior.size(self.chart.state)
 
     @cached_property
     def is_soft(self) -> bool:

@@ -6,21 +6,25 @@ from typing import Any
 import numpy as np
 
 from attnphase import progress
+from attnphase.model.arguments import scalars_of
+from attnphase.model.description import nonzero
 from attnphase.model.estimate import SCRAMBLES, is_precise
 from attnphase.theory.diagram import Diagram
 from attnphase.theory.point import FixedPoint
 from attnphase.theory.row import ALL, Diagnostics
-from attnphase.theory.solve import minima, refined
+from attnphase.theory.solve import at_ridge, minima, refined
 from attnphase.theory.stability import replicon
 
 Row = dict[str, Any]
 KINKED = 0.02  # the largest share of the minima that may sit on a kink which was not rounded
+FAR = 10  # times its start, or its unit, beyond which a scalar may have run off
+GROWING = 0.02  # the share by which q grows, as λ falls to a third, if it has no limit
 
 
 def row_at(diagram: Diagram, alpha: float, branch: str) -> Row:
     """Of the branch's lowest minimum. For `ALL`, the row of each fixed point is in `points`."""
     if not diagram.system.is_supported:
-        return {"status": "unsupported"}
+        return {"status": "diverged" if diagram.system.diverges else "unsupported"}
     if branch != ALL:
         curves = minima(diagram, branch, alpha)
         return describe(refined(diagram, curves[0], alpha)) if curves else {"status": "absent"}
@@ -42,6 +46,8 @@ def describe(point: FixedPoint, is_brief: bool = False) -> Row:
     """A brief row leaves out whatever costs as much as the solve."""
     if point.status == "absent":
         return {"status": point.status, "nodes": point.count}
+    if _diverges(point):
+        return {"status": "diverged", "nodes": point.count}
     alpha, system, state, inner = point.alpha, point.system, point.state, point.inner
     diagnostics = Diagnostics(
         V=float(np.diag(state.V).mean()) if state.rank else None,
@@ -60,7 +66,25 @@ def describe(point: FixedPoint, is_brief: bool = False) -> Row:
     values = {name: point.values[name] for name in system.description.values}
     errors = {f"{name}_err": point.errors[name] for name in system.description.values}
     remarks = system.remarks(alpha, point.branch, state, point.growth, is_brief)
+    if (shares := system.prior.nonzero(alpha, state, point.hats)) is not None:
+        values |= nonzero(system.model, shares.mean(0))
+        own = nonzero(system.model, shares.std(0, ddof=1) / SCRAMBLES**0.5)
+        errors |= {f"{name}_err": x for name, x in own.items()}
     return {"status": status, **values, **errors, **diagnostics, **remarks}
+
+
+def _diverges(point: FixedPoint) -> bool:
+    """Whether a scalar has run off, or the weights grow as the ridge that stands for 0 shrinks."""
+    system, scalars = point.system, point.state.scalars
+    usual = np.maximum(system.scalar_units, np.abs([*scalars_of(system.model).values()]))
+    is_lost = point.hats.spreads[: len(usual)] * usual <= 1e-9 * system.prior.size(point.state)
+    if ((np.abs(scalars) > FAR * usual) & (is_lost | (point.status != "converged"))).any():
+        return True
+    if point.system.task.ridge or point.system.task.norm or not point.state.rank:
+        return False
+    other = at_ridge(point, 3 * point.system.ridge, point.count)
+    sizes = (np.trace(x.state.q) for x in (point, other))
+    return bool(next(sizes) > (1 + GROWING) * next(sizes) + 1e-6 * point.system.proximal.field**2)
 
 
 def _replicon(point: FixedPoint) -> float:

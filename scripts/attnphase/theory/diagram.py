@@ -12,7 +12,7 @@ from itertools import groupby
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.base import Model
+from attnphase.model.base import Task
 from attnphase.model.memory import remembered
 from attnphase.theory.chart import Chart
 from attnphase.theory.continuation import Point, follow
@@ -85,14 +85,14 @@ def span(low: float, high: float) -> tuple[float, float]:
     return float(bottom), float(HIGHEST * APART**above)
 
 
-def diagram_of(model: Model, ridge: float, low: float, high: float) -> "Diagram":
+def diagram_of(task: Task, low: float, high: float) -> "Diagram":
     """One that covers these α. The cells of a job, and a notebook's calls, share it."""
-    return _diagram(model, ridge, *span(low, high))
+    return _diagram(task, *span(low, high))
 
 
 @remembered(8)
-def _diagram(model: Model, ridge: float, low: float, high: float) -> "Diagram":
-    return Diagram(system_of(model, ridge), low, high)
+def _diagram(task: Task, low: float, high: float) -> "Diagram":
+    return Diagram(system_of(*task), low, high)
 
 
 class Diagram:

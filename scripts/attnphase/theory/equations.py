@@ -1,6 +1,6 @@
 """State evolution: overlaps to conjugates and back, and the potential that they make stationary.
 
-    Ψ = α E M + G,        with G as in `prior`, and θ = σ a
+    Ψ = α E M + G,        with G as in `ridge` or `prior`, and θ = σ a
 
 A fixed point is a maximum of Ψ over W and a minimum over (m, a, S), and Ψ is then the training
 loss. Arrays of conjugates have the scrambles first.
@@ -15,8 +15,7 @@ from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.generalisation import INFINITESIMAL
 from attnphase.theory.inner import Inner
 from attnphase.theory.nodes import Nodes
-from attnphase.theory.prior import prior
-from attnphase.theory.state import State, joined
+from attnphase.theory.state import State
 from attnphase.theory.system import System
 
 
@@ -34,14 +33,9 @@ class Conjugates(NamedTuple):
     m_hat: Array
     pull: Array
     M: Array
-
-
-class Changes(NamedTuple):
-    """What one round does to the overlaps; and to S Sᵀ and V, in units of their roots."""
-
-    overlaps: Array
-    s2: Array
-    V: Array
+    in_arguments: Array  # E ∂loss/∂p, for the scalars and the Gram matrix
+    spreads: Array  # the root mean square of each of those derivatives
+    nodes: int  # how many
 
 
 def student_field(state: State, nodes: Nodes) -> Array:
@@ -57,6 +51,7 @@ def forces(state: State, nodes: Nodes, inner: Inner) -> Array:
     """Solve the inner problem. It gives g = C^½ f = x F⁻¹, of shape (L, k, n)."""
     F = np.zeros(state.layout.basis.shape)
     F[:, : state.rank] = state.basis @ state.F
+    inner.proximal = inner.proximal.at(state.arguments)
     inner.solve(student_field(state, nodes), F)
     return (state.W @ state.F) @ inner.x[:, : state.rank]
 
@@ -68,11 +63,15 @@ def moments(first: Array, second: Array) -> Array:
 
 
 def conjugates(system: System, state: State, nodes: Nodes, inner: Inner) -> Conjugates:
-    weights = SCRAMBLES * nodes.weights
+    weights, proximal = SCRAMBLES * nodes.weights, system.proximal.at(state.arguments)
     if not state.rank:
-        M, g = system.proximal.loss(nodes.y, 0 * nodes.xi)[0], nodes.xi[:, :0]
+        M, g = proximal.loss(nodes.y, 0 * nodes.xi)[0], nodes.xi[:, :0]
     else:
         g, M = forces(state, nodes, inner), inner.M
+    slopes = np.empty((0, len(M)))
+    if len(state.arguments):
+        z = inner.z if state.rank else 0 * nodes.xi
+        slopes = proximal.loss.in_arguments(nodes.y, z, proximal.widths())
     weighted = g * weights
     g_xi = moments(weighted, nodes.xi[:, : state.rank]) * state.coupled
     values, vectors = np.linalg.eigh(state.B)
@@ -84,41 +83,19 @@ def conjugates(system: System, state: State, nodes: Nodes, inner: Inner) -> Conj
         m_hat=system.geometry.correlate(mean, -0.5, axis=1),
         pull=moments(weighted, nodes.eta),
         M=(weights * M).reshape(SCRAMBLES, -1).sum(1),
-    )
-
-
-def changes(alpha: float, system: System, state: State, hats: Conjugates) -> Changes:
-    """Conjugates to overlaps. Each change is a derivative of Ψ, in the metric of the ridge's side.
-
-    With isotropic tokens they are those of a = σ² V θ̂/σ, S Sᵀ = V q̂ V and V⁻¹ = λ/σ² + V̂.
-    """
-    tokens, ridge, s2 = system.geometry, prior(system, state), system.sigma**2
-    excess, inverse = alpha * hats.V_hat - ridge.V_hat, np.linalg.inv(state.S)
-    of_a = alpha * hats.pull - (s2 * ridge.F2 - ridge.V_hat) @ state.a
-    held = state.c @ (ridge.F0 + tokens.spectrum.harmonic_mean * s2 * excess)
-    of_c = (alpha * tokens.P.T @ hats.m_hat - held) * state.layout.free_c[: state.rank]
-    of_a = np.linalg.inv(s2 * ridge.F2) @ (of_a * state.layout.free_a[: state.rank])
-    return Changes(
-        overlaps=joined(of_a, of_c @ np.linalg.inv(ridge.F0)),
-        s2=inverse @ (alpha * state.V @ hats.q_hat @ state.V + 2 * ridge.slope) @ inverse.T,
-        V=-state.F.T @ excess @ state.F,
+        in_arguments=(weights * slopes).reshape(-1, SCRAMBLES, len(M) // SCRAMBLES).sum(2).T,
+        spreads=np.sqrt(slopes**2 @ nodes.weights),
+        nodes=len(M),
     )
 
 
 def potential(alpha: float, system: System, state: State, hats: Conjugates) -> Array:
     """Ψ."""
-    return alpha * hats.M + prior(system, state).G
-
-
-def ridge_side(system: System, state: State) -> float:
-    """The size of the two terms of G. Unlike that of Ψ, no constant in the loss changes it."""
-    return (
-        float(system.ridge * np.trace(state.q) / system.sigma**2 + (state.W * state.s2).sum()) / 2
-    )
+    return alpha * hats.M + system.prior.potential(alpha, state, hats)
 
 
 def test_error(system: System, state: State, nodes: Nodes) -> float:
     """E error(y, μ). Columns that have collapsed are the limit of small random ones."""
     collapsed = INFINITESIMAL * system.proximal.field * state.layout.basis[:, state.rank :]
     z = student_field(state, nodes) + collapsed @ nodes.xi[:, state.rank :]
-    return float(nodes.weights @ system.errors(nodes.labels, z.transpose(2, 0, 1)))
+    return float(nodes.weights @ system.errors(nodes.labels, z.transpose(2, 0, 1), state.arguments))

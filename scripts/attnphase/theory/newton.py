@@ -93,6 +93,7 @@ def converge(
         return found
     size = 20 * COLLAPSED * system.proximal.field
     whole = state.widened(size, float(small.state.V[-1, -1]))
+    whole = whole if state.F0 is None else replace(whole, F0=small.state.F0)
     seeds = np.where(whole.free & (whole.overlaps == 0), size / 2, whole.overlaps)
     whole = replace(whole, a=whole.split(seeds)[0], c=whole.split(seeds)[1])
     return _converge(alpha, Chart(system, chart.branch, whole), count, None, 1.0)

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
+from typing import Any
 
 import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.base import Model
+from attnphase.model.coordinates import Coordinates
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import fresh
 from attnphase.model.memory import remembered
@@ -101,3 +104,21 @@ def mirrored(model: Model, size: int, mirrors: tuple[tuple[float, ...], ...]) ->
             for sign in mirrors
         ]
     )
+
+
+def mirrored_coordinates(rules: Sequence[Coordinates], flips: Sequence[Any]) -> Coordinates:
+    """With the scrambles first. Each is closed under ζ → −ζ and under these flips of e.
+
+    Its e and ζ are then whitened, since S Sᵀ can be a small difference of their moments.
+    """
+    images = list(product(flips, (1, -1)))
+    v, e, zeta, weights = map(np.stack, zip(*rules, strict=True))
+    v, weights = (np.tile(x, len(images))[:, None] for x in (v, weights / len(images)))
+    e = np.concatenate([np.reshape(D, (-1, 1)) * _whitened(e, weights) for D, _ in images], 2)
+    zeta = np.concatenate([sign * zeta for _, sign in images], 2)
+    return Coordinates(v, _whitened(e, weights), _whitened(zeta, weights), weights)
+
+
+def _whitened(x: Array, weights: Array) -> Array:
+    weights = weights[..., : x.shape[2]] / weights[..., : x.shape[2]].sum(2, keepdims=True)
+    return np.linalg.solve(np.linalg.cholesky((x * weights) @ x.mT), x)

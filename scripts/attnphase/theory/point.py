@@ -69,12 +69,16 @@ class FixedPoint:
 
     @property
     def ridge_side(self) -> float:
-        return eq.ridge_side(self.system, self.state)
+        return self.system.prior.size(self.state)
 
     @cached_property
     def values(self) -> dict[str, float]:
         error = eq.test_error(self.system, self.state, self.solution.inner.nodes)
         return self.system.values(self.state) | {"train_loss": self.loss, "test_error": error}
+
+    @property
+    def hats(self) -> eq.Conjugates:
+        return self._plain[2]
 
     @cached_property
     def replicas(self) -> dict[str, Array]:

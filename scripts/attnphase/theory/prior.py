@@ -1,66 +1,247 @@
-"""The ridge's side of state evolution: averages over the eigenvalues v of σ² Σ.
+"""The coordinates' half of state evolution. A coordinate has the variance s = σ² v, and the
+entries e. Its row of W, times √s, is ω:
 
-With D = λ + v V̂, let F_j = (E vʲ D⁻¹)⁻¹. The equation V = E v D⁻¹ says W = F₁, and so sets V̂. The
-other conjugates are at their extremum in
+    w = argmin  r(w) + ½ wᵀ (Γ + s V̂) w − √s wᵀ h            h = â e + q̂^½ ζ
 
-    G = ½ tr(−V̂ q + F₂ θ θᵀ + F₀ mᵀ K⁺ m)
+    a = E ω eᵀ        S Sᵀ = E (ω − a e)(ω − a e)ᵀ        V = E ∂ω/∂h        gram = E w wᵀ
+    G = E min + â·a + ½ tr(q̂ V − V̂ q − Γ gram)
 
-For Σ = I that is V̂ = W − λ/σ² and G = ½ tr(λ q/σ² − W s²).
+Here r is the whole penalty, and Γ = 2 α E ∂loss/∂gram. If the norms are held, the diagonal of Γ is
+their multiplier. The unknown that sets V̂ is W₀ = (F₀ F₀ᵀ)⁻¹, the least stiffness (λ + Γ)/s + V̂
+of any coordinate, so that no step can make one unstable.
+
+Positions are further entries, with √κ σ c for their part of a.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from attnphase.model.arrays import Array
-from attnphase.theory.state import State
+from attnphase.model.arguments import sees_gram
+from attnphase.model.arrays import Array, power
+from attnphase.model.coordinates import Coordinates
+from attnphase.model.estimate import SCRAMBLES
+from attnphase.model.penalty import penalty_for
+from attnphase.theory.equations import Conjugates
+from attnphase.theory.ridge import Changes, Ridge
+from attnphase.theory.state import State, joined
 from attnphase.theory.system import System
 
-
-@dataclass(frozen=True)
-class Prior:
-    """At one W: V̂, F₀, F₂, G and ∂G/∂W."""
-
-    V_hat: Array
-    F0: Array
-    F2: Array
-    G: float
-    slope: Array
+FEWEST = 2**12  # nodes, unless w is linear in h. Otherwise they are as many as the sentences'.
+NUDGE = 1e-2  # of a field h, in the differences that give a response
+# Of a typical field: the B, and the like share of V, that is left where L1 leaves no weight.
+LEAST = 1e-7
+ROUNDING = 1e-12
+SOFTEST = 0.1  # a start's W₀ is at least this share of its W
 
 
-def prior(system: System, state: State) -> Prior:
-    if len(system.geometry.spectrum.values) == 1:
-        return _isotropic(system, state)
-    v, weights = system.sigma**2 * system.geometry.spectrum.values, system.geometry.spectrum.weights
-    w, turn = np.linalg.eigh(state.W)
-    x = _V_hat(w, v, weights, system.ridge)
-    inverse = 1 / (system.ridge + np.outer(x, v))
-    F = [1 / (inverse @ (weights * v**j)) for j in range(3)]
-    # The divided differences of each F_j between two eigenvalues of V̂.
-    dF = [np.outer(F[j], F[j]) * ((inverse * weights * v ** (j + 1)) @ inverse.T) for j in range(3)]
-    V_hat, F0, F2 = ((turn * values) @ turn.T for values in (x, F[0], F[2]))
-    q, theta2, c2 = state.q, system.sigma**2 * state.a @ state.a.T, state.c.T @ state.c
-    G = 0.5 * float((F2 * theta2 + F0 * c2 - V_hat * q).sum())
-    q, theta2, c2 = (turn.T @ matrix @ turn for matrix in (q, theta2, c2))
-    slope = 0.5 * turn @ ((dF[2] * theta2 + dF[0] * c2 - q) / dF[1]) @ turn.T
-    return Prior(V_hat, F0, F2, G, slope)
+class Solved(NamedTuple):
+    """The problem at each node: arrays (scrambles, columns, n), with w in the model's columns."""
+
+    nodes: Coordinates
+    h: Array
+    w: Array
+    omega: Array
+
+    def mean(self, first: Array, second: Array) -> Array:
+        return (first * self.nodes.weights) @ second.mT
 
 
-def _isotropic(system: System, state: State) -> Prior:
-    v, W = system.sigma**2, state.W
-    G = 0.5 * float(system.ridge * np.trace(state.q) / v - (W * state.s2).sum())
-    return Prior(W - system.ridge / v * np.eye(state.rank), v * W, W / v, G, -0.5 * state.s2)
+class Prior(Ridge):
+    def __init__(self, system: System) -> None:
+        super().__init__(system)
+        self.penalty, self.norm = penalty_for(system.task), system.task.norm
+        self.sees_gram, self.ridge = sees_gram(system.model), self.ridge + self.penalty.ridge
+        self.s, self.shares = self.s2 * system.moments.v, system.moments.shares
+        self.least, self.top = float(self.s.min()), float(self.s.max())
+
+    def completed(self, state: State) -> State:
+        if state.F0 is not None:
+            return state
+        values, vectors = np.linalg.eigh(state.W)
+        x = np.maximum(values - self.ridge / self.s2 + self.ridge / self.top, SOFTEST * values)
+        V = self.shares @ (1 / (x + self.ridge * (1 / self.s - 1 / self.top)[:, None]))
+        F, F0 = (np.linalg.cholesky(vectors * own @ vectors.T) for own in (V, 1 / x))
+        gram = state.q / (self.shares @ self.s)
+        scale = (self.norm * self.system.R / np.trace(gram)) ** 0.5 if self.norm else 1.0
+        return replace(
+            state,
+            **{name: scale * getattr(state, name) for name in ("a", "c", "S")},
+            F=F,
+            F0=F0,
+            G=scale * np.linalg.cholesky(gram) if self.sees_gram else None,
+            Gamma=np.zeros((self.system.R,) * 2) if self.sees_gram or self.norm else None,
+        )
+
+    def V_hat(self, state: State) -> Array:
+        assert state.F0 is not None
+        values, vectors = np.linalg.eigh(self._Lambda(state))
+        floor = values / np.where(values > 0, self.top, self.least)
+        floor -= ROUNDING * np.abs(floor)  # so that a small W₀ is not lost in the sum
+        return np.linalg.inv(state.F0 @ state.F0.T) - vectors * floor @ vectors.T
+
+    def changes(self, alpha: float, state: State, hats: Conjugates) -> Changes:
+        assert state.F0 is not None
+        V_hat, (a_hat, root) = self.V_hat(state), self._fields(alpha, state, hats)
+        x, excess = self._solved(state, a_hat, root, hats.nodes), alpha * hats.V_hat - V_hat
+        a = x.mean(x.omega, x.nodes.e)
+        rest, gram = x.omega - a @ x.nodes.e, x.mean(x.w, x.w)
+        # By parts in ζ, so that it includes the jumps of w.
+        V = x.mean(x.omega, x.nodes.zeta[:, : state.rank]) @ np.linalg.pinv(root, hermitian=True)
+        least = (LEAST * bool(self.penalty.l1)) ** 2
+        s2 = x.mean(rest, rest) + least * self.system.proximal.field**2 * np.eye(state.rank)
+        more = {"F": _relative(state, (V + V.mT) / 2 + least * state.F0 @ state.F0.T, state.F)}
+        if state.G is not None:
+            more["G"] = _relative(state, state.basis.T @ gram @ state.basis, state.G)
+        of_overlaps = (self._flat(state, a) - state.overlaps) * state.free
+        of_V = -state.F0.T @ (excess * state.coupled) @ state.F0
+        if state.Gamma is not None:
+            more["Gamma"] = self._of_Gamma(alpha, state, hats, gram)
+        if self.norm:  # as in an augmented Lagrangian, which is convex across the constraint
+            gap = np.log(np.trace(gram, axis1=1, axis2=2) / (self.norm * self.system.R) + 1e-9)
+            of_overlaps = of_overlaps - gap[:, None] * state.overlaps
+            of_V = of_V - gap[:, None, None] * np.eye(state.rank)
+        return Changes(of_overlaps, _relative(state, s2, state.S), of_V, more)
+
+    def potential(self, alpha: float, state: State, hats: Conjugates) -> Array:  # type: ignore[override]
+        """At the mean of the conjugates, in which it is stationary."""
+        if not state.rank:
+            return self.penalty.values(np.zeros((self.system.R, 2)))[:1]
+        a_hat, root = (x.mean(0) for x in self._fields(alpha, state, hats))
+        x, V_hat = self._solved(state, a_hat, root, hats.nodes), self.V_hat(state)
+        own = [self.penalty.values(w) for w in x.w]
+        values = np.array(own)[:, None] - (x.h * x.omega).sum(1, keepdims=True)
+        gram, coupling = x.mean(x.w, x.w), V_hat * (x.mean(x.omega, x.omega) - state.q)
+        G = (values * x.nodes.weights).sum((1, 2)) + (a_hat * self._wide(state)).sum()
+        G += (coupling.sum((1, 2)) + (root @ root * state.V).sum()) / 2
+        G += self.ridge * np.trace(gram, axis1=1, axis2=2) / 2
+        if state.Gamma is None:
+            return G
+        held = state.in_columns(state.gram)
+        held = held + np.diag(self.norm - np.diag(held)) * bool(self.norm)
+        return G + (self._symmetric(state, state.Gamma) * (gram - held)).sum((1, 2)) / 2
+
+    def size(self, state: State) -> float:
+        return 0.5 * float(self.ridge * np.trace(state.q) / self.top + (state.W * state.s2).sum())
+
+    def susceptibility(self, alpha: float, state: State, hats: Conjugates | None) -> Array:
+        assert hats is not None
+        a_hat, root = (x.mean(0) for x in self._fields(alpha, state, hats))
+        step, columns = NUDGE * np.abs(np.hstack([a_hat, root])).max() + 1e-150, []
+        for unit in np.eye(len(state.overlaps)):
+            of_a, of_c = state.split(step * unit)
+            shift = np.hstack([of_a, of_c.T / self._per_c(state)])
+            up, down = (self._solved(state, a_hat + x, root, hats.nodes) for x in (shift, -shift))
+            change = up.mean(up.omega - down.omega, up.nodes.e).mean(0)
+            columns.append(self._flat(state, change) / (2 * step))
+        return np.transpose(columns)
+
+    def squared_response(self, alpha: float, state: State, hats: Conjugates | None) -> Array:
+        assert hats is not None
+        a_hat, root = (x.mean(0) for x in self._fields(alpha, state, hats))
+        step, k = NUDGE**3 * np.abs(root).max() + 1e-150, state.rank
+        x = self._solved(state, a_hat, root, hats.nodes)
+        moved = [self._at(state, x.nodes, x.h + step * unit[:, None]) for unit in np.eye(k)]
+        J = np.array([(own.omega - x.omega) / step for own in moved])
+        weights = x.nodes.weights[:, 0] / len(x.nodes.weights)
+        return np.einsum("bsan,dscn,sn->acbd", J, J, weights, optimize=True).reshape(k * k, k * k)
+
+    def nonzero(self, alpha: float, state: State, hats: Conjugates) -> Array | None:
+        if not self.penalty.l1:
+            return None
+        if not state.rank:
+            return np.zeros((SCRAMBLES, self.system.R))
+        x = self._solved(state, *self._fields(alpha, state, hats), hats.nodes)
+        return ((x.w != 0) * x.nodes.weights).sum(2)
+
+    def unit_of_Gamma(self, state: State) -> float:
+        assert state.Gamma is not None
+        if not state.rank:
+            return self.ridge + float(np.abs(state.Gamma).max())
+        D = np.trace(self._Lambda(state)) + self.s * np.trace(self.V_hat(state))
+        return float(1 / (self.shares @ (state.rank / D)))
+
+    def _of_Gamma(self, alpha: float, state: State, hats: Conjugates, gram: Array) -> Array:
+        assert state.Gamma is not None
+        R, unit = self.system.R, self.unit_of_Gamma(state)
+        own, found = self._symmetric(state, state.Gamma), np.zeros((SCRAMBLES, R, R))
+        if self.sees_gram:
+            slopes = hats.in_arguments[:, -R * R :].reshape(-1, R, R)
+            found = (alpha * (slopes + slopes.mT) - own) / unit
+        if self.norm:
+            found[:, range(R), range(R)] = np.log(np.diagonal(gram, 0, 1, 2) / self.norm + 1e-9)
+        # The part that symmetry forbids has no effect, and would otherwise be left undetermined.
+        return self._symmetric(state, found) - (state.Gamma - own) / unit
+
+    def _symmetric(self, state: State, matrix: Array) -> Array:
+        """The part of an R × R matrix that the branch's symmetries allow."""
+        basis, sectors = state.layout.basis, state.layout.sectors
+        return basis @ (basis.T @ matrix @ basis * np.equal.outer(sectors, sectors)) @ basis.T
+
+    def _Lambda(self, state: State) -> Array:
+        """λ + Γ."""
+        own = (
+            0 if state.Gamma is None else state.basis.T @ state.Gamma @ state.basis * state.coupled
+        )
+        return self.ridge * np.eye(state.rank) + own
+
+    def _per_c(self, state: State) -> float:
+        return float((self.s2 * state.geometry.harmonic_mean) ** 0.5)
+
+    def _wide(self, state: State) -> Array:
+        """a, with the positions' part."""
+        return np.hstack([state.a, self._per_c(state) * state.c.T])
+
+    def _flat(self, state: State, wide: Array) -> Array:
+        K = state.a.shape[1]
+        return joined(wide[..., :K], wide[..., K:].mT / self._per_c(state))
+
+    def _fields(self, alpha: float, state: State, hats: Conjugates) -> tuple[Array, Array]:
+        """â and q̂^½, for each scramble."""
+        V_hat, k, per_c = self.V_hat(state), state.rank, self._per_c(state)
+        of_a = (alpha * hats.pull + V_hat @ state.a) * state.layout.free_a[:k]
+        of_c = alpha * state.geometry.P.T @ hats.m_hat / per_c
+        of_c = (of_c - per_c * state.c @ (alpha * hats.V_hat - V_hat)) * state.layout.free_c[:k]
+        return np.concatenate([of_a, of_c.mT], 2), power(alpha * hats.q_hat, 0.5)
+
+    def _solved(self, state: State, a_hat: Array, root: Array, count: int) -> Solved:
+        nodes = self._exact if self.penalty.is_none else self.system.coordinates(max(FEWEST, count))
+        return self._at(state, nodes, a_hat @ nodes.e + root @ nodes.zeta[:, : state.rank])
+
+    def _at(self, state: State, nodes: Coordinates, h: Array) -> Solved:
+        s, basis = self.s2 * nodes.v, state.basis
+        Lambda, V_hat, b = self._Lambda(state), self.V_hat(state), np.sqrt(s) * h
+        if self.penalty.is_none:  # in a basis in which both parts of the stiffness are diagonal
+            root = power(Lambda + self.top * V_hat, -0.5)
+            T = root @ np.linalg.eigh(root @ Lambda @ root)[1]
+            D = np.diag(T.T @ Lambda @ T)[:, None] + s * np.diag(T.T @ V_hat @ T)[:, None]
+            w = basis @ T @ (T.T @ b / D)
+        else:  # in the model's columns, with nothing but the ridge on those that have collapsed
+            R, s = self.system.R, s.clip(self.least, self.top)
+            Lambda = self.ridge * np.eye(R) + state.in_columns(
+                Lambda - self.ridge * np.eye(state.rank)
+            )
+            D = Lambda[..., None] + state.in_columns(V_hat)[..., None] * s.ravel()
+            w = self.penalty.argmin((basis @ b).swapaxes(0, 1).reshape(R, -1), D)
+            w = w.reshape(R, len(s), -1).swapaxes(0, 1)
+        return Solved(nodes, h, w, np.sqrt(s) * (basis.T @ w))
+
+    @cached_property
+    def _exact(self) -> Coordinates:
+        """If w is linear in h, only second moments count. K + R nodes in each bin have them."""
+        bins, R = self.system.moments, self.system.R
+        J, K = bins.second.shape[:2]
+        e = np.concatenate([power(bins.second, 0.5), np.zeros((J, K, R))], 2)
+        zeta = np.broadcast_to(np.eye(K + R)[K:], (J, R, K + R))
+        v = np.repeat([bins.v_of_entries, bins.v], [K, R], 0).T.clip(bins.v.min(), bins.v.max())
+        e, zeta = ((K + R) ** 0.5 * np.hstack(list(x))[None] for x in (e, zeta))
+        weights = np.repeat(bins.shares, K + R) / (K + R)
+        return Coordinates(v.reshape(1, 1, -1), e, zeta, weights.reshape(1, 1, -1))
 
 
-def _V_hat(w: Array, v: Array, weights: Array, ridge: float) -> Array:
-    """The x with F₁(x) = w. F₁ is concave, so Newton's method rises to it from below the root."""
-    top = v.argmax()
-    x = np.maximum(w - ridge * (weights @ (1 / v)), weights[top] * w - ridge / v[top])
-    for _ in range(100):
-        terms = v / (ridge + np.outer(x, v))
-        V = terms @ weights
-        miss = w - 1 / V
-        x = x + miss * V**2 / (terms**2 @ weights)
-        if (np.abs(miss) < 1e-9 * w).all():
-            break
-    return x
+def _relative(state: State, matrices: Array, root: Array) -> Array:
+    """The change from root rootᵀ to each of these, in units of the root."""
+    inverse = np.linalg.inv(root)
+    return inverse @ (matrices * state.coupled) @ inverse.T - np.eye(len(root))

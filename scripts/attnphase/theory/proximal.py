@@ -5,6 +5,7 @@ With V = F Fᵀ and z = μ + C^½ x Fᵀ, the problem has no units but those of 
     M = min over x of  ½ ‖x‖² + loss(y, z)
 """
 
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -45,6 +46,15 @@ class Proximal:
         self.gradient, self.scale = new(L * R * bool(pairs)), new()
         self.s, self.y, self.rho = new(pairs, L * R), new(pairs, L * R), new(pairs)
 
+    def at(self, arguments: Array) -> "Proximal":
+        """With these further arguments of the loss. It shares the compiled code."""
+        if not len(arguments):
+            return self
+        _ = self._routines
+        other = copy(self)
+        other.loss = self.loss.at(arguments)
+        return other
+
     def descend(
         self, y: Array, mu: Array, F: Array, x: Array, decrement: float = DECREMENT
     ) -> tuple[Array, Array]:
@@ -61,7 +71,7 @@ class Proximal:
             given += [(self.decrement, decrement)]
             if self.loss.eager:
                 return self._in_turns(given)
-            given += self.widths(width)
+            given += [*self.widths(width), (self.loss.p, self.loss.arguments)]
             x, M = run(self._routines, given, [self.found, self.value], self.going, MOST_ROUNDS)
         return x, M
 

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from attnphase.theory.chart import Chart
 from attnphase.theory.diagram import ALIKE, Curve, Diagram, distance
+from attnphase.theory.newton import converge
 from attnphase.theory.point import FixedPoint
+from attnphase.theory.system import system_of
 
 CONVERGENCE = 0.7  # the quadrature error falls as nodes^−0.7
 
@@ -50,3 +53,9 @@ def _repeats(point: FixedPoint, others: Sequence[FixedPoint]) -> bool:
     """Whether it is the same minimum as one of the others, or an unconverged try at one."""
     is_near = any(distance(point.system, point.state, x.state) < ALIKE for x in others)
     return is_near or (point.status != "converged" and bool(others))
+
+
+def at_ridge(point: FixedPoint, ridge: float, count: int) -> FixedPoint:
+    """Where it goes under another λ."""
+    system = system_of(*point.system.task._replace(ridge=ridge))
+    return FixedPoint(converge(point.alpha, Chart(system, point.branch, point.state), count), count)

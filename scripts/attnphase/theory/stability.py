@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from attnphase.model.arrays import Array
 from attnphase.theory import equations as eq
 from attnphase.theory.inner import Inner
 from attnphase.theory.nodes import Nodes
-from attnphase.theory.prior import prior
 from attnphase.theory.proximal import DECREMENT
 from attnphase.theory.state import State
 from attnphase.theory.system import System
@@ -52,28 +51,28 @@ def growth(alpha: float, system: System, state: State, inner: Inner) -> dict[str
 def _linear_map(alpha: float, system: System, state: State, inner: Inner, entries: Array) -> Array:
     """Of `state.overlaps` in one round, at least on these entries.
 
-    Gaussian integration by parts in ξ includes the jumps of f. With h_k = B⁻¹ ξ_k, and F_j as in
-    `prior`,
+    Gaussian integration by parts in ξ includes the jumps of f. With h_k = B⁻¹ ξ_k, and χ for the
+    prior's susceptibility,
 
-        a' = α (σ² F₂)⁻¹ E Σ_lk g_l h_kᵀ a (η_k η_lᵀ − δ_lk)
-        m'_j = α F₀⁻¹ E Σ_lk (P Pᵀ)_jl f_l (C^−½ h)_kᵀ m_k
+        a' = α χ E Σ_lk g_l h_kᵀ a (η_k η_lᵀ − δ_lk)
+        m'_j = α χ E Σ_lk (P Pᵀ)_jl f_l (C^−½ h)_kᵀ m_k
 
     Where f has no jump, a difference is less noisy.
     """
-    inner, nodes, tokens, ridge = copy(inner), inner.nodes, system.geometry, prior(system, state)
+    inner, nodes, tokens, prior = copy(inner), inner.nodes, system.geometry, system.prior
     inner.decrement = inner.decrement if len(inner.split) else FINE
     g, n, size = eq.forces(state, nodes, inner), len(nodes.weights), state.a.size
     h = np.linalg.inv(state.B) @ nodes.xi[:, : state.rank]
     weighted = alpha * nodes.weights * g
     matrix, same = np.zeros((len(entries),) * 2), np.eye(state.a.shape[1])
-    to_a = np.linalg.inv(system.sigma**2 * ridge.F2)
+    chi = prior.susceptibility(alpha, state, _if_needed(system, state, inner))
     if len(inner.split):
         left, right = (
             np.einsum("lan,ljn->ajn", x, nodes.eta).reshape(-1, n) for x in (weighted, h)
         )
         pull = left @ right.T - np.kron(np.einsum("lan,lbn->ab", weighted, h), same)
     else:
-        pull = np.kron(ridge.V_hat, same)
+        pull = np.kron(prior.V_hat(state), same)
         for k in np.flatnonzero(entries[:size]):
             step = min(LINEAR * system.proximal.field, state.B[k // len(same)].max())
             shift = step * np.eye(size)[k].reshape(state.a.shape)
@@ -82,14 +81,19 @@ def _linear_map(alpha: float, system: System, state: State, inner: Inner, entrie
             )
             change = alpha * nodes.weights * (up - down) / (2 * step)
             pull[:, k] += eq.moments(change, nodes.eta).sum(0).ravel()
-    matrix[:size, :size] = np.kron(to_a, same) @ pull * np.kron(state.coupled, same * 0 + 1)
+    matrix[:size, :size] = pull * np.kron(state.coupled, same * 0 + 1)
     if entries[size:].any():
-        sides = np.linalg.inv(ridge.F0) @ weighted, h
+        sides = weighted, h
         left, right = (
             np.tensordot(tokens.correlate(tokens.P, -0.5), x, (0, 0)).reshape(-1, n) for x in sides
         )
         matrix[size:, size:] = left @ right.T * np.tile(state.coupled, (len(state.c),) * 2)
-    return matrix
+    return chi @ matrix
+
+
+def _if_needed(system: System, state: State, inner: Inner) -> eq.Conjugates | None:
+    """The conjugates, which the closed form of the ridge does without."""
+    return None if state.F0 is None else eq.conjugates(system, state, inner.nodes, copy(inner))
 
 
 def linearised(alpha: float, system: System, state: State, nodes: Nodes) -> Linearised:
@@ -102,17 +106,21 @@ def linearised(alpha: float, system: System, state: State, nodes: Nodes) -> Line
     inner.decrement = FINE if k else DECREMENT
     inner.is_searched = not k  # a small column has only the minimum beside zero
     bare = system.sigma**2 / system.ridge
-    whole = state.widened(LINEAR * system.proximal.field, 0.01 * min([bare, *np.diag(state.V)]))
-    for _ in range(ROUNDS):
+    driving = "F" if state.F0 is None else "F0"
+    least = min([bare, *(state.factors[driving] ** 2).sum(1)])
+    whole = state.widened(LINEAR * system.proximal.field, 0.01 * least)
+    for _ in range(ROUNDS * (1 + (state.F0 is not None))):
         hats = eq.conjugates(system, whole, nodes, inner)
-        changes = eq.changes(alpha, system, whole, hats)
+        changes = system.prior.changes(alpha, whole, hats)
         factor = max(0, 1 + _largest(changes.s2.mean(0)[k:, k:])) ** 0.5
         values, vectors = np.linalg.eigh(-changes.V.mean(0)[k:, k:])
-        if factor > 1 or np.abs(values).max() < 1e-3:
+        lag = changes.more.get("F", 0 * changes.V).mean(0)[k:, k:]  # of V, behind W₀
+        is_level = np.abs(lag).max() < 1e-2
+        if is_level and (factor > 1 or np.abs(values).max() < 1e-3):
             break
-        root, F = whole.F[k:, k:] @ vectors, whole.F.copy()
-        F[k:, k:] = np.linalg.cholesky(root / np.maximum(1 + values, 0.1) @ root.T)
-        whole = replace(whole, F=F)
+        step = vectors / np.maximum(1 + values, 0.1) @ vectors.T
+        steps = {driving: step} if is_level else {"F": np.eye(len(lag)) * (1 + 1e-9) + lag}
+        whole = replace(whole, **{x: _scaled(whole.factors[x], own) for x, own in steps.items()})
     new = np.arange(system.R) >= k
     free = whole.free & np.append(np.repeat(new, whole.a.shape[1]), np.tile(new, len(whole.c)))
     if factor <= 1 and free.any():
@@ -121,26 +129,31 @@ def linearised(alpha: float, system: System, state: State, nodes: Nodes) -> Line
     return Linearised(whole, inner, factor)
 
 
-def replicon(alpha: float, system: System, state: State, inner: Inner) -> float:
-    """The largest eigenvalue of X → α E v² D⁻¹ (E Σ_lk J_lk X J_lkᵀ) D⁻¹, with J = C^½ ∂f/∂μ C^½.
+def _scaled(root: Array, factor: Array) -> Any:
+    """With X = root rootᵀ in its last columns changed by this factor, in units of their root."""
+    found, k = root.copy(), len(root) - len(factor)
+    found[k:, k:] = np.linalg.cholesky(root[k:, k:] @ factor @ root[k:, k:].T)
+    return found
 
-    That is α V² E Σ_lk (∂f_l/∂μ_k)² at one column. Replica symmetry needs it below 1. This is its
-    smooth part: where f jumps, the full replicon is infinite.
+
+def replicon(alpha: float, system: System, state: State, inner: Inner) -> float:
+    """The largest eigenvalue of X → α E V (E Σ_lk J_lk X J_lkᵀ) V, with J = C^½ ∂f/∂μ C^½.
+
+    The outer mean is over the coordinates, each with its own V. That is α V² E Σ_lk (∂f_l/∂μ_k)² at
+    one column. Replica symmetry needs it below 1. This is its smooth part: where f jumps, the full
+    replicon is infinite.
     """
     L, R, r = system.L, system.R, state.rank
     # A long sentence averages over its own tokens, so that a few of them are enough.
     wanted = np.clip(HESSIAN_ENTRIES // (L * R) ** 2, 8, HESSIANS)
     part = slice(None, None, 1 | len(inner.nodes.weights) // wanted)
     weights, root = inner.nodes.weights[part], np.linalg.inv(state.F)
-    response = system.proximal.response(inner.nodes.y[..., part], inner.z[..., part], inner.F)
+    response = inner.proximal.response(inner.nodes.y[..., part], inner.z[..., part], inner.F)
     blocks = response.reshape(-1, L, R, L, R)[:, :, :r, :, :r].swapaxes(2, 3)
     J = np.einsum("ba,nlkbc,cd->nlkad", root, blocks, root, optimize=True).reshape(-1, r * r)
     moments = (J.T * np.repeat(weights / weights.sum(), L * L)) @ J
     operator = moments.reshape(r, r, r, r).transpose(0, 2, 1, 3).reshape(r * r, r * r)
-    spectrum = system.geometry.spectrum
-    v = system.sigma**2 * spectrum.values[:, None, None]
-    V = v * np.linalg.inv(system.ridge * np.eye(r) + v * prior(system, state).V_hat)
-    outer = np.einsum("s,sab,scd->acbd", spectrum.weights, V, V).reshape(r * r, r * r)
+    outer = system.prior.squared_response(alpha, state, _if_needed(system, state, inner))
     return alpha * _largest(outer @ operator)
 
 

@@ -1,7 +1,10 @@
 """The states from which a branch is sought, from the model's named starts and its loss."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from attnphase.model.arguments import scalars_of
 from attnphase.model.arrays import Array
 from attnphase.model.base import Model
 from attnphase.model.compiled import examples, loss_of
@@ -29,10 +32,11 @@ def starts(system: System, alpha: float, branch: str) -> list[State]:
     layout = Layout(pattern.basis, pattern.free, np.zeros(R, bool), pattern.sectors)
     noise = np.diag(START_S * field * min(1.0, alpha**0.5) * NEXT_S ** np.arange(R))
     F, c, found = np.eye(R) / w**0.5, np.zeros((0, R)), []
+    scalars = np.array([*scalars_of(model).values()], float)
     for direction in on_branch(model, branch) or [tilt]:
         for a in _line_minima(system, alpha, model.sigma * direction):
             state = State(pattern.basis.T @ a * pattern.free, c, noise, F, layout, system.geometry)
-            found.append(_without_ignored(model, state))
+            found.append(_without_ignored(model, replace(state, scalars=scalars)))
     return found
 
 

@@ -9,10 +9,14 @@ So this a is σ times that of the tables. S and F are lower triangular.
 C, κ and c are for a model that says more of its tokens than `Model` does. C is the correlation of
 two tokens, and κ the harmonic mean of their spectrum. c holds the overlaps with positions, which
 are directions whose u is a fixed P plus noise that no label depends on.
+
+Unless the coordinates are all alike and meet only a ridge, V no longer gives V̂, and `prior` has
+further unknowns: F₀, which sets V̂; Γ; and G, the root of the Gram matrix.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +48,26 @@ class State:
     F: Array  # (k, k)
     layout: Layout
     geometry: Geometry
+    scalars: Array = field(default_factory=lambda: np.empty(0))
+    F0: Array | None = None  # (k, k)
+    G: Array | None = None  # (k, k)
+    Gamma: Array | None = None  # (R, R), in the model's columns
+
+    @property
+    def factors(self) -> dict[str, Array]:
+        """Those of its lower triangular matrices that it has."""
+        return {name: x for name in ("S", "F", "F0", "G") if (x := getattr(self, name)) is not None}
+
+    @property
+    def arguments(self) -> Array:
+        """Of the loss."""
+        own = self.scalars
+        return own if self.G is None else np.append(own, self.in_columns(self.gram))
+
+    @property
+    def gram(self) -> Array:
+        """Zero, unless the loss sees it."""
+        return 0 * self.S if self.G is None else self.G @ self.G.T
 
     @property
     def rank(self) -> int:
@@ -84,7 +108,7 @@ class State:
     @cached_property
     def B2(self) -> Array:
         tokens = self.geometry
-        return self.s2 + tokens.spectrum.harmonic_mean * tokens.sigma**2 * self.c.T @ self.c
+        return self.s2 + tokens.harmonic_mean * tokens.sigma**2 * self.c.T @ self.c
 
     @cached_property
     def B(self) -> Array:
@@ -119,16 +143,17 @@ class State:
         order = np.argsort(~np.pad(keep, (0, len(old.basis) - self.rank)), kind="stable")
         basis, E = np.hstack([self.basis @ turn, old.basis[:, self.rank :]]), turn[:, keep]
         layout = Layout(basis[:, order], old.free_a[order], old.free_c[order], old.sectors[order])
-        S, F = (np.linalg.cholesky(E.T @ x @ E) for x in (self.s2, self.V))
-        return State(E.T @ self.a, self.c @ E, S, F, layout, self.geometry)
+        factors: Any = {k: np.linalg.cholesky(E.T @ x @ x.T @ E) for k, x in self.factors.items()}
+        return replace(self, a=E.T @ self.a, c=self.c @ E, layout=layout, **factors)
 
     def widened(self, s: float, v: float) -> "State":
         """With noise of size s and a V of v in each column that had collapsed, and no overlap."""
         more = len(self.layout.basis) - self.rank
-        S, F = (np.pad(x, (0, more)) for x in (self.S, self.F))
-        new = np.diag(np.arange(len(S)) >= self.rank)
+        new = np.diag(np.arange(self.rank + more) >= self.rank)
+        sizes = {"S": s, "F": v**0.5, "F0": v**0.5, "G": s / self.geometry.sigma}
+        factors: Any = {k: np.pad(x, (0, more)) + sizes[k] * new for k, x in self.factors.items()}
         a, c = np.pad(self.a, [(0, more), (0, 0)]), np.pad(self.c, [(0, 0), (0, more)])
-        return replace(self, a=a, c=c, S=S + s * new, F=F + v**0.5 * new)
+        return replace(self, a=a, c=c, **factors)
 
 
 def joined(a: Array, c: Array) -> Array:

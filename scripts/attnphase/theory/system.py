@@ -10,19 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnphase.model import generalisation
+from attnphase.model import coordinates, generalisation
+from attnphase.model.arguments import packed, scalars_of, sees_gram
 from attnphase.model.arrays import Array
-from attnphase.model.base import Model, implementation, named_start
+from attnphase.model.base import Model, Task, has, implementation, named_start
+from attnphase.model.coordinates import Coordinates, Moments
 from attnphase.model.description import describe, summary
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import Fresh, fresh, sizes
 from attnphase.model.geometry import Geometry
 from attnphase.model.memory import remembered
 from attnphase.model.patterns import oriented, patterns
 from attnphase.model.scale import scale
 from attnphase.model.symmetry import MAX_COLUMNS, Symmetry, symmetries
-from attnphase.theory.nodes import Nodes, nodes_for
+from attnphase.theory.nodes import MOST_MIRRORS, Nodes, mirrored_coordinates, nodes_for
 from attnphase.theory.proximal import Proximal
+from attnphase.theory.ridge import Ridge
 from attnphase.theory.state import State
+
+VANISHING = 1e-7  # the ridge that stands for zero, against the loss's stiffness
 
 
 class Start(NamedTuple):
@@ -40,12 +46,13 @@ class Counts(NamedTuple):
     most: int
 
 
-def system_of(model: Model, ridge: float) -> "System":
-    return implementation(model, __name__, System)(model, ridge)
+def system_of(model: Model, *penalties: float) -> "System":
+    """From the fields of a `Task`."""
+    return implementation(model, __name__, System)(Task(model, *penalties))
 
 
 class System:
-    """At one ridge λ. A branch is a name for which of the model's symmetries a solution keeps.
+    """With its penalties. A branch is a name for which of the model's symmetries a solution keeps.
 
     An overlap is the part of a that breaks one symmetry, and goes by that symmetry's number.
     """
@@ -55,8 +62,9 @@ class System:
     # An overlap is zero below this share of the noise B. Sampling noise alone sustains one.
     faint = 0.05
 
-    def __init__(self, model: Model, ridge: float) -> None:
-        self.model, self.ridge, self.description = model, ridge, describe(model)
+    def __init__(self, task: Task) -> None:
+        model = task.model
+        self.task, self.model, self.description = task, model, describe(model)
         self.R, self.K = len(model.columns), len(model.directions)
         self.L, self.sigma = len(self.geometry.P), model.sigma
         self._projectors: dict[tuple[bytes, int, str], Array] = {}
@@ -65,9 +73,56 @@ class System:
     def geometry(self) -> Geometry:
         return Geometry.plain(self.model.sigma, sizes(self.model)[0])
 
+    @cached_property
+    def ridge(self) -> float:
+        """λ. Zero is the limit of one that is far below the loss's stiffness in any coordinate."""
+        if self.task.ridge:
+            return self.task.ridge
+        nodes, field = self.nodes(self.counts.coarse, self.branches[0]), self.proximal.field
+        slope = np.sqrt(np.nanmean(self.proximal.loss(nodes.y, field * nodes.xi)[1] ** 2))
+        return float(VANISHING * self.sigma**2 * self.moments.v.min() * slope / field)
+
+    @cached_property
+    def prior(self) -> Ridge:
+        task = self.task
+        is_plain = self.moments.is_white and not (task.l1 or task.norm or sees_gram(self.model))
+        if is_plain and not has(self.model, "penalty"):
+            return Ridge(self)
+        from attnphase.theory.prior import Prior  # it imports this module
+
+        return Prior(self)
+
+    @cached_property
+    def moments(self) -> Moments:
+        return coordinates.moments(self.model)
+
+    def coordinates(self, count: int) -> Coordinates:
+        """Nodes for the prior, with the scrambles first."""
+        return _coordinates(self.model, count)
+
+    @cached_property
+    def scalar_units(self) -> Array:
+        """The change of each scalar that moves the loss as much as a typical field does."""
+        if not (count := len(scalars_of(self.model))):
+            return np.empty(0)
+        from attnphase.model.compiled import examples  # it loads torch
+
+        (y, z), loss = examples(self.model), self.proximal.loss
+        in_z, in_scalars = np.abs(loss(y, z)[1]).sum((0, 1)), np.abs(loss.in_arguments(y, z))
+        return self.proximal.field * in_z.mean() / (in_scalars[:count].mean(1) + 1e-300)
+
     @property
     def is_supported(self) -> bool:
-        return self.R <= MAX_COLUMNS
+        return self.R <= MAX_COLUMNS and not self.diverges
+
+    @property
+    def diverges(self) -> bool:
+        """At every α: W shrinks for ever, and a scalar grows in its place."""
+        if self.task.norm or not scalars_of(self.model):
+            return False
+        from attnphase.model.compiled import rescales  # it loads torch
+
+        return rescales(self.model)
 
     @cached_property
     def counts(self) -> Counts:
@@ -139,9 +194,9 @@ class System:
         """Whether it is on another branch, though it has the overlaps of this one."""
         return False
 
-    def errors(self, labels: Array, z: Array) -> Array:
+    def errors(self, labels: Array, z: Array, arguments: Array) -> Array:
         """Of each sentence, from its fields (n, L, R)."""
-        return generalisation.errors(self.model, labels, z)
+        return generalisation.errors(self.model, labels, z, arguments)
 
     def unseen(self, labels: Array) -> tuple[float, float]:
         """What rarer sentences than these add to the mean loss, and to the mean error."""
@@ -155,8 +210,10 @@ class System:
 
     def values(self, state: State) -> dict[str, float]:
         """The overlaps as the tables have them, with q."""
-        a, B2 = oriented(self.model, state.basis @ state.a / self.sigma, state.in_columns(state.B2))
-        return self.summary(a, B2) | {"q": float(np.trace(state.q))}
+        a, T = oriented(self.model, state.basis @ state.a / self.sigma)
+        B2, gram = (T @ state.in_columns(x) @ T.T for x in (state.B2, state.gram))
+        arguments = packed(self.model, state.scalars, gram)
+        return self.summary(a, B2, arguments) | {"q": float(np.trace(state.q))}
 
     def remarks(
         self, alpha: float, branch: str, state: State, growth: Mapping[str, float], is_brief: bool
@@ -182,8 +239,8 @@ class System:
         """Those of training, with random entries of this `scale`."""
         return [Start(named_start(self.model, init), scale * np.eye(self.R))]
 
-    def summary(self, a: Array, B2: Array) -> dict[str, float]:
-        return summary(self.model, a, B2)
+    def summary(self, a: Array, B2: Array, arguments: Array) -> dict[str, float]:
+        return summary(self.model, a, B2, arguments)
 
     def projectors(self, state: State, branch: str) -> Array:
         """Those of the branch's overlaps, as one array."""
@@ -214,6 +271,19 @@ def _proximal(model: Model) -> Proximal:
 
     loss, (y, z) = loss_of(model), examples(model)
     return Proximal(loss, np.eye(len(z)), loss.spreads(y, z), scale(model).field)
+
+
+@remembered(8)
+def _coordinates(model: Model, count: int) -> Coordinates:
+    """A weak overlap needs them to keep each symmetry exactly, as the sentences' nodes do."""
+    flips = dict.fromkeys(
+        [(1.0,) * len(model.directions)] + [tuple(g.D * g.D[0]) for g in symmetries(model)]
+    )
+    signs = list(flips)[: 2 ** min(MOST_MIRRORS, len(flips).bit_length() - 1)]
+    size = count // (2 * SCRAMBLES * len(signs))
+    return mirrored_coordinates(
+        [coordinates.nodes(model, size, k) for k in range(SCRAMBLES)], signs
+    )
 
 
 @remembered(256)

@@ -50,6 +50,8 @@ def lowest_curvature(risk: Risk, Q: Tensor) -> Row:
     """
     data, backend, task = risk.data, risk.backend, risk.tasks[0]
     weights, spans, rng = backend.get(Q)[0].astype(float), data.spans(), data.rng(6)
+    tolerance = TOLERANCE * float(risk.softest[0, 0, 0])
+    spans = {k: np.pad(x, [(0, 0), (0, Q.shape[2] - x.shape[1])]) for k, x in spans.items()}
     # A random vector has a cosine of 1/√d with an outlier along a span, and finds it late.
     start = rng.standard_normal(weights.shape) / np.sqrt(data.d)
     for span in spans.values():
@@ -58,12 +60,12 @@ def lowest_curvature(risk: Risk, Q: Tensor) -> Row:
     for T, beyond, basis in steps:
         values, vectors = np.linalg.eigh(T[0])
         residual, known = abs(beyond[0] * vectors[-1, 0]), basis[0]
-        if residual < TOLERANCE * task.ridge and len(values) >= 30:  # an early Ritz value can stall
+        if residual < tolerance and len(values) >= 30:  # an early Ritz value can stall
             break
     v = backend.get(backend.put(vectors[:, 0]) @ known).reshape(weights.shape)
     return {
         "curvature": float(values[0]),
         "curvature_err": float(residual),
-        "curvature_status": "converged" if residual < TOLERANCE * task.ridge else "not_converged",
+        "curvature_status": "converged" if residual < tolerance else "not_converged",
         **{f"curvature_cos_{name}": float(np.linalg.norm(v @ x.T)) for name, x in spans.items()},
     }

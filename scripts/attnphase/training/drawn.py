@@ -2,24 +2,27 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from attnphase import progress
-from attnphase.model import calls
-from attnphase.model.arrays import Array, Tensor, sentences_at_once
-from attnphase.model.base import Model, named_start
-from attnphase.model.compiled import lanes, loss_of
+from attnphase.model import calls, coordinates
+from attnphase.model.arguments import scalars_of
+from attnphase.model.arrays import Array, Tensor
+from attnphase.model.base import Model, has, named_start
+from attnphase.model.compiled import lanes
 from attnphase.model.description import describe, summary, value_names
 from attnphase.model.estimate import Estimate
 from attnphase.model.generalisation import baseline_errors, baseline_limit, test_error
-from attnphase.model.geometry import Geometry
+from attnphase.model.geometry import Geometry, rooted
 from attnphase.model.patterns import distances
+from attnphase.model.random import Seeded
 from attnphase.training.backend import Backend
+from attnphase.training.losses import OwnLosses
 from attnphase.training.sample import NOISE, Data, Row, Sample
+from attnphase.training.structured import arguments_of, with_scalars
 from attnphase.training.tokens import DenseTokens, LazyTokens, Probes, Tokens
 
 MODERATE = 50  # σ. A run whose fields have passed this on its way to NaN has diverged.
@@ -41,7 +44,12 @@ class ModelSample(Sample[Model]):
         self.entropy = seed, grown_from or self.n, d
         u, self.y = calls.sentences(model, self.n, *self.entropy, 9)
         self.u, self.L = u.numpy(), u.shape[1]
-        basis, R = np.linalg.qr(self.rng(7).standard_normal((d, u.shape[2])))
+        entries, self.root = self.rng(7).standard_normal((d, u.shape[2])), None  # √v
+        if has(model, "coordinates"):
+            v, e = coordinates.drawn(model, np.arange(d), d, Seeded(d, *self.entropy, 7))
+            entries = coordinates.whitened(model, e, np.full(d, 1 / d)).T
+            self.root, self.variances = np.sqrt(v), v
+        basis, R = np.linalg.qr(entries)
         self.V = (basis * np.sign(np.diag(R))).T  # the directions, (K, d)
         progress.doing(f"drawing {self.size}")
         self.undefined: list[float] = []  # sizes of fields at which the loss had no gradient
@@ -61,19 +69,25 @@ class ModelSample(Sample[Model]):
             x = rng.standard_normal((len(u) * self.L, self.d), np.float32)
             x *= np.float32(self.model.sigma)
             x += (u.reshape(len(x), -1) - x @ V.T).dot(V)
+            if self.root is not None:
+                x *= self.root.astype(np.float32)
             X[:, first : first + size] = x.reshape(len(u), self.L, -1).swapaxes(0, 1)
         return X
 
     @property
     def teacher(self) -> Array:
-        return np.sqrt(self.d) * self.V.T
+        return np.sqrt(self.d) * self._unscaled(self.V).T
+
+    def _unscaled(self, rows: Array) -> Array:
+        """The weights that give the fields which these would give on tokens of variance 1."""
+        return rows if self.root is None else rows / self.root
 
     def tokens_on(self, backend: Backend) -> Tokens:
         if not self.is_lazy:
             return DenseTokens(backend.put(self.X), backend)
         probes = Probes(self.V, self.u.T.reshape(len(self.V), -1))
         geometry = Geometry.plain(self.model.sigma, self.L)
-        return LazyTokens(probes, geometry, None, [*self.entropy, 5], backend)
+        return LazyTokens(probes, geometry, self.root, [*self.entropy, 5], backend)
 
     def fresh(self, n: int, stream: int) -> "ModelSample":
         other = copy(self)
@@ -114,10 +128,12 @@ class ModelSample(Sample[Model]):
         x = np.ascontiguousarray(self.X.swapaxes(0, 1))
         return Data(x, self.y.numpy(), np.zeros_like(x[0]))
 
-    def summed_up(self, Q: Array) -> tuple[Array, Array]:
-        """a and B², of weights (R, d)."""
-        a = Q @ self.V.T / np.sqrt(self.d)
-        return a, self.model.sigma**2 * (Q @ Q.T / self.d - a @ a.T)
+    def summed_up(self, Q: Array) -> tuple[Array, Array, Array]:
+        """a, B² and the loss's further arguments, of one cell's Q."""
+        seen = rooted(Q[:, : self.d], self.root)
+        a = seen @ self.V.T / np.sqrt(self.d)
+        B2 = self.model.sigma**2 * (seen @ seen.T / self.d - a @ a.T)
+        return a, B2, arguments_of(self.model, Q[None], self.d)[0].astype(float)
 
     def observer(self, model: Model, backend: Backend) -> "Overlaps":
         return Overlaps(self, backend)
@@ -126,63 +142,12 @@ class ModelSample(Sample[Model]):
         self, init: str, model: Model, scale: float = NOISE, near: bool = False
     ) -> list[Array]:
         Q = scale * self.rng(1).standard_normal((len(model.columns), self.d))
-        return [Q + np.sqrt(self.d) * named_start(model, init) @ self.V]
+        Q = Q + np.sqrt(self.d) * named_start(model, init) @ self._unscaled(self.V)
+        return [with_scalars(Q, np.array([*scalars_of(model).values()], float))]
 
     def spans(self) -> dict[str, Array]:
-        return dict(zip(self.model.directions, self.V[:, None], strict=True))
-
-
-@dataclass(frozen=True)
-class OwnLosses:
-    """The model's loss: compiled on the CPU, and by autograd on a card. y has the sentences last.
-
-    It runs in double precision, as in the theory, so that both see one function.
-    """
-
-    model: Model
-    y: Tensor
-    d: int
-    backend: Backend
-    undefined: list[float]
-    weight: float = 1.0
-
-    def sums(self, XQ: Tensor) -> Array:
-        return self.backend.get(self._each(XQ)[0].sum(-1))
-
-    def pull(self, XQ: Tensor) -> Tensor:
-        xp, slope = self.backend.xp, self._each(XQ)[1] * (self.weight / self.d**0.5)
-        slope = xp.asarray(slope, dtype=xp.float32)
-        if not xp.isfinite(slope.sum()):
-            sizes = xp.amax(abs(XQ), (1, 2))[~xp.isfinite(slope.sum((1, 2)))]
-            self.undefined.append(float(xp.nan_to_num(sizes, nan=np.inf).min()) / self.d**0.5)
-        return slope
-
-    def select(self, cells: Array) -> "OwnLosses":
-        return self
-
-    def of(self, sentences: Array) -> "OwnLosses":
-        own = self.y[..., self.backend.put(sentences)]
-        return replace(self, y=own, weight=self.y.shape[-1] / len(sentences))
-
-    def _each(self, XQ: Tensor) -> tuple[Tensor, Tensor]:
-        """The losses, (cells, n), and their gradients in the fields, shaped as XQ."""
-        xp, (cells, R, L, n) = self.backend.xp, XQ.shape
-        values = xp.empty((cells, n), dtype=xp.float64, device=XQ.device)
-        slopes = xp.empty(XQ.shape, dtype=xp.float64, device=XQ.device)
-        step = max(1, sentences_at_once(L) * (16 if self.backend.device else 1) // cells)
-        for part in (slice(first, first + step) for first in range(0, n, step)):
-            z = xp.asarray(xp.moveaxis(XQ[..., part], (0, 2), (2, 0)), dtype=xp.float64)
-            y, z = (
-                xp.concat([self.y[..., part]] * cells, axis=-1),
-                z.reshape(L, R, -1) / self.d**0.5,
-            )
-            if self.backend.device:
-                value, slope = calls.with_gradient(self.model, y.movedim(-1, 0), z)
-            else:
-                value, slope = loss_of(self.model)(y, z)
-            values[:, part] = value.reshape(cells, -1)
-            slopes[..., part] = xp.moveaxis(slope.reshape(L, R, cells, -1), (0, 2), (2, 0))
-        return values, slopes
+        rows = self.teacher.T / np.linalg.norm(self.teacher.T, axis=1, keepdims=True)
+        return dict(zip(self.model.directions, rows[:, None], strict=True))
 
 
 class Overlaps:
@@ -190,20 +155,24 @@ class Overlaps:
         model, self.sample, self.backend = sample.model, sample, backend
         self.names = [*value_names(model), "cosine"]
         self.ordered = [list(model.directions).index(x) for x in describe(model).ordered]
-        self.V = backend.put(sample.V.T / np.sqrt(sample.d))
 
     def overlaps(self, Q: Tensor) -> Tensor:
-        a = Q @ self.V
-        b2 = self.sample.model.sigma**2 * ((Q * Q).sum(2) / self.sample.d - (a * a).sum(2))
-        xp, norms = self.backend.xp, (a * a).sum(1) ** 0.5
-        cosine = xp.amin(norms[:, self.ordered], 1) / ((Q * Q).mean(2).sum(1) ** 0.5 + 1e-30)
-        return xp.concat([a.reshape(len(Q), -1), b2, norms, cosine[:, None]], axis=1)
+        rows = []
+        for weights in self.backend.get(Q).astype(float):
+            a, B2, arguments = self.sample.summed_up(weights)
+            cosine = np.linalg.norm(a, axis=0)[self.ordered].min() / self._norm(a, B2)
+            rows.append([*summary(self.sample.model, a, B2, arguments).values(), cosine])
+        return self.backend.put(np.array(rows))
 
     def describe(self, Q: Tensor) -> list[Row]:
         model, rows = self.sample.model, []
         for weights in self.backend.get(Q).astype(float):
-            (a, B2), square = self.sample.summed_up(weights), (weights**2).sum() / self.sample.d
-            norm = np.sqrt(square) or np.inf
-            cosines = {name: x / norm for name, x in distances(model, np.nan_to_num(a)).items()}
-            rows.append(summary(model, a, B2) | {"distances": cosines})
+            a, B2, arguments = self.sample.summed_up(weights)
+            each = distances(model, np.nan_to_num(a))
+            cosines = {name: x / self._norm(a, B2) for name, x in each.items()}
+            rows.append(summary(model, a, B2, arguments) | {"distances": cosines})
         return rows
+
+    def _norm(self, a: Array, B2: Array) -> float:
+        """‖Σ^½ W‖/√d, or infinity in place of zero."""
+        return float(np.sqrt((a * a).sum() + np.trace(B2) / self.sample.model.sigma**2)) or np.inf

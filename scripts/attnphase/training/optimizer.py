@@ -30,6 +30,7 @@ class Optimizer(ABC):
     full_batch: ClassVar[bool] = True  # lazy tokens need that
     streams: ClassVar[bool] = False  # whether it draws sentences of its own, and keeps none
     starts_near: ClassVar[bool] = False  # whether it needs a start of about a minimum's size
+    rests: ClassVar[bool] = False  # whether it goes on until it does, and not for a set time
     minimises: ClassVar[bool] = True  # the risk. If not, it is neither settled nor curved.
 
     @abstractmethod

@@ -20,8 +20,7 @@ def at_rest(risk: Risk, Q: Tensor, gradient: Tensor, losses: Array) -> Array:
     Newton step H⁻¹ ∇R that is long.
     """
     slope, size = (np.linalg.norm(risk.backend.get(x), axis=(1, 2)) for x in (gradient, Q))
-    ridge = np.array([task.ridge for task in risk.tasks])
-    resting = slope**2 / (2 * ridge) < SLACK * losses
+    resting = slope**2 / (2 * risk.backend.get(risk.softest).ravel()) < SLACK * losses
     judged = np.flatnonzero(resting & (slope > 0))
     if len(judged):
         index = risk.backend.put(judged)

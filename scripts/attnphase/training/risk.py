@@ -19,7 +19,13 @@ NUDGE = 5e-3  # the size of the fields' finite difference in a Hessian–vector 
 
 
 class Risk:
-    """R(Q) = Σ over sentences of the loss + λ ‖Q‖²/2, with one task for each cell."""
+    """R(Q) = Σ over sentences of the loss + λ ‖Q‖²/2, with one task for each cell.
+
+    `structured` has the risk of a model or a task with more than that.
+    """
+
+    width: int | None = None  # of W, if the rows of Q go on past it
+    units: Tensor = 1.0  # of each entry of Q, against those of the number that it stands for
 
     def __init__(
         self,
@@ -33,6 +39,7 @@ class Risk:
         self.L, self.n, self.d = data.L, data.n, data.d
         self.tokens = tokens or data.tokens_on(backend)
         self.ridge = backend.put(np.array([task.ridge for task in tasks]))[:, None, None]
+        self.softest = self.ridge  # the least curvature that the tests of rest reckon with
         self.losses = data.losses([task.model for task in tasks], backend)
         # By cell: what an optimizer says of its own run, in place of the test for a minimum.
         self.verdicts: dict[int, Row] = {}
@@ -41,22 +48,29 @@ class Risk:
         """The risk of some of the cells, on the same tokens."""
         part = copy(self)
         part.tasks = [self.tasks[k] for k in cells]
-        part.ridge, part.losses = self.ridge[self.backend.put(cells)], self.losses.select(cells)
+        index, part.losses = self.backend.put(cells), self.losses.select(cells)
+        part.ridge, part.softest = self.ridge[index], self.softest[index]
         return part
 
     def gradient(self, Q: Tensor, sample: Array | None = None) -> Tensor:
         """∇R, or its estimate from the sentences whose indices are `sample`."""
         gradient = self.slope(Q, sample)
-        gradient += self.ridge * Q
+        gradient += self.of_penalty(Q)
         return gradient
 
+    def of_penalty(self, Q: Tensor) -> Tensor:
+        return self.ridge * Q
+
     def slope(self, Q: Tensor, sample: Array | None = None) -> Tensor:
-        """The same without the ridge."""
-        tokens, losses = self.tokens, self.losses
-        if sample is not None:
-            assert isinstance(tokens, DenseTokens)  # a config that says otherwise is refused
-            tokens, losses = tokens.of(sample), losses.of(sample)
+        """The same without the penalty."""
+        tokens, losses = self._of(sample)
         return tokens.pull(losses.pull(tokens.fields(Q)))
+
+    def _of(self, sample: Array | None) -> tuple[Tokens, Any]:
+        if sample is None:
+            return self.tokens, self.losses
+        assert isinstance(self.tokens, DenseTokens)  # a config that says otherwise is refused
+        return self.tokens.of(sample), self.losses.of(sample)
 
     def hessian(self, Q: Tensor) -> Callable[[Tensor], Tensor]:
         """v → ∇²R(Q) v, for v of unit norm. Only the sentences' own loss is differenced."""
@@ -81,3 +95,37 @@ class Risk:
     def penalty(self, Q: Tensor) -> Array:
         norms = (self.backend.get(Q).astype(float) ** 2).sum((1, 2))
         return np.array([task.ridge for task in self.tasks]) * norms / 2
+
+    # The rest matter where R has a kink or a constraint, or no ridge.
+
+    def started(self, Q: Tensor) -> Tensor:
+        """A start that keeps the constraint. The risk takes its scales from it."""
+        return Q
+
+    def step(self, Q: Tensor, G: Tensor, size: Tensor) -> Tensor:
+        """Against the gradient G, and then by the proximal map of what is not smooth."""
+        return Q - size * G
+
+    def steepest(self, Q: Tensor, G: Tensor) -> Tensor:
+        """The shortest subgradient, from the gradient of the smooth part."""
+        return G
+
+    def allowed(self, Q: Tensor, s: Tensor, G: Tensor) -> Tensor:
+        """As much of the step s as keeps the constraint, and crosses no kink. G is `steepest`."""
+        return s
+
+    def velocity(self, Q: Tensor) -> Tensor:
+        """−dQ/dt under gradient flow."""
+        return self.gradient(Q)
+
+    def ended(self, Q: Tensor) -> Tensor:
+        """Where the flow is, once its small weights have reached zero."""
+        return Q
+
+    def runs_away(self, Q: Tensor, values: Array) -> Array:
+        """For each cell, whether it heads for a minimum at infinity."""
+        return np.zeros(len(Q), bool)
+
+    def describe(self, Q: Tensor) -> list[Row]:
+        """Further columns of training.csv."""
+        return [{} for _ in Q]

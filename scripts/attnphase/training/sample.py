@@ -83,6 +83,7 @@ class Sample(ABC, Generic[Own]):
     n: int
     d: int
     shared_over: tuple[str, ...] = ()  # fields whose values can share one set of tokens
+    variances = np.ones(1)  # of the d coordinates over σ², or one for all
 
     @property
     def size(self) -> str:

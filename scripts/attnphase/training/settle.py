@@ -49,10 +49,11 @@ def _descend(
 ) -> tuple[Tensor, Tensor]:
     """Until ‖∇R‖²/(2λ) is below `slack`, or rounding stops it. It gives Q and ∇R."""
     xp, backend, cells = risk.xp, risk.backend, np.arange(len(Q))
-    G, pairs = risk.gradient(Q), deque[Pair](maxlen=MEMORY)
+    smooth, pairs = risk.gradient(Q), deque[Pair](maxlen=MEMORY)
+    G = risk.steepest(Q, smooth)
     final, final_G = 1 * Q, 1 * G
-    goal = 2 * risk.ridge * slack[:, None, None]
-    scale, share = 0.1 / risk.ridge, xp.ones_like(risk.ridge)
+    goal = 2 * risk.softest * slack[:, None, None]
+    scale, share = 0.1 / risk.softest, xp.ones_like(risk.ridge)
     for _ in range(MOST_STEPS):
         going = backend.get((_dot(G, G) > goal) & (share > 1e-6)).ravel()
         if not going.all():
@@ -61,21 +62,23 @@ def _descend(
                 return final, final_G
             keep = backend.put(going)
             cells, risk = cells[going], risk.select(np.flatnonzero(going))
-            Q, G, goal, scale, share = (x[keep] for x in (Q, G, goal, scale, share))
+            Q, G, smooth = (x[keep] for x in (Q, G, smooth))
+            goal, scale, share = (x[keep] for x in (goal, scale, share))
             pairs = deque(((s[keep], y[keep], rho[keep]) for s, y, rho in pairs), MEMORY)
         s = -share * _newton(G, pairs, scale)
         reach = LONGEST * (_dot(Q, Q) ** 0.5 + 0.1 * risk.d**0.5)
-        s *= xp.clip(reach / _dot(s, s) ** 0.5, 0, 1)
-        new_G = risk.gradient(Q + s)
-        y, slope = xp.nan_to_num(new_G - G), _dot(s, G)
+        s = risk.allowed(Q, s * xp.clip(reach / _dot(s, s) ** 0.5, 0, 1), G)
+        new = risk.gradient(Q + s)
+        y, slope = xp.nan_to_num(new - smooth) * (s != 0), _dot(s, G)
         curvature = _dot(s, y)
-        good = slope + _dot(s, new_G) < 0  # R has fallen, by the trapezoid rule
+        good = 2 * slope + _dot(s, new - smooth) < 0  # R has fallen, by the trapezoid rule
         convex = curvature > -0.01 * slope
         pairs.append((s, y, xp.where(convex, 1 / curvature, 0.0)))
         scale = xp.where(convex, curvature / _dot(y, y), scale)
         # Where R is flat or concave, longer steps lead off a saddle.
         share = xp.where(good, xp.where(convex, 1.0, xp.clip(2 * share, 0, 1e6)), 0.5 * share)
-        Q, G = xp.where(good, Q + s, Q), xp.where(good, new_G, G)
+        Q, smooth = xp.where(good, Q + s, Q), xp.where(good, new, smooth)
+        G = risk.steepest(Q, smooth)
         seen(cells, Q)
     final[backend.put(cells)], final_G[backend.put(cells)] = Q, G
     return final, final_G

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from attnphase.training.rest import at_rest
 from attnphase.training.risk import Risk
 from attnphase.training.sample import NOISE, Row, Sample
 from attnphase.training.settle import settled
+from attnphase.training.structured import risk_for
 from attnphase.training.tokens import Tokens
 from attnphase.training.vanishing import vanishing
 
@@ -27,7 +29,7 @@ WORKSPACE = 2**27  # bytes for one piece of a batch, beside the tokens
 
 @dataclass(frozen=True)
 class Trained:
-    """The final weights, (d, R), and the columns of training.csv."""
+    """The final weights, (d, R), then any scalars, and the columns of training.csv."""
 
     Q: Array
     row: Row
@@ -43,7 +45,7 @@ def train(
     tokens: Tokens | None = None,
     settle: bool = False,
     scale: float = NOISE,
-    risk_of: type[Risk] = Risk,
+    risk_of: type[Risk] | None = None,
 ) -> list[Trained]:
     """One result for each (task, start), all on one token matrix.
 
@@ -51,6 +53,7 @@ def train(
     differ in λ, and in whatever else the sample allows. With `settle`, each run goes on by L-BFGS
     from where its trajectory ends.
     """
+    risk_of = risk_of or risk_for([task for task, _ in cells])
     try:
         tokens = tokens or data.tokens_on(backend)
         starts = [(task, _starts(data, task, init, optimizer, scale)) for task, init in cells]
@@ -61,10 +64,12 @@ def train(
         return [Trained(unknown, {"status": "out_of_memory"}) for _ in cells]
     for (task, _), trained in zip(cells, results, strict=True):
         if curvature and optimizer.minimises and "train_loss" in trained.row:
-            risk = Risk(data, [task], backend, tokens)
+            risk = risk_of(data, [task], backend, tokens)
             progress.doing("seeking the lowest curvature")
             try:
-                trained.row.update(lowest_curvature(risk, backend.put(trained.Q.T[None])))
+                trained.row.update(
+                    lowest_curvature(risk, risk.started(backend.put(trained.Q.T[None])))
+                )
             except OutOfRoom:
                 trained.row["curvature_status"] = "out_of_memory"
     return results
@@ -107,7 +112,7 @@ def _piece(
     data, backend = risk.data, risk.backend
     observer, recorder = data.observer(risk.tasks[0].model, backend), Recorder()
     watch = recorder.watch if trajectory else lambda cells, t, Q: None
-    Q = backend.put(start)
+    Q = risk.started(backend.put(start))
     watch(np.arange(len(Q)), 0 * risk.ridge, Q)
     # A risk this far above the start's has run away, even if it is still finite.
     ceiling = 10 * np.maximum(
@@ -117,6 +122,7 @@ def _piece(
     Q = optimizer.run(risk, Q, watch)
     losses = risk.value(Q)
     sound = np.flatnonzero(np.isfinite(losses) & (losses < ceiling))
+    sound = np.array([k for k in sound.tolist() if "reason" not in risk.verdicts.get(k, {})], int)
     if not optimizer.minimises:
         sound = np.array([k for k, x in risk.verdicts.items() if "reason" not in x], int)
     elif settle and len(sound):
@@ -124,16 +130,21 @@ def _piece(
         Q[index] = settled(risk.select(sound), Q[index], risk.size(Q, losses)[sound])
         losses = risk.value(Q)
     weights = backend.get(Q).astype(float)
-    gradient, objective = risk.gradient(Q), risk if settle else optimizer.objective(risk)
-    own = gradient if objective is risk else objective.gradient(Q)
-    resting = at_rest(objective, Q, own, risk.size(Q, losses))
+    gradient = risk.steepest(Q, risk.gradient(Q))
+    objective = risk if settle else optimizer.objective(risk)
+    own = gradient if objective is risk else objective.steepest(Q, objective.gradient(Q))
+    is_endless = risk.runs_away(Q, losses) & optimizer.minimises
+    resting = at_rest(objective, Q, own, risk.size(Q, losses)) & ~is_endless
+    if settle or optimizer.rests:  # otherwise the weights are those of a set time
+        sound = sound[~is_endless[sound]]
     squares = (backend.get(gradient).astype(float) ** 2).sum((1, 2))
     for k in np.flatnonzero(~resting) if optimizer.minimises else ():
-        data.check_range(backend.get(risk.tokens.fields(Q[k : k + 1])))
+        data.check_range(backend.get(risk.tokens.fields(Q[k : k + 1, :, : risk.width])))
     # This comes last, since each product with lazy tokens changes the later ones.
     gone = vanishing(risk, Q) & optimizer.minimises
-    limits = np.where(gone[..., None], 0, weights)
-    rows = observer.describe(backend.put(limits))
+    limits = weights.copy()
+    limits[gone, : risk.width] = 0
+    rows = list(map(or_, observer.describe(backend.put(limits)), risk.describe(Q)))
     errors = optimizer.test_errors(risk, sound.tolist(), [limits[k].T for k in sound])
     results = [Trained(Q.T, {"status": "diverged"}) for Q in weights]
     for k, error in zip(sound, errors, strict=True):

@@ -15,11 +15,12 @@ def vanishing(risk: Risk, Q: Tensor) -> Array:
     So a small column is told from a small minimum, whatever the size of the labels.
     """
     backend, weights = risk.backend, risk.backend.get(Q).astype(float)
-    found = (weights**2).mean(2) < COLLAPSED
+    found = (weights[..., : risk.width] ** 2).mean(2) < COLLAPSED
     for cell, column in np.argwhere(found):
         own, trial = risk.select(np.array([cell, cell])), weights[[cell, cell]]
-        trial[:, column] *= [[0.5], [0.0]]
-        half, zero = backend.get(own.gradient(backend.put(trial)))[:, column].astype(float)
+        trial[:, column, : risk.width] *= [[0.5], [0.0]]
+        slopes = backend.get(own.gradient(backend.put(trial))).astype(float)
+        half, zero = slopes[:, column, : risk.width]
         is_stationary = np.linalg.norm(zero) <= STATIONARY * np.linalg.norm(half)
-        found[cell, column] = is_stationary and half @ weights[cell, column] >= 0
+        found[cell, column] = is_stationary and half @ weights[cell, column, : risk.width] >= 0
     return found

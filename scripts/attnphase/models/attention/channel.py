@@ -20,7 +20,7 @@ FITS = 4  # steps of Gauss and Newton toward the likeliest u
 
 
 class ScoreChannel(Channel):
-    positions = True
+    positions, law_of_u = True, None
     model: Family
 
     def __init__(self, model: Family) -> None:
@@ -34,7 +34,7 @@ class ScoreChannel(Channel):
     @cached_property
     def left_out(self) -> str:
         model = self.model
-        if not model.geometry.is_white:
+        if len(model.spectrum.values) > 1 or model.token_correlation:
             return "the line takes tokens with independent entries"
         if not model.teacher.is_softmax:
             return "the line takes a teacher with the softmax"

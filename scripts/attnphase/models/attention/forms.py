@@ -64,7 +64,7 @@ class UserFunction:
 
         def pull(dS: Tensor) -> Tensor:
             try:
-                dE = backward(S, leaf, torch.as_tensor(dS, dtype=S.dtype))
+                (dE,) = backward(S, [leaf], torch.as_tensor(dS, dtype=S.dtype))
             except RuntimeError as error:
                 raise self.fault(f"cannot be differentiated by autograd: {error}") from None
             self._check_finite(dE, leaf, "has a derivative that is NaN or infinite", dS)
@@ -140,7 +140,7 @@ class UserFunction:
         scores, dS = np.random.default_rng(0).standard_normal((2, L, L, 256))
         leaf = torch.tensor(scores * np.geomspace(0.01, 3, 256), requires_grad=True)
         with torch.enable_grad():
-            dE = backward(self._apply(leaf, causal), leaf, torch.tensor(dS))
+            (dE,) = backward(self._apply(leaf, causal), [leaf], torch.tensor(dS))
         if not dE.any():
             raise self.fault(
                 "has no gradient: its derivative is zero at all scores, so a student cannot learn "

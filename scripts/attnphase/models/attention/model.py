@@ -16,11 +16,12 @@ import numpy as np
 from attnphase.model.arrays import Array, Tensor, sentences_at_once
 from attnphase.model.base import Model
 from attnphase.model.gaussian import smooth_rule
-from attnphase.model.geometry import Geometry, log_uniform
+from attnphase.model.geometry import Geometry
 from attnphase.model.random import Random
 from attnphase.models.attention.attention import Attention
 from attnphase.models.attention.forms import SOFTMAX, Form
 from attnphase.models.attention.positions import simplex
+from attnphase.models.attention.spectrum import Spectrum, log_uniform
 from attnphase.models.attention.vocabulary import Vocabulary
 
 RIDGE = 0.01  # the paper's λ
@@ -111,9 +112,12 @@ class Family(Model):
     @cached_property
     def geometry(self) -> Geometry:
         """The positions P have rows of norm γ, and P Pᵀ = p pᵀ."""
-        spectrum = self.vocabulary.spectrum if self.vocabulary else log_uniform(self.condition)
         P = self.position_strength * simplex(self.L)
-        return Geometry(self.sigma, P, spectrum, self.token_correlation)
+        return Geometry(self.sigma, P, self.spectrum.harmonic_mean, self.token_correlation)
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        return self.vocabulary.spectrum if self.vocabulary else log_uniform(self.condition)
 
     @property
     def teacher_scale(self) -> float:

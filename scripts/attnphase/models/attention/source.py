@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from attnphase.model.arrays import SHORT, Array
-from attnphase.model.geometry import eigenvalues
 from attnphase.models.attention.model import Family
 from attnphase.models.attention.positions import positions
+from attnphase.models.attention.spectrum import eigenvalues
 
 Shape = tuple[int, ...]
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.geometry import Spectrum
+from attnphase.models.attention.spectrum import Spectrum
 
 
 class Vocabulary:

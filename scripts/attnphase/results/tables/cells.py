@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from attnphase.model.description import Description
+from attnphase.model.description import NONZERO, Description
 from attnphase.study import migrations
 from attnphase.study.catalog.axes import AXES, axis_named
 from attnphase.study.catalog.kinds import TASK
@@ -121,6 +121,11 @@ def frame_of(
     frame = frame[settings(frame)].sort_values(settings(frame), kind="stable")
     results = pd.DataFrame(dict(result) for _, result in cells)
     return frame.rename(columns=renamed or {}).join(results).reset_index(drop=True)
+
+
+def sparsities(cells: pd.DataFrame) -> list[str]:
+    """The columns that only an L1 penalty gives."""
+    return [x for x in cells if x.startswith(NONZERO) and x not in settings(cells)]
 
 
 def with_errors(names: Iterable[str], *more: str) -> list[str]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from attnphase.model.description import Description
 from attnphase.model.estimate import STUDENT_T
-from attnphase.results.tables.cells import settings, unpacked, with_columns, with_errors
+from attnphase.results.tables.cells import settings, sparsities, unpacked, with_columns, with_errors
 from attnphase.study.catalog.columns import DIAGNOSTICS
 from attnphase.theory.row import GROWTHS
 from attnphase.theory.thresholds.threshold import KINDS_OF_CHANGE
@@ -19,7 +19,7 @@ from attnphase.theory.verdicts import (
 )
 
 PAST = "past_replica_symmetry"
-UNKNOWN = ["pending", "unsupported", "failed"]
+UNKNOWN = ["pending", "unsupported", "failed", "diverged"]
 CHANGE = ["alpha", "alpha_err", "branch_below", "branch_above", "status", "transition"]
 
 
@@ -29,7 +29,15 @@ def fixed_points(theory: pd.DataFrame, model: Description) -> pd.DataFrame:
         theory = unpacked(theory, "points", settings(theory))
     errors = [f"{name}_err" for name in model.values]
     frame = with_columns(
-        theory, ["status", *model.values, *errors, *DIAGNOSTICS, *model.more_of_theory]
+        theory,
+        [
+            "status",
+            *model.values,
+            *errors,
+            *DIAGNOSTICS,
+            *model.more_of_theory,
+            *sparsities(theory),
+        ],
     )
     frame.insert(frame.columns.get_loc("status") + 1, "is_global", _is_global(frame))
     rows = frame.to_dict("records")

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from attnphase.model.description import LOSSES, Description
-from attnphase.results.tables.cells import settings, with_columns
+from attnphase.results.tables.cells import settings, sparsities, with_columns
 from attnphase.study.catalog.columns import CURVATURE, OF_EVERY_RUN
 
 
@@ -16,8 +16,17 @@ def runs(training: pd.DataFrame, cutoff: float, model: Description) -> pd.DataFr
     distances = training.reindex(columns=["distances"]).distances
     ends = [ending(x, cutoff, model) if isinstance(x, dict) else {} for x in distances]
     names = list(dict.fromkeys([model.ending, "branch"]))
-    of_bayes_amp = ["overlap", "reason"] * bool((training.optimizer == "bayes_amp").any())
-    more = [*model.more_of_training, *CURVATURE, *OF_EVERY_RUN, *of_bayes_amp]
+    used = set(training.optimizer)
+    of_passing = ["overlap"] * ("bayes_amp" in used) + ["reason"] * bool(
+        used & {"amp", "bayes_amp"}
+    )
+    more = [
+        *model.more_of_training,
+        *CURVATURE,
+        *OF_EVERY_RUN,
+        *of_passing,
+        *sparsities(training),
+    ]
     frame = training.assign(**pd.DataFrame(ends, training.index, names, dtype=object))
     return with_columns(frame, ["status", *names, *model.values, *more])
 

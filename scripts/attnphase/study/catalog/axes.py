@@ -8,7 +8,15 @@ from attnphase.models.extensive.model import Extensive
 from attnphase.models.histogram.task import SOLUTIONS, Run
 from attnphase.study.catalog import attention
 from attnphase.study.catalog import values as v
-from attnphase.study.catalog.axis import Axis, FieldAxis, FileAxis, MethodAxis, ParametersAxis, Part
+from attnphase.study.catalog.axis import (
+    Axis,
+    FieldAxis,
+    FileAxis,
+    MethodAxis,
+    ParametersAxis,
+    Part,
+    PenaltyAxis,
+)
 from attnphase.study.catalog.keys import Section
 from attnphase.study.catalog.optimizers import OPTIMIZERS
 from attnphase.study.catalog.values import name, several, whole, within
@@ -20,6 +28,7 @@ training = partial(Axis, section=Section.TRAINING)
 extensive = partial(Axis, section=Section.EXTENSIVE)
 histogram = partial(Axis, section=Section.HISTOGRAM)
 report = partial(Axis, section=Section.REPORT)
+penalty = partial(PenaltyAxis, parser=several(within(0, 1e6)), default=0, affects=Part.STUDENT)
 WIDTHS, COUNTS = several(within(0.01, 10)), several(whole(1, 10**6), rounded=True)
 
 _DECLARED = [
@@ -62,13 +71,19 @@ _DECLARED = [
     attention.FIELDS[1],
     Axis(
         "ridge",
-        several(within(1e-6, 1e6)),
+        several(within(0, 1e6)),
         RIDGE,
-        "the weight of the ridge penalty; tested from 0.001 to 0.1",
+        "the weight of the ridge penalty; in theory, 0 is the limit of a small one",
         Part.STUDENT,
         symbol="λ",
         headline=True,
         aliases=("lambda",),
+    ),
+    penalty("l1_penalty", help="the weight of ‖W‖₁, which leaves exact zeros", symbol="λ₁"),
+    penalty(
+        "weight_norm",
+        help="holds each column at ‖w‖²/d = this, in place of the ridge; 0 leaves it free",
+        words="weight norm {value}",
     ),
     *attention.FIELDS[2:],
     training(
@@ -160,6 +175,7 @@ _DECLARED = [
     ),
 ]
 AXES = {axis.name: axis for axis in _DECLARED}
+PENALTIES = tuple(axis.name for axis in _DECLARED if isinstance(axis, PenaltyAxis))
 FILE_AXES = {axis.name: axis for axis in _DECLARED if isinstance(axis, FileAxis)}
 
 

@@ -135,6 +135,14 @@ class FileAxis(Axis):
         return tails[k] if tails.count(tails[k]) == 1 else f"{tails[k]}-{k + 1}"
 
 
+class PenaltyAxis(Axis):
+    """A model's field may have its name, and any type. The field then takes its place."""
+
+    def read(self, text: str) -> Any:
+        value = v.scalar(text)
+        return float(value) if type(value) is int else value
+
+
 Combination = tuple[tuple[str, Any], ...]
 
 

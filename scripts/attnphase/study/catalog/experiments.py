@@ -8,7 +8,7 @@ from attnphase.model.description import Description
 from attnphase.models.attention.branches import DESCRIPTION as ATTENTION_DESCRIPTION
 from attnphase.models.extensive.model import DESCRIPTION as EXTENSIVE_DESCRIPTION
 from attnphase.study.catalog import attention, figures, tables
-from attnphase.study.catalog.axes import in_section
+from attnphase.study.catalog.axes import PENALTIES, in_section
 from attnphase.study.catalog.figures import FigureKind
 from attnphase.study.catalog.keys import Section
 from attnphase.study.catalog.kinds import KINDS
@@ -44,13 +44,15 @@ class Experiment:
     optimizers: tuple[str, ...] = tuple(OPTIMIZERS)
     branches: Callable[[Any], Sequence[str]] = lambda config: (ALL,)  # that have a cell each
     shape: Callable[[Any], tuple[int, int]] | None = None  # L and R, if the config shows them
+    everywhere: tuple[str, ...] = ()  # axes that each of its kinds has
 
     def axes_of(self, kind: str) -> tuple[str, ...]:
-        return tuple(axis for axis in KINDS[kind].axes if axis in self.axes)
+        own = (axis for axis in KINDS[kind].axes if axis in self.axes)
+        return tuple(dict.fromkeys([*own, *self.everywhere]))
 
 
 _TRAINING = in_section(Section.TRAINING)
-_COMMON = ("parameters", "alpha", "ridge", "branch", "alpha_max", "effort", *_TRAINING)
+_COMMON = ("parameters", "alpha", "ridge", *PENALTIES, "branch", "alpha_max", "effort", *_TRAINING)
 MODEL = Experiment(
     SOLVABLE,
     "another model",
@@ -65,6 +67,8 @@ MODEL = Experiment(
     page="model",
     loader="classes",
 )
+# For a model with `coordinates`, whose theory is taken at the study's d.
+AT_DIM = replace(MODEL, everywhere=("dim",))
 # The same, for the one model whose fields are keys of the config.
 ATTENTION = replace(
     MODEL,
@@ -104,15 +108,19 @@ EXTENSIVE = Experiment(
     defaults={"optimizer": "lbfgs"},
     optimizers=("flow", "gd", "adam", "lbfgs", "sgd"),
 )
-EXPERIMENTS = ATTENTION, MODEL, HISTOGRAM, EXTENSIVE
+EXPERIMENTS = ATTENTION, MODEL, AT_DIM, HISTOGRAM, EXTENSIVE
 
 
 def experiment_of(config: Mapping[str, Any]) -> Experiment:
     if config["experiment"] == SOLVABLE:
-        return ATTENTION if config["model"] == (models.BUILT_IN,) else MODEL
+        if config["model"] == (models.BUILT_IN,):
+            return ATTENTION
+        is_loaded = hasattr(config, "description")
+        return AT_DIM if is_loaded and config.description.has_coordinates else MODEL  # type: ignore[attr-defined]
     return next(x for x in EXPERIMENTS if x.name == config["experiment"])
 
 
 def axes_of(config: Mapping[str, Any], kind: str) -> tuple[str, ...]:
     """A study has the rules of other experiments too, and asks nothing of them."""
-    return next(x for x in (experiment_of(config), *EXPERIMENTS) if kind in x.kinds).axes_of(kind)
+    own = next(x for x in (experiment_of(config), *EXPERIMENTS) if kind in x.kinds).axes_of(kind)
+    return tuple(x for x in own if not (x in PENALTIES and x in config["parameters"]))

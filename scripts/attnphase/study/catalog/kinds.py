@@ -83,11 +83,11 @@ _DECLARED = [
     Kind("threshold", "theory:threshold", SEARCH, wanted.thresholds),
     Kind("boundary", "theory:boundary", SEARCH, wanted.boundaries),
     Kind("stability", "theory:stability", SEARCH, wanted.boundaries),
-    # It searches over ω, with unlimited data, against which the ridge has no weight.
+    # It searches over ω, with unlimited data, against which a penalty has no weight.
     Kind(
         "limit",
         "limit:compute",
-        affecting(Part.TEACHER, Part.STUDENT, but=("omega", "ridge")),
+        affecting(Part.TEACHER, Part.STUDENT, but=("omega", "ridge", "l1_penalty")),
         wanted.boundaries,
     ),
     Kind("transition", "theory:transition", SEARCH, wanted.transitions),

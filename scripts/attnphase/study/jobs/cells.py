@@ -163,7 +163,7 @@ def _check_probes(cell: paths.Cell, readings: Readings, files: Mapping[str, str]
     for (axis, spelt), reading in readings.items():
         if cell[axis] == spelt and (folder := files.get(f"probes:{spelt}")):
             settings = paths.settings(cell)
-            planned = probes.stored(Path(folder), spelt, cases.name(axis, settings))
+            planned = probes.stored(Path(folder), spelt, cases.name(axis, reading, settings))
             if planned is None or not planned.agrees(cases.probe(axis, reading, settings)):
                 raise InputError(
                     f"the {axis} {reading.identity.place} computes something else than when this "

@@ -1,4 +1,4 @@
-"""The cells of the theory of descent. Only the paper's positional start depends on d."""
+"""The cells of the theory of descent. d enters only by coordinates, or by the positional start."""
 
 from collections.abc import Sequence
 
@@ -15,11 +15,14 @@ from attnphase.theory.system import system_of
 def curves(cells: Sequence[Settings]) -> Results:
     for group in progress.over(groups(cells, free=["dim"])):
         first, solved = cells[group[0]], {}
-        system, init = system_of(*task_of(first)), first["init"]
+        init = first["init"]
         how = first["method"].optimizer, init == RANDOM, first["effort"]
         for index in group:
+            system = system_of(*task_of(cells[index]))
             starts = system.descent_starts(init, first["init_scale"], cells[index]["dim"])
-            if (key := np.hstack([x.a for x in starts]).round(12).tobytes()) not in solved:
+            if (
+                key := (system.model, np.hstack([x.a for x in starts]).round(12).tobytes())
+            ) not in solved:
                 solved[key] = curve(system, first["alpha"], starts, *how)
             yield index, solved[key]
 

@@ -6,4 +6,5 @@ from attnphase.study.jobs.settings import Row, Settings, each, task_of
 
 @each
 def compute(cell: Settings) -> Row:
-    return {"status": "searched", **omega_limit(task_of(cell).model).columns("omega_limit")}
+    task = task_of(cell)
+    return {"status": "searched", **omega_limit(task.model, task.norm).columns("omega_limit")}

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from attnphase import progress
-from attnphase.model.base import Model, Task
+from attnphase.model.base import Model, Task, at_dim
 from attnphase.models.attention import mixing
 from attnphase.models.attention.model import RIDGE, Family
 from attnphase.study.inputs import functions, models, vocabularies
@@ -36,7 +36,7 @@ def loaded(cell: Settings) -> dict[str, Any]:
 def model_of(cell: Settings) -> Model:
     """From its class and its `parameters`, or else from the family's keys."""
     if "model" in (cell := loaded(cell)):
-        return models.build(cell["model"], dict(cell["parameters"]))
+        return at_dim(models.build(cell["model"], dict(cell["parameters"])), cell.get("dim", 0))
     own = {field.name: cell[field.name] for field in fields(Family) if field.name in cell}
     if callable(own["mixing"]):
         own["mixing"] = own["mixing"](cell["tokens"] or 2)
@@ -46,7 +46,8 @@ def model_of(cell: Settings) -> Model:
 
 
 def task_of(cell: Settings) -> Task:
-    return Task(model_of(cell), cell.get("ridge", RIDGE))
+    l1, norm = cell.get("l1_penalty", 0.0), cell.get("weight_norm", 0.0)
+    return Task(model_of(cell), 0.0 if norm else cell.get("ridge", RIDGE), l1, norm)
 
 
 def groups(cells: Sequence[Settings], free: Sequence[str]) -> list[list[int]]:

@@ -6,7 +6,6 @@ from attnphase.study.jobs.settings import Settings, each, task_of
 from attnphase.theory.describe import Row, row_at
 from attnphase.theory.diagram import LOWEST, Diagram, diagram_of
 from attnphase.theory.solve import refined
-from attnphase.theory.system import system_of
 from attnphase.theory.thresholds.boundaries import locate
 from attnphase.theory.thresholds.changes import global_minimum, transitions
 from attnphase.theory.thresholds.critical import alpha_c_and_l
@@ -18,13 +17,13 @@ from attnphase.theory.thresholds.tuning import NONE, best_ridge
 def fixed_points(cell: Settings) -> Row:
     """One branch at one point, or all of them."""
     alpha = cell["alpha"]
-    return row_at(diagram_of(*task_of(cell), alpha, alpha), alpha, cell["branch"])
+    return row_at(diagram_of(task_of(cell), alpha, alpha), alpha, cell["branch"])
 
 
 @each
 def curve(cell: Settings) -> Row:
     """All branches over one octave."""
-    diagram = diagram_of(*task_of(cell), cell["alpha"], 2 * cell["alpha"])
+    diagram = diagram_of(task_of(cell), cell["alpha"], 2 * cell["alpha"])
     points = octave(diagram, cell["alpha"])
     row: Row = {"status": "traced" if points else "unsupported", "scan": points}
     if diagram.system.description.baseline:
@@ -35,11 +34,11 @@ def curve(cell: Settings) -> Row:
 @each
 def tuning(cell: Settings) -> Row:
     """From the global minimum at the cell's λ."""
-    alpha, (model, ridge) = cell["alpha"], task_of(cell)
-    diagram = diagram_of(model, ridge, alpha, alpha)
-    if not (own := global_minimum(diagram, alpha)):
+    alpha = cell["alpha"]
+    diagram = diagram_of(task_of(cell), alpha, alpha)
+    if not (diagram.system.task.ridge and (own := global_minimum(diagram, alpha))):
         return NONE
-    found = best_ridge(refined(diagram, own, alpha), partial(system_of, model))
+    found = best_ridge(refined(diagram, own, alpha))
     return {"branch": own.branch, **found}
 
 
@@ -74,4 +73,4 @@ stability = each(partial(_boundaries, ("_stable",)))
 
 
 def _searched(cell: Settings) -> tuple[Diagram, float]:
-    return diagram_of(*task_of(cell), LOWEST, cell["alpha_max"]), cell["alpha_max"]
+    return diagram_of(task_of(cell), LOWEST, cell["alpha_max"]), cell["alpha_max"]

@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from attnphase.errors import InputError
-from attnphase.model.base import RANDOM, REQUIRED, Field, Model, fields_of
+from attnphase.model.base import RANDOM, REQUIRED, Field, Model, at_dim, fields_of, has
 from attnphase.model.description import describe, value_names
 from attnphase.pinned import pinned
 from attnphase.study.catalog import values as v
-from attnphase.study.catalog.axes import AXES
+from attnphase.study.catalog.axes import AXES, PENALTIES
 from attnphase.study.catalog.columns import RESERVED
 from attnphase.study.config.schema import KEYS, Config
 from attnphase.study.inputs import definitions, models
@@ -25,7 +25,14 @@ def load(config: Config) -> Config:
     (text,) = config["model"]
     kind = definitions.target(config.reading("model", text).value())
     config = config.replaced(parameters=_parameters(kind, config["parameters"]))
+    for name in (x for x in PENALTIES if x in config["parameters"] and any(config[x])):
+        raise InputError(
+            f"the key {name} cannot go with the model {kind.__name__}, which has a field of that "
+            "name. Set the field in `parameters`, or rename it."
+        )
     built = [models.build(kind, dict(point)) for point in AXES["parameters"].chosen(config)]
+    if has(built[0], "coordinates"):
+        built = [at_dim(model, d) for model in built for d in config["dim"]]
     from attnphase.model.check import check_model
     from attnphase.model.fresh import sizes
 
@@ -70,7 +77,7 @@ def _values(kind: type[Model], name: str, field: Field, given: v.Parameters) -> 
         raise InputError(f"{where}: {error}.") from None
 
 
-def check_names(owner: str, names: Any, *more: str, allowed: Any = ("sigma",)) -> None:
+def check_names(owner: str, names: Any, *more: str, allowed: Any = ("sigma", *PENALTIES)) -> None:
     columns = (*RESERVED, *more)
     taken = {*KEYS, *AXES, *columns, *(f"{name}_err" for name in columns)} - set(allowed)
     for name in sorted(taken & set(names)):

@@ -9,6 +9,7 @@ from typing import Any
 from attnphase.errors import InputError
 from attnphase.model.memory import forget
 from attnphase.study.catalog.axes import AXES
+from attnphase.study.catalog.experiments import experiment_of
 from attnphase.study.config.schema import Config
 from attnphase.study.inputs import cases, models, probes
 
@@ -54,12 +55,12 @@ def versioned(config: Config, cells: Path) -> Config:
 
 def _probes(config: Config, axis: str, text: str) -> dict[str, probes.Probe]:
     reading = config.reading(axis, text)
-    distinct = {cases.name(axis, cell): cell for cell in _settings(config, axis, text)}
+    distinct = {cases.name(axis, reading, cell): cell for cell in _settings(config, axis, text)}
     return {case: cases.probe(axis, reading, cell) for case, cell in distinct.items()}
 
 
 def _settings(config: Config, axis: str, text: str) -> Iterator[Mapping[str, Any]]:
-    seen = "parameters", "tokens", "mixing"
+    seen = "parameters", "tokens", "mixing", *experiment_of(config).everywhere
     for member in (x for x in config.each_member() if text in x[axis]):
         for values in product(*(AXES[name].chosen(member) for name in seen)):
             yield dict(zip(seen, values, strict=True)) | {axis: text}

@@ -1,6 +1,9 @@
 """How a label comes from u: by the model's `log_likelihood` or `preimages`, and its `bayes_error`.
 
-Here u is in units of σ, and so standard normal. Many candidates for it are held with the sentences
+For a u that is not standard normal, such as a spike or a mixture, the likelihood is P(y, u) over
+the normal density of u.
+
+Here u is in units of σ. Many candidates for it are held with the sentences
 and the draws last, (L, K, n, M).
 """
 
@@ -10,10 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnphase.model.arrays import Array
+from attnphase.model.arrays import Array, power
 from attnphase.model.base import Model, has, implementation
 from attnphase.model.fresh import Fresh, sizes
 from attnphase.model.random import Quadrature
+from attnphase.theory.bayes.mixture import Mixture, fitted
+from attnphase.theory.bayes.teacher import Teacher, teacher_of
 
 MOST_DIRECTIONS = 3
 IMPOSSIBLE = -1e9  # in place of log 0
@@ -70,16 +75,62 @@ class Channel:
         """Why the line does not cover this model, if it does not."""
         if not (has(self.model, "log_likelihood") or has(self.model, "preimages")):
             return "the model has no log_likelihood"
-        if not self._is_normal():
-            return "the line needs a u whose entries are independent, centred normals of size sigma"
-        return f"the line takes at most {MOST_DIRECTIONS} directions" * (self.K > MOST_DIRECTIONS)
+        if self.K > MOST_DIRECTIONS:
+            return f"the line takes at most {MOST_DIRECTIONS} directions"
+        if self.teacher is None:
+            return "the entries in `coordinates` are not random, so the best learner knows them"
+        if self.law_of_u and not self._explains_u():
+            wanted = "the log of P(y, u) over the density of centred normals of size sigma"
+            return f"u is not such normals, so log_likelihood must be {wanted}, and is not"
+        return ""
 
-    def _is_normal(self) -> bool:
-        """Otherwise the tokens alone would tell of the directions."""
+    @cached_property
+    def teacher(self) -> Teacher | None:
+        return teacher_of(self.model, self.K)
+
+    @cached_property
+    def law_of_u(self) -> Mixture | None:
+        """Of all L K entries. None if they are standard normal: tokens alone then tell nothing."""
         u, _, _, weights = self.sentences(2**15, 0)
         u = u.reshape(len(u), -1)
         gaps = weights @ u, (weights * u.T) @ u - np.eye(u.shape[1]), (weights @ u**4 - 3) / 8
-        return all(np.abs(gap).max() < 0.03 for gap in gaps)
+        is_normal = all(np.abs(gap).max() < 0.03 for gap in gaps)
+        return None if is_normal else fitted(u.T, weights)
+
+    def _explains_u(self) -> bool:
+        """Whether the posterior, as a mean over the labels, has the moments of the drawn u."""
+        u, y, _, weights = self.sentences(2**14, 1)
+        eta = np.random.default_rng(0).standard_normal((self.L, self.K, 2**7, 2**12))
+        some, blind = y[: 2**7], np.zeros(eta.shape[:3])
+        proposed = self.proposals(some, blind, np.eye(self.K), eta)
+        found, logs = self.explain(some, proposed.u)
+        logs = logs + proposed.logs - (found**2).sum((0, 1)) / 2
+        shares = np.exp(logs - logs.max((0, 2), keepdims=True))
+        shares /= shares.sum((0, 2), keepdims=True)
+        for f in (np.tanh, np.cos, np.square):
+            own = (f(found) * shares).sum((2, 4)).mean(0)  # over the tokens: (K, sentences)
+            true = np.tensordot(weights, f(u), 1).mean(0)
+            gap = np.average(own, 1, weights[: 2**7]) - true
+            if (np.abs(gap) > 0.03 * np.maximum(true, 1) + 3 * own.std(1) / 2**3.5).any():
+                return False
+        return True
+
+    def predictive(self, omega: Array, V: Array, eta: Array) -> Array:
+        """Draws of u (L, K, n, M) given the belief alone, from standard normal η of that shape."""
+        if self.law_of_u is None:
+            return omega[..., None] + np.einsum("jk,lknm->ljnm", power(V, 0.5), eta)
+        W, (n, M) = np.linalg.inv(V), eta.shape[2:]
+        precision = np.kron(np.eye(self.L), W - np.eye(self.K))
+        found = self.law_of_u.given((W @ omega).reshape(-1, n), precision)
+        # Each half of the draws is spread evenly over the components.
+        levels = np.arange(M) % (M // 2) + np.random.default_rng(0).random((n, 2)).repeat(M // 2, 1)
+        chosen = (found.shares.cumsum(0)[:-1, :, None] < levels / (M // 2)).sum(0)
+        noise = np.einsum(
+            "nmab,bnm->anm", power(found.covariances, 0.5)[chosen], eta.reshape(-1, n, M)
+        )
+        return (np.moveaxis(found.means[chosen, :, np.arange(n)[:, None]], 2, 0) + noise).reshape(
+            eta.shape
+        )
 
     def sentences(self, count: int, scramble: int) -> Fresh:
         """With ξ of the shape of u."""
@@ -148,4 +199,8 @@ class Channel:
     def around(self, omega: Array, V: Array) -> tuple[Array, Array]:
         """The belief's mean and variances, or along a direction where it is faint, the prior's."""
         is_known = self.L * (1 - np.diag(V)) > FAINT
-        return omega * is_known[:, None], np.where(is_known, np.diag(V), 1)
+        centre, variance = omega * is_known[:, None], np.where(is_known, np.diag(V), 1)
+        if self.law_of_u is None:
+            return centre, variance
+        spread = np.diag(self.law_of_u.second).reshape(self.L, self.K).max(0)
+        return centre, variance * (1 + (spread - 1).clip(0) * variance)

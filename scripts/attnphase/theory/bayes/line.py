@@ -1,10 +1,10 @@
 """State evolution for O, the overlap of the posterior mean with the teacher, of shape K × K.
 
     ω_l = O u_l + (O − O²)^½ ξ_l         V = I − O
-    Ô = α E Σ_l g_l g_lᵀ                 O = Ô (I + Ô)⁻¹
+    Ô = α E Σ_l g_l g_lᵀ                 O from the teacher's prior: Ô (I + Ô)⁻¹ if that is normal
 
-Its fixed points form one curve, which may fold back in α. So it is traced in s = −log det V, which
-runs from 0 to ∞, and α is what makes each s a fixed point. At K = 1 that needs no iteration.
+Its fixed points form one curve, which may fold back in α. So it is traced in s = log det (I + Ô),
+which runs from 0 to ∞, and α is what makes each s a fixed point. At K = 1 that needs no iteration.
 """
 
 from typing import Any, NamedTuple
@@ -17,8 +17,10 @@ from attnphase.model.arrays import Array, power
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.theory.bayes.channel import Channel
 from attnphase.theory.bayes.posterior import FINER, posterior, test_errors
+from attnphase.theory.bayes.teacher import Knowledge
 
 FIRST, LAST = (1e-5, 1e-3, 5e-3), 12  # values of s; the last is for each direction
+PERFECT, LEAST_V = 3e-4, 1e-12  # of V: where a discrete teacher is as good as known, and a floor
 LARGEST_ALPHA = 1000
 FLOOR = 1e-5  # of Ô along a direction, so that one which turns learnable has a seed
 RESIDUAL, ROUNDS = 2e-3, 25  # in log Ô
@@ -45,8 +47,19 @@ class Replica:
 
     def belief(self, O_hat: Array) -> tuple[Array, Array]:
         """ω and V."""
-        V = np.linalg.inv(np.eye(len(O_hat)) + O_hat)
-        return V @ O_hat @ self.u + power(V @ O_hat @ V, 0.5) @ self.xi, V
+        overlap, V, _ = self.knowledge(O_hat)
+        V = V + LEAST_V * np.eye(len(V))
+        return overlap @ self.u + power(overlap @ V, 0.5) @ self.xi, V
+
+    def knowledge(self, O_hat: Array) -> Knowledge:
+        assert self.channel.teacher is not None
+        return self.channel.teacher.knowledge(O_hat, self.scramble)
+
+    def entropy(self, O_hat: Array) -> float:
+        """∫ tr Ô dO from Ô = 0, less s − tr O, which is its value under a normal prior."""
+        overlap, V, information = self.knowledge(O_hat)
+        normal = np.linalg.slogdet(np.eye(len(V)) + O_hat)[1] - np.trace(overlap)
+        return float(2 * information - (O_hat * V).sum() - normal)
 
     def step(self, O_hat: Array, s: float, finer: int) -> Iterate:
         """One round, at the α that keeps s."""
@@ -107,24 +120,25 @@ def trace(channel: Channel, effort: int = 1) -> dict[str, Any]:
     if abs((gap := own - true).mean()) > 6 * gap.std() / SCRAMBLES**0.5 + 0.1 * abs(own.mean()):
         reason = "the likelihood is not the law of the labels in `draw`, or is too sharp to sample"
         return {"status": "unsupported", "reason": reason}
-    K, points = channel.K, []
+    K, points, last = channel.K, [], _last(replicas[0])
     guesses = [np.eye(K)] * SCRAMBLES
-    for s in progress.over([*FIRST, *np.geomspace(0.015, LAST * K, 36 if K == 1 else 48)]):
+    for s in progress.over([*FIRST, *np.geomspace(0.015, last, 36 if K == 1 else 48)]):
         progress.doing("tracing the Bayes-optimal line")
         found = [x.fixed_point(guess, s) for x, guess in zip(replicas, guesses, strict=True)]
         if not all(np.isfinite(x.alpha) for x in found):
             break
         seed = FLOOR * min(1, s) * np.eye(K)
         if np.mean([x.bias for x in found]) > BIASED:
-            pairs = zip(replicas, found, strict=True)
+            pairs = list(zip(replicas, found, strict=True))
             found = [r.fixed_point(x.O_hat + seed, s, FINER * effort) for r, x in pairs]
-        guesses = [x.O_hat + seed for x in found]
+        guesses, pairs = [x.O_hat + seed for x in found], list(zip(replicas, found, strict=True))
         points.append(
             {
                 "s": s,
                 "alpha": [x.alpha for x in found],
-                "overlaps": [1 - np.diag(np.linalg.inv(np.eye(K) + x.O_hat)) for x in found],
-                "test_error": [r.test_error(x.O_hat) for r, x in zip(replicas, found, strict=True)],
+                "overlaps": [np.diag(r.knowledge(x.O_hat).overlap) for r, x in pairs],
+                "entropy": [r.entropy(x.O_hat) for r, x in pairs],
+                "test_error": [r.test_error(x.O_hat) for r, x in pairs],
                 "bias": np.mean([x.bias for x in found]),
                 "converged": all(x.converged for x in found),
             }
@@ -135,7 +149,19 @@ def trace(channel: Channel, effort: int = 1) -> dict[str, Any]:
         return {"status": "unsupported", "reason": "the labels show no overlap to grow from"}
     blind = [replica.test_error(np.zeros((K, K))) for replica in replicas]
     known = {"directions": channel.directions, "is_exact": channel.is_exact, "blind_error": blind}
+    if last < LAST * K and points[-1]["s"] == last:
+        known["perfect_error"] = [x.test_error(np.eye(K) / LEAST_V**0.5) for x in replicas]
     return {"status": "traced", **known, "points": points}
+
+
+def _last(replica: Replica) -> float:
+    """The s at which the curve ends. A teacher with discrete entries is known far sooner."""
+    K, teacher = replica.channel.K, replica.channel.teacher
+
+    def excess(s: float) -> float:
+        return float(np.trace(replica.knowledge(np.expm1(s / K) * np.eye(K)).V) / K - PERFECT)
+
+    return float(brentq(excess, 0.1, LAST * K) if teacher and teacher.is_discrete else LAST * K)
 
 
 def _scale(G: Array, s: float) -> float:

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnphase.model.arrays import Array, power
+from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.gaussian import inside_cube
 from attnphase.model.sobol import normal_quantile
-from attnphase.theory.bayes.channel import Channel
+from attnphase.theory.bayes.channel import Channel, Weighted
 
 ENTRIES = 2**15  # of the candidates in hand, so that they stay in the cache
 FINER = 4  # times the usual draws, where those are too few
@@ -38,12 +38,25 @@ def draws(channel: Channel) -> int:
 
 
 def posterior(
-    channel: Channel, y: Array, omega: Array, V: Array, scramble: int = 0, finer: int = 1
+    channel: Channel,
+    y: Array,
+    omega: Array,
+    V: Array,
+    scramble: int = 0,
+    finer: int = 1,
+    near: tuple[Array, Array] | None = None,
 ) -> Posterior:
-    """ω has the shape (L, K, n). `finer` multiplies the draws."""
+    """ω has the shape (L, K, n). `finer` multiplies the draws, which are for the belief `near`."""
+    centre, spread = near or (omega, V)
     eta = _rules(channel.L, channel.K, tuple(channel.free), finer * draws(channel), scramble)
     parts = [
-        _posterior(channel, y[part], omega[..., part], V, own)
+        _posterior(
+            channel,
+            y[part],
+            omega[..., part],
+            V,
+            channel.proposals(y[part], centre[..., part], spread, own),
+        )
         for part, own in _pieces(eta, len(y), ENTRIES)
     ]
     g, halves, covariances, inverse_participation = zip(*parts, strict=True)
@@ -53,8 +66,8 @@ def posterior(
     )
 
 
-def _posterior(channel: Channel, y: Array, omega: Array, V: Array, eta: Array) -> Posterior:
-    proposed, W = channel.proposals(y, omega, V, eta), np.linalg.inv(V)
+def _posterior(channel: Channel, y: Array, omega: Array, V: Array, proposed: Weighted) -> Posterior:
+    W = np.linalg.inv(V)
     u, logs = channel.explain(y, proposed.u)
     gap = u - omega[:, :, None, :, None]
     scaled = (W @ gap.reshape(*gap.shape[:2], -1)).reshape(gap.shape) if len(W) > 1 else W * gap
@@ -77,9 +90,9 @@ def _posterior(channel: Channel, y: Array, omega: Array, V: Array, eta: Array) -
 def test_errors(channel: Channel, y: Array, omega: Array, V: Array, scramble: int = 0) -> Array:
     """Of each sentence, less the bias of its few draws."""
     eta = _rules(channel.L, channel.K, tuple(range(channel.K)), PREDICTING, scramble)
-    spread, parts = np.einsum("jk,lkrm->ljrm", power(V, 0.5), eta), []
-    for part, noise in _pieces(spread, len(y), ENTRIES // channel.L):
-        u, own = omega[..., part, None] + noise, y[part]
+    parts = []
+    for part, noise in _pieces(eta, len(y), ENTRIES // channel.L):
+        u, own = channel.predictive(omega[..., part], V, noise), y[part]
         halves = [channel.errors(own, half) for half in np.split(u, 2, -1)]
         parts.append(2 * channel.errors(own, u) - np.mean(halves, 0))
     return np.concatenate(parts)

@@ -3,7 +3,7 @@
 Message passing stops at the first s whose α(s) reaches α. The optimum is the fixed point with the
 largest free entropy Φ, and along the curve
 
-    dΦ = ½ (α/α(s) − 1) d(s − tr O)
+    dΦ = ½ (α/α(s) − 1) tr Ô dO
 """
 
 from collections.abc import Mapping
@@ -39,8 +39,14 @@ class TracedCurve:
         self.blind = np.append(0 * fine[0, 1:-1], cell["blind_error"][replica] or 0)
         # Without a threshold α grows as s does, and with one it hardly moves.
         self.weak = self.alpha[0] if np.exp(table[1][0]) < 10 * self.alpha[0] else 0.0
-        self.entropy = self.s - self.values[:, :-1].sum(1)
+        excess = PchipInterpolator(np.log(s), [x["entropy"][replica] for x in points])
+        self.entropy = self.s - self.values[:, :-1].sum(1) + excess(np.log(self.s))
         self.cost = cumulative_trapezoid(1 / self.alpha, self.entropy, initial=0)
+        self.is_discrete = isinstance(errors := cell.get("perfect_error"), list)
+        error = errors[replica] or 0 if self.is_discrete else 0  # type: ignore[index]
+        self.perfect = np.append(np.ones(len(self.blind) - 1), error)
+        # What is left of ∫ tr Ô dO, past the last point of a discrete teacher.
+        self.rest = np.expm1(s[-1] / (len(self.blind) - 1)) * (1 - self.values[-1, :-1]).sum()
 
     def at(self, alpha: float) -> Array:
         """The values of message passing, and those of the optimum."""
@@ -53,23 +59,42 @@ class TracedCurve:
             values = self.values[k] + share * (self.values[k + 1] - self.values[k])
             found.append((alpha * self.cost[k] - self.entropy[k], values))
         if alpha > self.alpha[-1]:
-            perfect = np.append(np.ones(len(self.blind) - 1), 0)
-            found.append((np.inf, perfect) if self.is_exact else (-np.inf, np.nan * perfect))
+            is_known = self.is_exact or self.is_discrete
+            found.append((self._at_perfect(alpha), self.perfect * (1 if is_known else np.nan)))
         return np.stack([found[0][1], max(found, key=lambda x: x[0])[1]])
 
     @property
     def thresholds(self) -> Array:
-        return np.array([self.weak, self.alpha.max(), self.alpha[-1]])
+        low, high = self.alpha[-1], self.alpha.max()
+        if self.is_discrete and self.is_exact:
+            low = 0.0  # one real number can hold all its digits
+        elif self.is_discrete:
+            for _ in range(30):
+                middle = (low + high) / 2
+                is_past = np.array_equal(self.at(middle)[1], self.perfect)
+                low, high = (low, middle) if is_past else (middle, high)
+        return np.array([self.weak, self.alpha.max(), low])
+
+    def _at_perfect(self, alpha: float) -> float:
+        """2 Φ at O = I. Near it a step in the likelihood makes α(s) fall as Ô √V."""
+        if self.is_exact or not self.is_discrete:
+            return np.inf if self.is_exact else -np.inf
+        cost = self.cost[-1] + 2 * self.rest / self.alpha[-1]
+        return float(alpha * cost - self.entropy[-1] - self.rest)
 
 
 class BayesLine:
     """All replicas. Errors add their scatter, the bias of the draws, and that of the grid in s."""
 
     def __init__(self, cell: Mapping[str, Any]) -> None:
-        self.points, self.is_exact = cell["points"], cell["is_exact"]
+        self.points = cell["points"]
         self.names = [f"overlap_{name}" for name in cell["directions"]]
         self.has_error = cell["blind_error"][0] is not None
         self.curves = [TracedCurve(cell, self.points, k) for k in range(SCRAMBLES)]
+        first = self.curves[0]
+        # Without noise, the α of a discrete teacher falls to zero as it comes to be known.
+        has_fallen = first.is_discrete and first.alpha[-1] < first.alpha.max() / 2
+        self.is_exact = first.is_exact or has_fallen
         thinned = [*self.points[:2], *self.points[3:-1:2], self.points[-1]]
         shifted = [x | {"alpha": np.multiply(x["alpha"], 1 + x["bias"])} for x in self.points]
         self.others = [TracedCurve(cell, own, 0) for own in (thinned, shifted)]
@@ -95,7 +120,9 @@ class BayesLine:
         """With half-widths of 95% intervals."""
         values, errors = _summed_up(np.stack([x.thresholds for x in [*self.curves, *self.others]]))
         last, before = (np.mean(x["alpha"]) for x in self.points[:-3:-1])
-        errors = STUDENT_T * errors + np.array([0, 1, 1]) * abs(last - before)
+        is_limit = np.array([0, 1, 1]) * (not self.curves[0].is_discrete)
+        is_limit[1] *= values[1] < last + 2 * errors[1] + abs(last - before)
+        errors = STUDENT_T * errors + is_limit * abs(last - before)
         top = self.curves[0].values[self.curves[0].alpha.argmax(), :-1].mean()
         row: Row = {}
         for name, value, error, overlap in zip(

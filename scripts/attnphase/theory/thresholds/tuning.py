@@ -1,28 +1,23 @@
 """The ridge at which a fixed point has its lowest test error, at one α."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.polynomial import Polynomial
 
 from attnphase.model.estimate import STUDENT_T, standard_error
-from attnphase.theory.chart import Chart
 from attnphase.theory.describe import Row
-from attnphase.theory.newton import converge
 from attnphase.theory.point import FixedPoint
-from attnphase.theory.system import System
+from attnphase.theory.solve import at_ridge
 
 STEP, MOST_STEPS = 0.5, 10  # in log λ, from the given λ
 STENCIL = 0.25 * np.arange(-2, 3)  # in log λ, around the lowest of those steps
 NONE: Row = {"status": "none"}
 
 
-def best_ridge(point: FixedPoint, system_at: Callable[[float], System]) -> Row:
+def best_ridge(point: FixedPoint) -> Row:
     """Downhill along its branch, and then the minimum of a quartic through five points."""
 
     def moved(start: FixedPoint, shift: float, count: int) -> FixedPoint:
-        chart = Chart(system_at(start.system.ridge * np.exp(shift)), start.branch, start.state)
-        return FixedPoint(converge(start.alpha, chart, count), count)
+        return at_ridge(start, start.system.ridge * np.exp(shift), count)
 
     def error(x: FixedPoint) -> float:
         return x.values["test_error"] if x.status == "converged" else np.inf

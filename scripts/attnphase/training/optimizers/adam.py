@@ -20,7 +20,8 @@ class Adam(Optimizer):
         for k in progress.over(range(1, self.steps + 1)):
             G = risk.gradient(Q)
             mean, square = 0.9 * mean + 0.1 * G, 0.999 * square + 0.001 * G * G
-            Q = Q - self.step / (1 - 0.9**k) * mean / ((square / (1 - 0.999**k)) ** 0.5 + 1e-8)
+            size = self.step * risk.units / ((square / (1 - 0.999**k)) ** 0.5 + 1e-8)
+            Q = risk.step(Q, mean / (1 - 0.9**k), size)
             # A collapse to zero reaches denormal numbers, which slow each step a hundredfold.
             Q, mean = (risk.xp.where(abs(x) < 1e-12, 0.0, x) for x in (Q, mean))
             if is_watched(k, self.steps):

@@ -3,13 +3,16 @@
 Its fixed points are stationary points of the risk, with the loss as the theory has it.
 """
 
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from attnphase.model.arguments import scalars_of, sees_gram
 from attnphase.model.arrays import Array, Tensor, sentences_at_once
 from attnphase.model.base import Task
+from attnphase.model.penalty import penalty_for
 from attnphase.training.optimizer import Optimizer, Watch
 from attnphase.training.optimizers.passing import GAMP, Pull, show
 from attnphase.training.risk import Risk
@@ -29,9 +32,16 @@ class MessagePassing(Optimizer):
     def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
         ends = []
         for cell, (task, start) in enumerate(zip(risk.tasks, risk.backend.get(Q), strict=True)):
-            s2 = task.model.sigma**2
-            V = np.eye(len(start)) / (task.ridge / s2 + START_V_HAT * s2 * risk.n / risk.d)
-            passing = GAMP(risk, partial(_proximal, risk, task), task.ridge, V)
+            if task.norm or scalars_of(task.model) or sees_gram(task.model):
+                reason = "amp takes no scalars, gram or weight_norm"
+                risk.verdicts[cell] = {"status": "unsupported", "reason": reason}
+                ends.append(start)
+                continue
+            s2, ridge = task.model.sigma**2, float(risk.softest[cell, 0, 0])
+            V = np.eye(len(start)) / (ridge / s2 + START_V_HAT * s2 * risk.n / risk.d)
+            passing = GAMP(
+                risk, partial(_proximal, risk, task), partial(_minimum, risk, task, ridge), V
+            )
             path, _ = passing.run(start.T.astype(float))
             show(risk, watch, cell, path)
             ends.append(path[-1].T)
@@ -39,7 +49,32 @@ class MessagePassing(Optimizer):
 
     def objective(self, risk: Risk) -> Risk:
         limit = risk.data.as_in_theory()
-        return risk if limit is risk.data else Risk(limit, risk.tasks, risk.backend, risk.tokens)
+        if limit is risk.data:
+            return risk
+        other = copy(risk)
+        other.data, other.losses = limit, limit.losses([x.model for x in risk.tasks], risk.backend)
+        return other
+
+
+def _minimum(
+    risk: Risk, task: Task, softest: float, Q: Array, message: Array, V_hat: Array, _: Array
+) -> tuple[Array, Array]:
+    """Of each coordinate's own problem, with the stiffness λ + s V̂."""
+    penalty, R, s = penalty_for(task), len(V_hat), task.model.sigma**2 * risk.data.variances
+    # A node near a fold makes V̂ spike. Its value does not move the fixed points of Q.
+    values, vectors = np.linalg.eigh(V_hat)
+    least = (softest / 2 - task.ridge - penalty.ridge) / s.max()
+    values = np.maximum(values, least)
+    b = message.T + s * (vectors * values @ vectors.T @ Q.T)
+    stiffness = task.ridge + penalty.ridge + np.outer(values, s)
+    if penalty.is_none:
+        return (vectors @ (vectors.T @ b / stiffness)).T, vectors * (s / stiffness).mean(
+            1
+        ) @ vectors.T
+    D = np.einsum("ak,kn,bk->abn", vectors, stiffness + 0 * b, vectors)
+    w, step = penalty.argmin(b, D), 1e-3 * np.abs(b).mean()
+    V = [(s * (penalty.argmin(b + step * x[:, None], D) - w)).mean(1) / step for x in np.eye(R)]
+    return w.T, (np.array(V) + np.transpose(V)) / 2 + 1e-6 * np.eye(R) / stiffness.max()
 
 
 def _proximal(risk: Risk, task: Task) -> Pull:

@@ -1,4 +1,4 @@
-"""Message passing with f = V⁻¹ E[u − μ | y, μ], and the teacher's own prior, which is λ = 1.
+"""Message passing with f = V⁻¹ E[u − μ | y, μ], and the teacher's own prior.
 
 Its weights are the posterior mean of the teacher's. They are no student's: the prediction is the
 best one under the posterior, as on the Bayes-optimal line.
@@ -20,8 +20,9 @@ from attnphase.training.optimizers.passing import FAINT, GAMP, Pull, show
 from attnphase.training.risk import Risk
 
 TEST_TOKENS = 2**11  # in each scramble
+STAY = 0.3  # of its width: how far a belief may move from its draws
 ROUNDING = float(np.finfo(np.float32).eps)
-EXACT, SAMPLED = 5e-4, 5e-3  # tolerances. Draws from the posterior make each round jitter.
+EXACT, SAMPLED = 5e-4, 5e-3  # tolerances, without and with draws from the posterior
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class BayesMessagePassing(Optimizer):
     def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
         ends = np.zeros(Q.shape)
         for cell, task in enumerate(risk.tasks):
-            channel, R = channel_of(task.model), Q.shape[1]
+            channel, R, d = channel_of(task.model), Q.shape[1], risk.d
             K, s2 = channel.K, task.model.sigma**2
             narrow = "bayes_amp needs a column of the student for each direction" * (R < K)
             if reason := channel.left_out or narrow:
@@ -42,30 +43,49 @@ class BayesMessagePassing(Optimizer):
             pull = partial(_posterior_pull, risk, task, channel)
             start = FAINT / K**0.5 * risk.data.rng(1).standard_normal((risk.d, K))
             tolerance = SAMPLED if channel.free else EXACT
-            passing = GAMP(risk, pull, 1.0, s2 * np.eye(K), tolerance, True, channel.positions)
+            passing = GAMP(
+                risk,
+                pull,
+                partial(_posterior_mean, risk, channel),
+                s2 * np.eye(K),
+                tolerance,
+                True,
+                channel.positions,
+            )
             path, settled = passing.run(start)
-            show(risk, watch, cell, [np.pad(x, [(0, 0), (0, R - K)]) for x in path])
-            ends[cell, :K] = path[-1].T
+            show(risk, watch, cell, [np.pad(x, [(0, Q.shape[2] - d), (0, R - K)]) for x in path])
+            ends[cell, :K, :d] = path[-1].T
             if np.isfinite(path[-1]).all():
-                overlap = np.abs(np.diag(path[-1].T @ risk.data.teacher)).mean() / risk.d
+                overlap = (
+                    np.abs(np.diag(path[-1].T * risk.data.variances @ risk.data.teacher)).mean() / d
+                )
                 status = "converged" if settled else "not_converged"
                 risk.verdicts[cell] = {"status": status, "overlap": float(overlap)}
         return risk.backend.put(ends)
 
     def test_errors(self, risk: Risk, cells: Sequence[int], Qs: Sequence[Array]) -> list[Estimate]:
         channels = (channel_of(risk.tasks[k].model) for k in cells)
-        return [_test_error(x, Q, risk.data.teacher) for x, Q in zip(channels, Qs, strict=True)]
+        root = np.sqrt(risk.data.variances)[:, None]
+        seen = [root * Q[: risk.d] for Q in Qs]
+        return list(map(partial(_test_error, teacher=root * risk.data.teacher), channels, seen))
 
 
 def _posterior_pull(risk: Risk, task: Task, channel: Channel) -> Pull:
     y, sigma = channel.seen(risk.data.labels(task.model)), task.model.sigma
     blur = 1 / risk.n if channel.positions else ROUNDING  # of u, by centring or by the products
+    near = np.zeros((risk.L, channel.K, risk.n)), np.eye(channel.K)
 
     def pull(mu: Array, V: Array) -> tuple[Array, Array]:
+        nonlocal near
         belief = V / sigma**2 + blur * np.eye(len(V))
         mean = np.ascontiguousarray(mu.transpose(1, 2, 0)) / sigma
+        # Draws that stay in place while they can make f smooth, so that the rounds can settle.
+        width = np.sqrt(np.diag(belief))
+        is_near = np.abs(np.log(width / np.sqrt(np.diag(near[1])))).max() < STAY / 3
+        stays = is_near & (np.abs(mean - near[0]) < STAY * width[:, None]).all((0, 1))
+        near = np.where(stays, near[0], mean), near[1] if is_near else belief
         # Where one direction is well known, it leaves a narrow posterior for another.
-        found = posterior(channel, y, mean, belief, finer=1 if channel.K == 1 else FINER)
+        found = posterior(channel, y, mean, belief, 0, 1 if channel.K == 1 else FINER, near)
         W = np.linalg.inv(belief)
         response = risk.n * risk.L * W - W @ found.covariance @ W
         return found.g.transpose(2, 0, 1) / sigma, response / sigma**2
@@ -78,9 +98,25 @@ def _test_error(channel: Channel, Q: Array, teacher: Array) -> Estimate:
     Q, d = Q[:, : channel.K], len(Q)
     along = Q.T @ teacher @ power(np.linalg.inv(teacher.T @ teacher / d), 0.5) / d
     own = Q.T @ Q / d
-    V, means = np.eye(channel.K) - own, []
+    values, vectors = np.linalg.eigh(np.eye(channel.K) - own)
+    V, means = vectors * values.clip(ROUNDING) @ vectors.T, []
     for k in range(SCRAMBLES):
         u, y, xi, weights = channel.sentences(TEST_TOKENS >> (channel.L - 1).bit_length(), k)
         mean = u @ along.T + xi @ power(own - along @ along.T, 0.5)
         means.append(weights @ test_errors(channel, y, mean.transpose(1, 2, 0), V, k))
     return Estimate.of(means)
+
+
+def _posterior_mean(
+    risk: Risk, channel: Channel, Q: Array, message: Array, V_hat: Array, q_hat: Array
+) -> tuple[Array, Array]:
+    """The entries e are the weights times √v. Their precision Ô is q̂, and V̂ too if u is normal."""
+    teacher = channel.teacher
+    assert teacher is not None
+    s2, root = risk.data.model.sigma**2, np.sqrt(risk.data.variances)
+    values, vectors = np.linalg.eigh(s2 * (q_hat if channel.law_of_u else V_hat))
+    # Noise can make V̂ negative, and past this the posterior would soon have no norm.
+    O_hat = vectors * np.maximum(values, -0.5 / max(teacher.widest, 1)) @ vectors.T
+    reaction = s2 * V_hat if channel.law_of_u else O_hat
+    means, V = teacher.posterior(message.T / root + reaction @ (root * Q.T), O_hat)
+    return (means / root).T, s2 * V

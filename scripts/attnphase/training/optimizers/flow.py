@@ -35,7 +35,7 @@ class Flow(Optimizer):
     time: float = setting(750.0, key="time", help="how long flow runs; 750 is the paper's")
 
     def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
-        return flow(risk, Q, self.time, watch)
+        return risk.ended(flow(risk, Q, self.time, watch))
 
     def directions(self) -> float:
         return 150 + 6 * self.time**0.5
@@ -45,20 +45,20 @@ def flow(risk: Risk, Q: Tensor, time: float, watch: Watch) -> Tensor:
     """Q at `time`, or as far as a cell's steps take it."""
     xp, backend = risk.xp, risk.backend
     final, cells = xp.zeros_like(Q), np.arange(len(Q))
-    G = risk.gradient(Q)
+    G = risk.velocity(Q)
     t, stiffest = xp.zeros_like(risk.ridge), G
-    h = 0.1 * _size(Q) / (_norm(G) + risk.ridge * _size(Q))
+    h = 0.1 * _size(Q) / (_norm(G) + risk.softest * _size(Q))
     for step in range(MAX_STEPS):
         # An unstable step would amplify rounding. Power iteration tracks the limit.
         if step % 2 == 0:
             stiffest = (
-                risk.gradient(Q + stiffest * (NUDGE * _size(Q) / (_norm(stiffest) + 1e-20))) - G
+                risk.velocity(Q + stiffest * (NUDGE * _size(Q) / (_norm(stiffest) + 1e-20))) - G
             )
         safe = SAFETY * (stages(step) ** 2 - 1) * NUDGE * _size(Q) / (_norm(stiffest) + 1e-30)
         left = time - t
         h = xp.minimum(xp.minimum(h, safe + 1e-11), left)
-        new_Q = chebyshev_step(risk.gradient, Q, G, h, stages(step))
-        new_G = risk.gradient(new_Q)
+        new_Q = chebyshev_step(risk.velocity, Q, G, h, stages(step))
+        new_G = risk.velocity(new_Q)
         error = _norm(0.8 * (Q - new_Q) - 0.4 * h * (G + new_G)) / (TOLERANCE * _size(Q))
         # Undefined within the tolerance of a step: no shorter one would get past.
         is_blocked = ~xp.isfinite(error) & (h * _norm(G) < 0.1 * TOLERANCE * _size(Q))

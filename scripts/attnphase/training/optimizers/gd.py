@@ -17,7 +17,7 @@ class GD(Optimizer):
 
     def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
         for k in progress.over(range(1, self.steps + 1)):
-            Q = Q - self.step * risk.gradient(Q)
+            Q = risk.step(Q, risk.gradient(Q), self.step)
             if is_watched(k, self.steps):
                 watch_all(watch, risk, k * self.step, Q)
         return Q

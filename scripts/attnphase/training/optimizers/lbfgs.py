@@ -12,5 +12,7 @@ from attnphase.training.settle import settled
 class LBFGS(Optimizer):
     """It goes on until the run rests, and may change basin."""
 
+    rests = True
+
     def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
         return settled(risk, Q, risk.size(Q, risk.value(Q)), watch)

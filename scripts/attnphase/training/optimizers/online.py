@@ -27,10 +27,10 @@ class Online(Optimizer):
     def run(self, risk: Risk, Q: Tensor, watch: Watch) -> Tensor:
         size = min(risk.n, max(1, ENTRIES // (risk.L * risk.d)), 256)
         for first in progress.over(range(0, risk.n, size)):
-            block = Risk(risk.data.fresh(size, first), risk.tasks, risk.backend)
+            block = type(risk)(risk.data.fresh(size, first), risk.tasks, risk.backend)
             for k in range(first + 1, min(first + size, risk.n) + 1):
                 slope = block.slope(Q, np.array([k - 1 - first])) / size
-                Q = Q - self.step * (slope + risk.ridge / risk.d * Q)
+                Q = risk.step(Q, risk.d * slope + risk.of_penalty(Q), self.step / risk.d)
                 if is_watched(k, risk.n):
                     watch_all(watch, risk, k / risk.d, Q)
         return Q

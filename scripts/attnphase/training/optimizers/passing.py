@@ -3,7 +3,8 @@
     μ = X Q − f V        f = f(μ, V)                    V̂ = −Σ ∂f_l/∂μ_l / d
     D = λ + σ² V̂         Q = (Xᵀ f + σ² Q V̂) D⁻¹        V = σ² D⁻¹
 
-An optimizer supplies f: the pull of each sentence on its own field.
+An optimizer supplies f: the pull of each sentence on its own field. The second line is that of a
+ridge on coordinates of variance 1. For others, the optimizer supplies the coordinates' `denoiser`.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,13 +18,12 @@ from attnphase.training.risk import Risk
 
 DAMPINGS = (0.5, 0.15, 0.05)  # tried in turn, until one settles
 ROUNDS = 300  # at a damping of 0.5, and more in proportion at the others
-FAINT, FAINT_ROUNDS = (
-    0.1,
-    80,
-)  # ‖Q‖/√d while a uninformed start seeks its direction, and for how long
+FAINT, FAINT_ROUNDS = 0.1, 80  # ‖Q‖/√d while an uninformed start seeks a direction, and how long
+RUNAWAY = 100  # times the size of the teacher
 ALIGNED = 0.9995  # the cosine between two rounds at which it has found one
 
 Pull = Callable[[Array, Array], tuple[Array, Array]]  # μ (n, L, R) and V → f and d V̂
+Denoiser = Callable[[Array, Array, Array, Array], tuple[Array, Array]]  # Q, Xᵀ f, V̂, q̂ → Q and V
 
 
 class GAMP(NamedTuple):
@@ -36,7 +36,7 @@ class GAMP(NamedTuple):
 
     risk: Risk
     pull: Callable[[], Pull]
-    ridge: float
+    denoiser: Denoiser
     V: Array
     tolerance: float = 1e-4
     uninformed: bool = False
@@ -53,29 +53,34 @@ class GAMP(NamedTuple):
         return path, False
 
     def _rounds(self, Q: Array, damping: float) -> Iterator[tuple[Array, bool]]:
-        risk, ridge, V, pull, is_held = self.risk, self.ridge, self.V, self.pull(), self.uninformed
-        put, get, d, s2 = risk.backend.put, risk.backend.get, risk.d, risk.data.model.sigma**2
+        risk, V, pull, is_held = self.risk, self.V, self.pull(), self.uninformed
+        put, get, d = risk.backend.put, risk.backend.get, risk.d
+        limit = RUNAWAY * max(np.sqrt(d), np.linalg.norm(risk.data.teacher))
         f, faint = np.zeros((risk.n, risk.L, len(V))), FAINT * np.sqrt(d)
         for k in range(int(ROUNDS * 0.5 / damping)):
             field = get(risk.tokens.fields(put(Q.T[None])))[0].T / np.sqrt(d)
             aim, response = pull(field - self.centred * field.mean(0) - f @ V, V)
             f = f + damping * (aim - f)
-            # A node near a fold makes V̂ spike. Its value does not move the fixed points of Q.
-            values, vectors = np.linalg.eigh(ridge * np.eye(len(V)) + s2 * response / d)
-            D = (vectors * np.maximum(values, 0.5 * ridge)) @ vectors.T
             sent = aim - self.centred * aim.mean(0) if self.uninformed else f
             message = get(risk.tokens.pull(put(sent.T[None])))[0].T / np.sqrt(d)
-            change = (message - ridge * Q) @ np.linalg.inv(D)
+            new_Q, new_V = self.denoiser(
+                Q, message, response / d, np.einsum("nla,nlb->ab", sent, sent) / d
+            )
+            change = new_Q - Q
             is_held = is_held and k * damping < FAINT_ROUNDS / 2 and _cosine(Q, change) < ALIGNED
-            Q, V = Q + damping * change, V + damping * (s2 * np.linalg.inv(D) - V)
+            Q, V = Q + damping * change, V + damping * (new_V - V)
             size = np.linalg.norm(Q)
             if is_held and size > faint:
                 Q, f, V = Q * faint / size, f * faint / size, self.V
-            if not size < 100 * np.sqrt(d):
+            if not size < limit:
                 yield Q * np.nan, False
                 return
             moved = max(np.linalg.norm(change), np.linalg.norm((aim - f) @ V))
-            yield Q, bool(moved < self.tolerance * (size + 0.1))
+            is_settled = bool(moved < self.tolerance * (size + 0.1))
+            yield (
+                np.where(is_settled & (new_Q == 0), 0, Q),
+                is_settled,
+            )  # damping never reaches zero
 
 
 def _cosine(Q: Array, change: Array) -> float:

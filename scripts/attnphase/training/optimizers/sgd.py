@@ -27,7 +27,7 @@ class SGD(Optimizer):
         size = max(1, round(self.fraction * risk.n))
         for k in progress.over(range(1, self.steps + 1)):
             sample = np.sort(rng.choice(risk.n, size, replace=False))
-            Q = Q - self.step * risk.gradient(Q, sample)
+            Q = risk.step(Q, risk.gradient(Q, sample), self.step)
             if is_watched(k, self.steps):
                 watch_all(watch, risk, k * self.step, Q)
         return Q

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 from attnphase.model.arrays import Array
+from attnphase.model.base import Task
 from attnphase.models.attention.model import RIDGE, Family
 from attnphase.models.attention.theory.system import FamilySystem
 from attnphase.theory.thresholds.critical import best_student, lead
@@ -13,14 +14,15 @@ from attnphase.theory.thresholds.threshold import UNSUPPORTED, Threshold
 OMEGAS = (0.0, 0.4, 0.7, 1.0)
 
 
-def omega_limit(model: Family) -> Threshold:
-    """The ω past which attention never beats the baseline. Neither the model's ω nor λ matters."""
-    if not (system := FamilySystem(model, RIDGE)).is_supported:
+def omega_limit(model: Family, norm: float = 0.0) -> Threshold:
+    """The ω past which attention never beats the baseline. Its own ω and penalties are moot."""
+    if not (system := FamilySystem(Task(model, RIDGE))).is_supported:
         return UNSUPPORTED
 
     @cache
     def deficit(omega: float, count: int) -> Array:
-        student = best_student(FamilySystem(replace(model, omega=min(omega, 1.0)), RIDGE), count)
+        own = replace(model, omega=min(omega, 1.0))
+        student = best_student(FamilySystem(Task(own, RIDGE, 0, norm)), count)
         assert student is not None  # `neither` always exists
         return -lead(student)
 

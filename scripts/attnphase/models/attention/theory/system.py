@@ -6,8 +6,11 @@ from functools import cache, cached_property
 import numpy as np
 
 from attnphase.model.arrays import Array, sentences_at_once
+from attnphase.model.coordinates import Coordinates, Moments
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import Fresh
 from attnphase.model.geometry import Geometry
+from attnphase.model.memory import remembered
 from attnphase.model.symmetry import Symmetry, flips, turns
 from attnphase.models.attention.baseline import limit_error
 from attnphase.models.attention.branches import OVERLAPS, default_branches
@@ -18,7 +21,7 @@ from attnphase.models.attention.theory.losses import proximal_of
 from attnphase.models.attention.theory.nodes import fresh_sentences, make_nodes
 from attnphase.models.attention.theory.starts import starts
 from attnphase.models.attention.theory.turning import of_heads, split_growth
-from attnphase.theory.nodes import Nodes
+from attnphase.theory.nodes import Nodes, mirrored_coordinates
 from attnphase.theory.proximal import Proximal
 from attnphase.theory.state import State
 from attnphase.theory.system import Start, System
@@ -32,6 +35,19 @@ class FamilySystem(System):
     @cached_property
     def geometry(self) -> Geometry:
         return self.model.geometry
+
+    @cached_property
+    def moments(self) -> Moments:
+        return self.model.spectrum.moments(self.model.teacher_rank, self.L - 1)
+
+    def coordinates(self, count: int) -> Coordinates:
+        return _coordinates(self.model, count)
+
+    @property
+    def is_supported(self) -> bool:
+        """L1 sees each entry of p and of an eigenvector, whose law is plain only at two tokens."""
+        is_plain = self.L == 2 and self.model.vocabulary is None
+        return super().is_supported and (is_plain or not self.task.l1)
 
     @property
     def branches(self) -> tuple[str, ...]:
@@ -61,7 +77,7 @@ class FamilySystem(System):
     def baseline_errors(self) -> Array:
         return np.array([limit_error(self.model)])
 
-    def errors(self, labels: Array, z: Array) -> Array:
+    def errors(self, labels: Array, z: Array, arguments: Array) -> Array:
         """(σ²/L) tr (S − T) C (S − T)ᵀ."""
         step, parts = sentences_at_once(self.L) // 4, []  # S takes several temporaries
         for part in (slice(first, first + step) for first in range(0, len(z), step)):
@@ -129,13 +145,20 @@ class FamilySystem(System):
         found = combined(init, model, d, model.teacher_scale * units[:r], places, noise)
         return [Start(Q[:, : self.K], Q[:, self.K :]) for Q in found]
 
-    def summary(self, a: Array, B2: Array) -> dict[str, float]:
+    def summary(self, a: Array, B2: Array, arguments: Array) -> dict[str, float]:
         r, s2 = self.model.teacher_rank, self.sigma**2
         return {
             "q": float(s2 * (a**2).sum() + np.trace(B2)),
             "m": float(np.linalg.norm(a[:, r:] @ self.geometry.P.T) / self.L**0.5),
             "theta": float(s2 * np.linalg.norm(a[:, :r])),
         }
+
+
+@remembered(8)
+def _coordinates(model: Family, count: int) -> Coordinates:
+    r, size = model.teacher_rank, count // (4 * SCRAMBLES)
+    rules = [model.spectrum.nodes(r, model.R, size, k) for k in range(SCRAMBLES)]
+    return mirrored_coordinates(rules, [np.ones(r + 1), np.append(np.ones(r), -1)])
 
 
 @cache

@@ -30,7 +30,8 @@ def split_growth(alpha: float, system: System, branch: str, state: State) -> flo
     old, sectors = state.layout, state.layout.sectors
     whole = Layout(old.basis, np.ones_like(old.free_a), np.ones_like(old.free_c), 0 * sectors)
     chart = Chart(system, branch, replace(state, layout=whole))
-    held = ~np.concatenate([state.free, *[state.coupled[chart.lower]] * 2])
+    held = ~np.concatenate([state.free, *[state.coupled[chart.lower]] * len(state.factors)])
+    held = np.pad(held, (0, chart.size - chart.last))
     held = held if held.any() else ~held
     inner = chart.inner(system.counts.most)  # the rate is small
     return 1 + instability(chart.jacobian(alpha, inner, chart.conjugates(inner), held)[held])

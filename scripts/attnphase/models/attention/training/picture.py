@@ -10,8 +10,8 @@ from attnphase.models.attention.training.errors import span
 from attnphase.models.attention.training.sample import FamilySample
 from attnphase.training.backend import Backend
 from attnphase.training.optimizer import Optimizer
-from attnphase.training.risk import Risk
 from attnphase.training.sample import NOISE, Row
+from attnphase.training.structured import risk_for
 from attnphase.training.train import train
 
 STARTS = ("positional", "semantic")
@@ -45,7 +45,7 @@ def picture(
     if failed := statuses - {"converged", "not_converged"}:
         return {"status": min(failed)}
     first, second = (trained.Q.T for trained in pair)
-    risk = Risk(sample, [task] * len(AXIS), Backend(), tokens)
+    risk = risk_for([task])(sample, [task] * len(AXIS), Backend(), tokens)
     line = AXIS[:, None, None] * first
     plane = [risk.value(risk.backend.put(line + b * second)) / data.d for b in AXIS]
 

@@ -33,6 +33,8 @@ class FamilySample(Sample[Family]):
     def __init__(self, data: Sentences) -> None:
         self.data, self.model, self.entropy = data, data.source.model, data.entropy
         self.L, self.n, self.d = data.L, data.n, data.d
+        if (root := data.source.root) is not None and root.ndim == 1:
+            self.variances = root**2
 
     @classmethod
     def draw(cls, model: Family, alpha: float, d: int, seed: int, *how: Any) -> "FamilySample":
