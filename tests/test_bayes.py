@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 import torch
 from scipy import integrate, optimize, stats
+from scipy.special import ndtr
 
 import attnphase
+import structured
 from attnphase import Model
 from attnphase.errors import InputError
 from attnphase.models.attention.mixing import PAPERS
@@ -278,3 +280,114 @@ def test_a_study_draws_the_line(project, model):
 def test_message_passing_recovers_two_layers():
     row = attnphase.train(1.2, model="two_layers", optimizer="bayes_amp", dim=1000).row
     assert row["status"] == "converged" and row["overlap"] == pytest.approx(1, abs=0.005)
+
+
+def has(model, alpha, **settings):
+    """The line at these α, and its thresholds."""
+    settings |= {"model": model, "alpha": alpha, "progress": False}
+    return attnphase.sweep("bayes", **settings), attnphase.sweep(
+        "bayes_thresholds", **settings
+    ).iloc[0]
+
+
+class Sensing(structured.Sparse):
+    noise = 0
+
+    def preimages(self, y, u):
+        return y[:, None, None, None], 0 * y[:, None]
+
+
+class Binary(structured.Perceptron):
+    def coordinates(self, i, d, random):
+        return 1 + i % 3, random.normal(1).sign()
+
+    def log_likelihood(self, y, u):
+        return (y * u[:, 0, 0] > 0).log()
+
+
+class Spike(structured.Regression):
+    def draw(self, random):
+        return 1.5**0.5 * random.normal(1, 1), 0 * random.normal()
+
+    def log_likelihood(self, y, u):
+        return u[:, 0, 0] ** 2 * (1 - 1 / 1.5) / 2
+
+
+class Labelled(structured.Perceptron):
+    def draw(self, random):
+        y = random.normal().sign()
+        return 2**0.5 * y[:, None, None] + random.normal(1, 1), y
+
+    def log_likelihood(self, y, u):
+        return 2**0.5 * y * u[:, 0, 0]
+
+    def bayes_error(self, y, u):
+        return 1.0 * (y * (2**0.5 * u[:, :, 0, 0]).tanh().mean(1) < 0)
+
+
+class Marked(structured.SingleLocation):
+    def draw(self, random):
+        u, y = super().draw(random)
+        return u, y + 0.5 * random.normal()
+
+    def log_likelihood(self, y, u):
+        return (self.snr**0.5 * u[:, :, 0] - 2 * (y[:, None] - u[:, :, 1]) ** 2).logsumexp(1)
+
+
+class Laplace(structured.Regression):
+    def coordinates(self, i, d, random):
+        v = (1 + i / 10) ** -0.5
+        return v, v.sqrt()[:, None] * random.uniform(1).log() * random.normal(1).sign()
+
+    def log_likelihood(self, y, u):
+        return -(((y - u[:, 0, 0]) / self.noise) ** 2) / 2
+
+
+def test_a_sparse_teacher_is_recovered_at_the_published_alpha():
+    _, found = has(Sensing, 1)
+    assert abs(found.alpha_perfect - 0.2075) <= found.alpha_perfect_err < 0.002
+    assert abs(found.alpha_perfect_optimal - 0.1) <= found.alpha_perfect_optimal_err < 0.005
+
+
+@pytest.mark.slow
+def test_so_is_a_binary_one():
+    line, found = has(Binary, [0.5, 1])
+    assert (abs(line.overlap - [0.2929, 0.5604]) < 3 * line.overlap_err).all()
+    assert abs(found.alpha_perfect - 1.493) <= found.alpha_perfect_err < 0.03
+    assert abs(found.alpha_perfect_optimal - 1.245) <= found.alpha_perfect_optimal_err < 0.03
+
+
+@pytest.mark.slow
+def test_a_spike_and_a_mixture_have_their_closed_forms():
+    line, found = has(Spike, 8)
+    assert abs(found.alpha_weak - 4) <= found.alpha_weak_err < 0.2
+    assert line.overlap[0] == pytest.approx(0.4, abs=3 * line.overlap_err[0])
+    line, _ = has(Labelled, [0.5, 2])
+    assert (abs(line.overlap - [0.5, 0.8]) < 3 * line.overlap_err).all()
+    errors = ndtr(-np.sqrt(2 * np.array([0.5, 0.8])))
+    assert (abs(line.test_error - errors) < 3 * line.test_error_err).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model, alpha",
+    [(Sensing, 0.15), (Binary, 1), (Spike, 10), (Labelled, 1), (Marked, 2), (Laplace, 0.7)],
+)
+def test_message_passing_reaches_the_line_of_any_prior(model, alpha):
+    settings = {
+        "model": model,
+        "alpha": alpha,
+        "dim": 4000 if alpha < 1 else 600,
+        "progress": False,
+    }
+    line = attnphase.sweep("bayes", **settings).iloc[0]
+    runs = attnphase.sweep("training", **settings, optimizer="bayes_amp", init="random", seeds=5)
+    assert set(runs.status) == {"converged"}
+    assert abs(runs.overlap.mean() - line.overlap) < 4 * np.hypot(
+        runs.overlap.sem(), line.overlap_err
+    )
+
+
+def test_a_teacher_that_is_not_random_has_no_line():
+    known = structured.changed(Laplace, coordinates=structured.Power.coordinates)
+    assert "not random" in has(known, 1)[0].reason[0]

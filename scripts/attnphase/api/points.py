@@ -64,7 +64,7 @@ def solve(
             found = rows_at(diagram, alpha, [x for x in diagram.branches if x in rivals])
     cells = (
         (cell | {"branch": x.pop("branch")}, x)
-        for x in found or [{"branch": GLOBAL, "status": "failed"}]
+        for x in found or [{"branch": GLOBAL, "status": diagram.without_minimum}]
     )
     rows = _rows(fixed_points(_frame(*cells), config.description))
     if branch != GLOBAL:

@@ -101,9 +101,12 @@ def _check_arguments(model: Model, y: Tensor, z: Tensor) -> None:
     slopes = [calls.with_gradient(model, y, z, torch.tensor(x))[2] for x in (start, moved)]
     if not torch.cat(slopes).isfinite().all():
         raise fault(model, "loss has a gradient in its scalars or in gram that is NaN or infinite")
-    for name, slope in zip(scalars_of(model), slopes[1], strict=False):
-        if not slope.abs() > 1e-12 * calls.each(model, "loss", y, z).abs().sum():
-            raise fault(model, f"loss never uses the scalar {name}: its derivative in it is zero")
+    for k, name in enumerate(scalars_of(model)):
+        other = np.where(np.arange(len(start)) == k, start, moved)
+        if torch.equal(*(calls.each(model, "loss", y, z, x) for x in (moved, other))):
+            raise fault(
+                model, f"loss never uses the scalar {name}: no change of it changes the loss"
+            )
 
 
 def _attribute(model: Model, name: str) -> Any:

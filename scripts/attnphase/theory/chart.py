@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from attnphase.model.arguments import scalars_of
 from attnphase.model.arrays import Array
 from attnphase.theory import equations as eq
 from attnphase.theory.inner import Inner
@@ -23,6 +24,7 @@ from attnphase.theory.weak import WEAK, reweighted, signals
 WIDE = 0.04  # of a finite difference, so that it spans the jumps of many nodes
 ALONG = 1e-3  # likewise, in log α
 COLLAPSED = 0.005  # a column below this share of a typical field may be zero
+FAR = 50  # times its start or its unit, past which a scalar has no minimum
 LONGEST, LONGEST_LOG = 0.6, 1.0  # step, in an overlap and in a logarithm
 
 
@@ -52,6 +54,7 @@ class Chart:
             )
         self.units, self.further_units = self._units(state), self._further_units(state)
         self.size = self.last + len(self.further_units)
+        self.of_scalars = slice(self.last, self.last + len(state.scalars))
 
     def moved(self, step: Array) -> State:
         state, overlaps = self.state, self.state.overlaps.copy()
@@ -136,7 +139,7 @@ class Chart:
         widths[: self.count] *= np.minimum(1, noise / self.units)
         if len(state.scalars) and state.rank:
             share = np.sqrt(np.trace(state.B2) / np.trace(self._fields(state)))
-            widths[self.last :][: len(state.scalars)] *= share
+            widths[self.of_scalars] *= share
         for k in range(self.size) if entries is None else np.flatnonzero(entries):
             moved = self.moved(widths[k] * np.eye(self.size)[k])
             own = hats if _looks_alike(state, moved) else self.conjugates(inner, moved)
@@ -148,6 +151,15 @@ class Chart:
         """Whether it is no longer on its branch: as a rule, one of its overlaps has faded."""
         least = self.system.L * (margin * self.system.faint) ** 2
         return bool((self.signals < least).any()) or self.system.has_left(self.state, self.branch)
+
+    def has_run_away(self) -> bool:
+        """Whether a scalar has, as a temperature does that makes attention hard."""
+        system = self.system
+        if not len(self.state.scalars):
+            return False
+        usual = np.maximum(system.scalar_units, np.abs([*scalars_of(system.model).values()]))
+        small = (system.proximal.field / system.sigma) ** 2 / (system.task.norm or np.inf)
+        return bool((np.abs(self.state.scalars) > FAR * usual * max(1, small)).any())
 
     def without_collapsed(self, margin: float = 1.0) -> "Chart":
         """It keeps each principal column that is large, or that the loss pulls away from zero."""

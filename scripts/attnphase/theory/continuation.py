@@ -94,7 +94,8 @@ def follow(start: Point, end: float, is_known: Callable[[Point], bool]) -> tuple
             if (h := h / 2) < SHORTEST:
                 return points[1:], True
             continue
-        if point.chart.without_collapsed(MARGIN) is not point.chart or point.column_grows:
+        is_lost = point.chart.without_collapsed(MARGIN) is not point.chart
+        if is_lost or point.chart.has_run_away() or point.column_grows:
             return points[1:], True
         points.append(point)
         if point.chart.has_left(MARGIN) or is_known(point):

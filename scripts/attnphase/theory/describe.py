@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from attnphase import progress
-from attnphase.model.arguments import scalars_of
 from attnphase.model.description import nonzero
 from attnphase.model.estimate import SCRAMBLES, is_precise
 from attnphase.theory.diagram import Diagram
@@ -14,10 +13,11 @@ from attnphase.theory.point import FixedPoint
 from attnphase.theory.row import ALL, Diagnostics
 from attnphase.theory.solve import at_ridge, minima, refined
 from attnphase.theory.stability import replicon
+from attnphase.theory.system import VANISHING
 
 Row = dict[str, Any]
 KINKED = 0.02  # the largest share of the minima that may sit on a kink which was not rounded
-FAR = 10  # times its start, or its unit, beyond which a scalar may have run off
+FLAT = 1e-3  # a stiffness, against the usual one, that stands for none
 GROWING = 0.02  # the share by which q grows, as λ falls to a third, if it has no limit
 
 
@@ -29,7 +29,7 @@ def row_at(diagram: Diagram, alpha: float, branch: str) -> Row:
         curves = minima(diagram, branch, alpha)
         return describe(refined(diagram, curves[0], alpha)) if curves else {"status": "absent"}
     rows = rows_at(diagram, alpha, diagram.branches)
-    return {"status": "solved" if rows else "failed", "points": rows}
+    return {"status": "solved" if rows else diagram.without_minimum, "points": rows}
 
 
 def rows_at(diagram: Diagram, alpha: float, branches: Sequence[str]) -> list[Row]:
@@ -46,7 +46,7 @@ def describe(point: FixedPoint, is_brief: bool = False) -> Row:
     """A brief row leaves out whatever costs as much as the solve."""
     if point.status == "absent":
         return {"status": point.status, "nodes": point.count}
-    if _diverges(point):
+    if point.status == "diverged" or _diverges(point):
         return {"status": "diverged", "nodes": point.count}
     alpha, system, state, inner = point.alpha, point.system, point.state, point.inner
     diagnostics = Diagnostics(
@@ -63,6 +63,7 @@ def describe(point: FixedPoint, is_brief: bool = False) -> Row:
     is_met = all(is_precise(1, point.relative_errors[x]) for x in ("q", "train_loss", "test_error"))
     status = point.status if is_met else "not_converged"
     status = "kinked" if state.rank and inner.kinked_share() > KINKED else status
+    status = "not_converged" if _is_flat(point) else status
     values = {name: point.values[name] for name in system.description.values}
     errors = {f"{name}_err": point.errors[name] for name in system.description.values}
     remarks = system.remarks(alpha, point.branch, state, point.growth, is_brief)
@@ -73,13 +74,17 @@ def describe(point: FixedPoint, is_brief: bool = False) -> Row:
     return {"status": status, **values, **errors, **diagnostics, **remarks}
 
 
+def _is_flat(point: FixedPoint) -> bool:
+    """Whether a held norm is more than it takes to fit every sentence. Then many students do."""
+    system, J = point.system, point.solution.jacobian[:, :-1]
+    if not system.task.norm:
+        return False
+    is_free = np.trace(point.state.V) * system.ridge / system.sigma**2 > VANISHING / FLAT
+    return bool(is_free and np.linalg.svd(J)[1].min() < FLAT)
+
+
 def _diverges(point: FixedPoint) -> bool:
-    """Whether a scalar has run off, or the weights grow as the ridge that stands for 0 shrinks."""
-    system, scalars = point.system, point.state.scalars
-    usual = np.maximum(system.scalar_units, np.abs([*scalars_of(system.model).values()]))
-    is_lost = point.hats.spreads[: len(usual)] * usual <= 1e-9 * system.prior.size(point.state)
-    if ((np.abs(scalars) > FAR * usual) & (is_lost | (point.status != "converged"))).any():
-        return True
+    """Without a ridge: whether the weights still grow as the small one in its place shrinks."""
     if point.system.task.ridge or point.system.task.norm or not point.state.rank:
         return False
     other = at_ridge(point, 3 * point.system.ridge, point.count)

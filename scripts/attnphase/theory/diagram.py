@@ -100,6 +100,7 @@ class Diagram:
         self.system, self.low, self.high = system, low, high
         self.branches = system.branches if system.is_supported else ()
         self._curves: dict[str, list[Curve]] = {}
+        self.has_run_away = False  # whether a scalar has, from any start
         self.point = lru_cache(KEPT)(self._point)
 
     def curves(self, branch: str) -> list[Curve]:
@@ -110,6 +111,11 @@ class Diagram:
     def near(self, branches: Sequence[str], alpha: float) -> list[Curve]:
         """The curves on which these branches may have a point at α."""
         return [x for branch in branches for x in self.curves(branch) if x.covers(alpha, REACH)]
+
+    @property
+    def without_minimum(self) -> str:
+        """The status of an α at which no branch has a point."""
+        return "diverged" if self.has_run_away else "failed"
 
     def parents(self, branch: str) -> list[str]:
         """The branches that it can grow out of, with none in between."""
@@ -155,7 +161,8 @@ class Diagram:
                     self.system, branch, replace(state, a=share * state.a, c=share * state.c)
                 )
                 found = from_afar(alpha, start)
-                if found is None:
+                if found is None or found.status == "diverged":
+                    self.has_run_away |= found is not None
                     continue
                 first, is_known = Point(alpha, found.chart, found.jacobian), partial(_is_on, own)
                 if found.status != "converged":

@@ -70,8 +70,8 @@ def conjugates(system: System, state: State, nodes: Nodes, inner: Inner) -> Conj
         g, M = forces(state, nodes, inner), inner.M
     slopes = np.empty((0, len(M)))
     if len(state.arguments):
-        z = inner.z if state.rank else 0 * nodes.xi
-        slopes = proximal.loss.in_arguments(nodes.y, z, proximal.widths())
+        own = (inner.z, proximal.widths(inner.F)) if state.rank else (0 * nodes.xi, ())
+        slopes = proximal.loss.in_arguments(nodes.y, *own)
     weighted = g * weights
     g_xi = moments(weighted, nodes.xi[:, : state.rank]) * state.coupled
     values, vectors = np.linalg.eigh(state.B)

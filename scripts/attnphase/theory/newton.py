@@ -58,15 +58,29 @@ def from_afar(alpha: float, chart: Chart) -> Solution | None:
     Explicit steps of the flow come first, since they need no Jacobian. Each coordinate has its own
     rate, which halves when it overshoots.
     """
-    coarse = chart.system.counts.coarse
-    few = max(FEWEST, coarse // 4)
+    try:
+        # Far from a fixed point a scalar is pulled the wrong way, and could leave its basin.
+        for holds_scalars in [True] * bool(len(chart.state.scalars)) + [False]:
+            if not (nearer := _explicit(alpha, chart, holds_scalars)):
+                return None
+            chart = nearer
+        found = converge(alpha, chart, chart.system.counts.coarse, dt=4.0)
+    except np.linalg.LinAlgError:  # the state has run off to where rounding hides its columns
+        return None
+    return found if found.status != "absent" and np.isfinite(found.residual) else None
+
+
+def _explicit(alpha: float, chart: Chart, holds_scalars: bool) -> Chart | None:
+    few = max(FEWEST, chart.system.counts.coarse // 4)
     inner, rates, before = chart.inner(few), np.full(chart.size, FIRST_RATE), np.zeros(chart.size)
     for k in range(EXPLICIT_STEPS):
         r = chart.residuals(alpha, chart.conjugates(inner)).mean(0)
-        if not _largest(r) > EXPLICIT_TOLERANCE:
+        r[chart.of_scalars] *= not holds_scalars
+        if not _largest(r) > EXPLICIT_TOLERANCE or chart.has_run_away():
             break
         rates = np.where(r * before < 0, rates / 2, np.minimum(1.4 * rates, LAST_RATE))
         longest = np.where(np.arange(chart.size) < chart.count, LONGEST / 2, LONGEST)
+        longest[chart.of_scalars] = LONGEST / 4
         step, before, old = (rates * r).clip(-longest, longest), r, chart
         chart = chart.to(step * chart.share(step)).without_collapsed()
         if chart.has_left():
@@ -75,8 +89,7 @@ def from_afar(alpha: float, chart: Chart) -> Solution | None:
             rates, before = np.full(chart.size, FIRST_RATE), np.zeros(chart.size)
         if k % 5 == 4 or chart.weak != old.weak or chart.size != old.size:
             inner = chart.inner(few)
-    found = converge(alpha, chart, coarse, dt=4.0)
-    return found if found.status != "absent" and np.isfinite(found.residual) else None
+    return chart
 
 
 def converge(
@@ -86,7 +99,7 @@ def converge(
     progress.doing(f"solving the {chart.branch} branch at α = {alpha:.4g} on {count:,} nodes")
     found = _converge(alpha, chart, count, jacobian, dt)
     system, state = chart.system, found.chart.state
-    if state.rank == system.R or found.status == "absent":
+    if state.rank == system.R or found.status in ("absent", "diverged"):
         return found
     small = linearised(alpha, system, state, found.inner.nodes)
     if small.growth <= 1:
@@ -122,6 +135,8 @@ def _converge(alpha: float, chart: Chart, count: int, J: Array | None, dt: float
         found = Solution(
             alpha, "converged", chart, chart.state, inner, hats, J, steps - newton, _largest(r)
         )
+        if chart.has_run_away():
+            return replace(found, status="diverged")
         is_near = _score(steps) <= 0.5 and _score(each) <= 1 and _largest(newton) < LAST_STEP
         if is_near or _score(each) <= 0.1:  # or some direction is flat within the noise
             if unsearched > STALE and len(inner.split):

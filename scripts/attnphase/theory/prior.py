@@ -97,13 +97,11 @@ class Prior(Ridge):
             more["G"] = _relative(state, state.basis.T @ gram @ state.basis, state.G)
         of_overlaps = (self._flat(state, a) - state.overlaps) * state.free
         of_V = -state.F0.T @ (excess * state.coupled) @ state.F0
+        found = Changes(of_overlaps, _relative(state, s2, state.S), of_V, more)
+        multipliers = self._multipliers(state, x, found) if self.norm else np.empty(0)
         if state.Gamma is not None:
-            more["Gamma"] = self._of_Gamma(alpha, state, hats, gram)
-        if self.norm:  # as in an augmented Lagrangian, which is convex across the constraint
-            gap = np.log(np.trace(gram, axis1=1, axis2=2) / (self.norm * self.system.R) + 1e-9)
-            of_overlaps = of_overlaps - gap[:, None] * state.overlaps
-            of_V = of_V - gap[:, None, None] * np.eye(state.rank)
-        return Changes(of_overlaps, _relative(state, s2, state.S), of_V, more)
+            more["Gamma"] = self._of_Gamma(alpha, state, hats, multipliers)
+        return self._held(state, found, multipliers) if self.norm else found
 
     def potential(self, alpha: float, state: State, hats: Conjugates) -> Array:  # type: ignore[override]
         """At the mean of the conjugates, in which it is stationary."""
@@ -158,12 +156,39 @@ class Prior(Ridge):
 
     def unit_of_Gamma(self, state: State) -> float:
         assert state.Gamma is not None
-        if not state.rank:
-            return self.ridge + float(np.abs(state.Gamma).max())
-        D = np.trace(self._Lambda(state)) + self.s * np.trace(self.V_hat(state))
-        return float(1 / (self.shares @ (state.rank / D)))
+        return float(np.abs(state.Gamma).max()) / 2 + self._stiffness(state)
 
-    def _of_Gamma(self, alpha: float, state: State, hats: Conjugates, gram: Array) -> Array:
+    def _stiffness(self, state: State) -> float:
+        """Its harmonic mean over the coordinates."""
+        D = np.trace(self._Lambda(state)) + self.s * np.trace(self.V_hat(state))
+        return float(1 / (self.shares @ (state.rank / D))) if state.rank else self.ridge
+
+    def _multipliers(self, state: State, x: Solved, changes: Changes) -> Array:
+        """What each column's Γ lacks, over the stiffness, for the flow to lead back to its norm.
+
+        The flow has it at once. A Γ that only followed the norm would swing around its value.
+        """
+
+        def diagonal(matrix: Array) -> Array:
+            return np.diagonal(state.in_columns(matrix), 0, -2, -1) + 1e-100
+
+        a, q = self._wide(state), diagonal(state.q)
+        gram = np.diagonal(x.mean(x.w, x.w), 0, 1, 2) + 1e-100
+        gap = np.log(gram / diagonal(x.mean(x.omega, x.omega)) * q / self.norm)
+        da = np.array([self._wide(state, own) for own in changes.overlaps])
+        rise = diagonal(2 * da @ a.T + state.S @ (changes.s2 + changes.V) @ state.S.T)
+        return (rise + gap * q) / (q + diagonal(a @ a.T))
+
+    def _held(self, state: State, changes: Changes, multipliers: Array) -> Changes:
+        assert state.F0 is not None
+        own = state.basis.T * multipliers[:, None] @ state.basis * state.coupled
+        of_V = np.linalg.inv(state.F0) @ own @ state.F0
+        return changes._replace(
+            overlaps=changes.overlaps - self._flat(state, own @ self._wide(state)),
+            V=changes.V - (of_V + of_V.mT) / 2,
+        )
+
+    def _of_Gamma(self, alpha: float, state: State, hats: Conjugates, multipliers: Array) -> Array:
         assert state.Gamma is not None
         R, unit = self.system.R, self.unit_of_Gamma(state)
         own, found = self._symmetric(state, state.Gamma), np.zeros((SCRAMBLES, R, R))
@@ -171,7 +196,7 @@ class Prior(Ridge):
             slopes = hats.in_arguments[:, -R * R :].reshape(-1, R, R)
             found = (alpha * (slopes + slopes.mT) - own) / unit
         if self.norm:
-            found[:, range(R), range(R)] = np.log(np.diagonal(gram, 0, 1, 2) / self.norm + 1e-9)
+            found[:, range(R), range(R)] = multipliers * self._stiffness(state) / unit
         # The part that symmetry forbids has no effect, and would otherwise be left undetermined.
         return self._symmetric(state, found) - (state.Gamma - own) / unit
 
@@ -190,9 +215,10 @@ class Prior(Ridge):
     def _per_c(self, state: State) -> float:
         return float((self.s2 * state.geometry.harmonic_mean) ** 0.5)
 
-    def _wide(self, state: State) -> Array:
-        """a, with the positions' part."""
-        return np.hstack([state.a, self._per_c(state) * state.c.T])
+    def _wide(self, state: State, overlaps: Array | None = None) -> Array:
+        """a with the positions' part, from the state's own overlaps or from these."""
+        a, c = state.split(state.overlaps if overlaps is None else overlaps)
+        return np.hstack([a, self._per_c(state) * c.T])
 
     def _flat(self, state: State, wide: Array) -> Array:
         K = state.a.shape[1]

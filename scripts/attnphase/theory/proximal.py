@@ -27,15 +27,20 @@ LEAST_CURVATURE = 0.02  # of Newton's model, against the 1 of ½ ‖x‖²
 PAIRS = 3  # that L-BFGS remembers
 HESSIAN_TERMS = 2000  # up to which Newton's method repays its compilation
 WIDTHS = (1e-1, 1e-2, 1e-3, 1e-4)  # of a kink in turn, against the spread of its argument
+TAIL = 20  # √(V slope/field), past which the last width shrinks in proportion
 
 
 class Proximal:
     """Newton's method in a trust region, or L-BFGS where the Hessian is large or unknown.
 
-    `spreads` are those of the loss's kinks, and `field` is a typical entry of z.
+    `spreads` are those of the loss's kinks, and `field` is a typical entry of z, and `slope` one of
+    the gradient.
     """
 
-    def __init__(self, loss: Loss, root_C: Array, spreads: Array, field: float) -> None:
+    def __init__(
+        self, loss: Loss, root_C: Array, spreads: Array, field: float, slope: float = 0.0
+    ) -> None:
+        self.slope = slope
         self.loss, self.root_C, self.spreads, self.field = loss, root_C, spreads, field
         (L, R), new = loss.shape, loss.graph.variables
         self.is_newton = not loss.eager and L * R * (loss.size + (L * R) ** 2) < HESSIAN_TERMS
@@ -60,7 +65,7 @@ class Proximal:
     ) -> tuple[Array, Array]:
         """From x to the minimum below it: its x and M."""
         radius = FIRST_STEP * self.field * len(mu) ** 0.5 / np.abs(F).max()
-        for width in WIDTHS if len(self.spreads) else WIDTHS[:1]:
+        for width in self._ladder(F) if len(self.spreads) else WIDTHS[:1]:
             given: list[tuple[Variables, Any]] = [
                 (self.loss.y, y),
                 (self.mu, mu),
@@ -71,11 +76,21 @@ class Proximal:
             given += [(self.decrement, decrement)]
             if self.loss.eager:
                 return self._in_turns(given)
-            given += [*self.widths(width), (self.loss.p, self.loss.arguments)]
+            given += [*self._widths(width), (self.loss.p, self.loss.arguments)]
             x, M = run(self._routines, given, [self.found, self.value], self.going, MOST_ROUNDS)
         return x, M
 
-    def widths(self, width: float = WIDTHS[-1]) -> Given:
+    def widths(self, F: Array) -> Given:
+        """Of the kinks, at the end of a descent."""
+        return self._widths(self._ladder(F)[-1]) if len(self.spreads) else []
+
+    def _ladder(self, F: Array) -> list[float]:
+        """At a large V the forces are so weak that the tail of a rounded kink would rival them."""
+        excess = np.abs(F).max() * (self.slope / self.field) ** 0.5 / TAIL
+        more = np.geomspace(1, excess, 2 + int(np.log10(excess)))[1:] if excess > 1 else ()
+        return [*WIDTHS, *(WIDTHS[-1] / x for x in more)]
+
+    def _widths(self, width: float) -> Given:
         return [(k.width, width * x) for k, x in zip(self.loss.kinks, self.spreads, strict=False)]
 
     def fields(self, mu: Array, F: Array, x: Array) -> Array:
@@ -85,7 +100,7 @@ class Proximal:
 
     def slopes(self, y: Array, z: Array, F: Array) -> Array:
         """The loss's gradient in x."""
-        return self.fields(0 * z, F.T, self.loss(y, z, self.widths())[1])
+        return self.fields(0 * z, F.T, self.loss(y, z, self.widths(F))[1])
 
     def response(self, y: Array, z: Array, F: Array) -> Array:
         """∂x/∂x₀ at a minimum, if μ moves by C^½ x₀ Fᵀ: (I + ∇²ₓ loss)⁻¹ − I, as (n, L R, L R)."""

@@ -75,7 +75,7 @@ class Ridge:
         return np.kron(state.V, state.V)
 
     def unit_of_Gamma(self, state: State) -> float:
-        """The harmonic mean of the coordinates' stiffness."""
+        """About the coordinates' stiffness, or Γ itself if that is larger."""
         raise NotImplementedError
 
     def nonzero(self, alpha: float, state: State, hats: "Conjugates") -> Array | None:

@@ -270,7 +270,8 @@ def _proximal(model: Model) -> Proximal:
     from attnphase.model.compiled import examples, loss_of  # it loads torch
 
     loss, (y, z) = loss_of(model), examples(model)
-    return Proximal(loss, np.eye(len(z)), loss.spreads(y, z), scale(model).field)
+    field, gain = scale(model)
+    return Proximal(loss, np.eye(len(z)), loss.spreads(y, z), field, gain / field)
 
 
 @remembered(8)

@@ -15,7 +15,11 @@ _OWN = "curvature_status"  # it says nothing of the run
 # A status → what is said of its rows, and the remedy.
 _FAILED = {
     "not_converged": ("did not converge", ""),
-    "diverged": ("diverged", "Lower the optimizer's step, or use `flow`, which sizes its own."),
+    "diverged": (
+        "diverged",
+        "The weights or a scalar may have no minimum: give a `ridge`, or beside a temperature a "
+        "`weight_norm`. Otherwise lower the optimizer's step, or use `flow`, which sizes its own.",
+    ),
     "out_of_memory": ("ran out of memory", "See docs/large_d.md to rerun them."),
     "failed": (
         "have a search that failed",

@@ -78,7 +78,7 @@ def _located(
 ) -> Threshold | None:
     """The transition in the bracket. None if both curves are one minimum, followed twice."""
     if below is None or above is None:
-        return Threshold("failed")
+        return Threshold(diagram.without_minimum)
     system = diagram.system
     target, sign = (
         system.targets["train_loss"],

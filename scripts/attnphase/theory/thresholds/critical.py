@@ -61,17 +61,25 @@ def _alpha_c(diagram: Diagram, alpha_max: float) -> Threshold:
 
     if not diagram.system.description.order_parameter:
         change = next(reversed(list(transitions(diagram, alpha_max))), None)
-    elif (first := global_minimum(diagram, LOWEST, is_ordered)) and is_ordered(first):
-        return Threshold("below_range")
     else:
-        change = next(transitions(diagram, alpha_max, is_ordered), None)
+        # Few sentences may leave no minimum: a held norm fits them all, or a scalar runs off.
+        minima = (
+            (x, global_minimum(diagram, x, is_ordered)) for x in grid(diagram, last=alpha_max)
+        )
+        alpha, first = next((x for x in minima if x[1]), (LOWEST, None))
+        if first is None or is_ordered(first):
+            return Threshold(
+                "below_range" if first and alpha == LOWEST else diagram.without_minimum
+            )
+        changes = transitions(diagram, alpha_max, is_ordered)
+        change = next((x for x in changes if x.branch_below), None)
     return change.alpha if change else Threshold("beyond_range")
 
 
 def _alpha_l(diagram: Diagram, alpha_max: float, critical: Threshold) -> Threshold:
     system, branches, first = diagram.system, list(diagram.branches), None
     if system.description.needs_order_to_win:
-        if critical.status in ("beyond_range", "failed"):
+        if critical.status in ("beyond_range", "failed", "diverged"):
             return Threshold(critical.status)
         branches = list(filter(system.description.is_ordered, branches))
         first = critical.value and min(alpha_max, critical.value + (critical.error or 0))

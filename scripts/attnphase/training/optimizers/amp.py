@@ -57,7 +57,7 @@ class MessagePassing(Optimizer):
 
 
 def _minimum(
-    risk: Risk, task: Task, softest: float, Q: Array, message: Array, V_hat: Array, _: Array
+    risk: Risk, task: Task, softest: float, Q: Array, message: Array, V_hat: Array
 ) -> tuple[Array, Array]:
     """Of each coordinate's own problem, with the stiffness λ + s V̂."""
     penalty, R, s = penalty_for(task), len(V_hat), task.model.sigma**2 * risk.data.variances

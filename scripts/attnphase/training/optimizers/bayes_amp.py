@@ -15,14 +15,16 @@ from attnphase.model.base import Task
 from attnphase.model.estimate import SCRAMBLES, Estimate
 from attnphase.theory.bayes.channel import Channel, channel_of
 from attnphase.theory.bayes.posterior import FINER, posterior, test_errors
+from attnphase.theory.bayes.teacher import Teacher
 from attnphase.training.optimizer import Optimizer, Watch
 from attnphase.training.optimizers.passing import FAINT, GAMP, Pull, show
 from attnphase.training.risk import Risk
 
 TEST_TOKENS = 2**11  # in each scramble
 STAY = 0.3  # of its width: how far a belief may move from its draws
+NORMALISING = 4  # steps of Newton toward that multiplier
 ROUNDING = float(np.finfo(np.float32).eps)
-EXACT, SAMPLED = 5e-4, 5e-3  # tolerances, without and with draws from the posterior
+TOLERANCE = 5e-4
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,12 @@ class BayesMessagePassing(Optimizer):
                 continue
             pull = partial(_posterior_pull, risk, task, channel)
             start = FAINT / K**0.5 * risk.data.rng(1).standard_normal((risk.d, K))
-            tolerance = SAMPLED if channel.free else EXACT
             passing = GAMP(
                 risk,
                 pull,
                 partial(_posterior_mean, risk, channel),
                 s2 * np.eye(K),
-                tolerance,
+                TOLERANCE,
                 True,
                 channel.positions,
             )
@@ -108,15 +109,35 @@ def _test_error(channel: Channel, Q: Array, teacher: Array) -> Estimate:
 
 
 def _posterior_mean(
-    risk: Risk, channel: Channel, Q: Array, message: Array, V_hat: Array, q_hat: Array
+    risk: Risk, channel: Channel, Q: Array, message: Array, V_hat: Array
 ) -> tuple[Array, Array]:
-    """The entries e are the weights times √v. Their precision Ô is q̂, and V̂ too if u is normal."""
-    teacher = channel.teacher
-    assert teacher is not None
-    s2, root = risk.data.model.sigma**2, np.sqrt(risk.data.variances)
-    values, vectors = np.linalg.eigh(s2 * (q_hat if channel.law_of_u else V_hat))
-    # Noise can make V̂ negative, and past this the posterior would soon have no norm.
-    O_hat = vectors * np.maximum(values, -0.5 / max(teacher.widest, 1)) @ vectors.T
-    reaction = s2 * V_hat if channel.law_of_u else O_hat
-    means, V = teacher.posterior(message.T / root + reaction @ (root * Q.T), O_hat)
+    """The entries e are the weights times √v. They are seen with the precision
+
+    Ô = σ² V̂ + α Σ_l (E u_l u_lᵀ/σ² − I)
+
+    A spike rewards a longer direction. So there a multiplier in Ô holds E ⟨e²⟩ at 1.
+    """
+    assert channel.teacher is not None
+    s2, root, K = risk.data.model.sigma**2, np.sqrt(risk.data.variances), channel.K
+    spike = np.zeros((K, K))
+    if channel.law_of_u:
+        second = channel.law_of_u.second.reshape(risk.L, K, risk.L, K)
+        spike = risk.n / risk.d * (np.einsum("lalb->ab", second) - risk.L * np.eye(K))
+    O_hat = _bounded(s2 * V_hat + spike, channel.teacher)
+    b = message.T / root + (O_hat - spike) @ (root * Q.T)
+    means, V = channel.teacher.posterior(b, O_hat)
+    for _ in range(NORMALISING if channel.law_of_u else 0):
+        overlaps, own = (means**2).mean(1), np.diag(V)
+        step, most = (
+            (overlaps + own - 1) / (own * (2 * overlaps + own) + ROUNDING),
+            (1 + np.diag(O_hat)) / 2,
+        )
+        O_hat = _bounded(O_hat + np.diag(step.clip(-most, most)), channel.teacher)
+        means, V = channel.teacher.posterior(b, O_hat)
     return (means / root).T, s2 * V
+
+
+def _bounded(O_hat: Array, teacher: Teacher) -> Array:
+    """Noise can make it negative, and past this the posterior would soon have no norm."""
+    values, vectors = np.linalg.eigh(O_hat)
+    return vectors * np.maximum(values, -0.5 / max(teacher.widest, 1)) @ vectors.T

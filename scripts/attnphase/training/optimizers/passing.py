@@ -23,7 +23,7 @@ RUNAWAY = 100  # times the size of the teacher
 ALIGNED = 0.9995  # the cosine between two rounds at which it has found one
 
 Pull = Callable[[Array, Array], tuple[Array, Array]]  # μ (n, L, R) and V → f and d V̂
-Denoiser = Callable[[Array, Array, Array, Array], tuple[Array, Array]]  # Q, Xᵀ f, V̂, q̂ → Q and V
+Denoiser = Callable[[Array, Array, Array], tuple[Array, Array]]  # Q, Xᵀ f and V̂ → the next Q and V
 
 
 class GAMP(NamedTuple):
@@ -63,9 +63,7 @@ class GAMP(NamedTuple):
             f = f + damping * (aim - f)
             sent = aim - self.centred * aim.mean(0) if self.uninformed else f
             message = get(risk.tokens.pull(put(sent.T[None])))[0].T / np.sqrt(d)
-            new_Q, new_V = self.denoiser(
-                Q, message, response / d, np.einsum("nla,nlb->ab", sent, sent) / d
-            )
+            new_Q, new_V = self.denoiser(Q, message, response / d)
             change = new_Q - Q
             is_held = is_held and k * damping < FAINT_ROUNDS / 2 and _cosine(Q, change) < ALIGNED
             Q, V = Q + damping * change, V + damping * (new_V - V)
