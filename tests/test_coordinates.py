@@ -157,7 +157,7 @@ def test_the_gradient_and_the_hessian_are_autograds():
 
 @pytest.mark.parametrize("optimizer", ["flow", "gd", "adam", "amp"])
 def test_each_optimizer_leaves_the_same_exact_zeros(optimizer):
-    settings = SPARSE | {"dim": 200, "gd_steps": 2000, "adam_step": 0.003, "adam_steps": 4000}
+    settings = SPARSE | {"dim": 200, "gd_steps": 2000}
     best, own = (attnphase.train(**settings, optimizer=x) for x in ("lbfgs", optimizer))
     assert own.train_loss == pytest.approx(best.train_loss, rel=1e-3)
     assert ((own.Q == 0) != (best.Q == 0)).mean() <= 0.02
@@ -165,7 +165,7 @@ def test_each_optimizer_leaves_the_same_exact_zeros(optimizer):
 
 
 @pytest.mark.parametrize("backend", TORCH)
-@pytest.mark.parametrize("sampling", ["dense", "lazy"])
+@pytest.mark.parametrize("sampling", ["dense", slow("lazy")])
 def test_torch_trains_as_numpy_does(backend, sampling):
     model = at_dim(m.Everything(), 60)
     cells = [(Task(model, 0.0, 0.02, 1.0), "planted")]
@@ -220,6 +220,7 @@ def test_weights_that_diverge_have_no_numbers(settings):
     assert attnphase.train(**settings, dim=230, time=1).status == "not_converged"
 
 
+@pytest.mark.slow
 def test_a_norm_that_fits_every_sentence_has_no_single_minimum():
     assert attnphase.solve(0.5, model=Ridge, weight_norm=3).status == "not_converged"
 
@@ -230,6 +231,7 @@ def test_an_l1_penalty_can_leave_nothing():
     assert row["test_error"] == pytest.approx(1.09 / 2, rel=0.005)
 
 
+@pytest.mark.slow
 def test_directions_that_share_a_spectrum_lose_their_own_flips():
     def entries(self, i, d, random):
         return d / (i + 1.0), torch.stack([1 / (i + 1.0), 1 + 0.0 * i], 1)

@@ -107,6 +107,12 @@ def test_the_page_on_ones_own_model_runs(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("page", ["structure.md"])
+def test_the_recipes_run(page, tmp_path):
+    run_page(page, tmp_path)  # each asserts what it shows
+
+
+@pytest.mark.slow
 def test_the_tutorial_runs(tmp_path):
     run_page("tutorial.md", tmp_path)
     assert (tmp_path / "ridge-study" / "thresholds.pdf").read_bytes().startswith(b"%PDF")

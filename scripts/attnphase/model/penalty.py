@@ -34,6 +34,7 @@ class Penalty(NamedTuple):
     l1: float
     own: Smooth | None = None
     ridge: float = 0.0
+    well: Array | None = None  # where it is about lowest, (R, 1), unless it is convex
 
     @property
     def is_none(self) -> bool:
@@ -43,15 +44,22 @@ class Penalty(NamedTuple):
         return self.l1 * np.abs(w).sum(0) + (self.own(w)[0] if self.own else 0)
 
     def argmin(self, b: Array, D: Array) -> Array:
-        """From b (R, n) and D (R, R, n). A penalty that is not convex may leave two minima."""
+        """From b (R, n) and D (R, R, n).
+
+        Unless the penalty is convex, it also descends from the free minimum and from its wells.
+        """
         w = self._descend(b, D, np.zeros_like(b))
-        if not self.own:
+        if self.well is None:
             return w
-        both = w, self._descend(b, D, b / np.einsum("aan->an", D))
-        values = [
-            self.values(x) + ((np.einsum("abn,bn->an", D, x) / 2 - b) * x).sum(0) for x in both
-        ]
-        return np.where(values[1] < values[0], both[1], w)
+
+        def value(x: Array) -> Array:
+            return self.values(x) + ((np.einsum("abn,bn->an", D, x) / 2 - b) * x).sum(0)
+
+        mirrors = 1 - 2 * np.eye(len(b))[..., None]
+        for start in b / np.einsum("aan->an", D), self.well, *(mirrors * self.well):
+            other = self._descend(b, D, start + np.zeros_like(b))
+            w = np.where(value(other) < value(w), other, w)
+        return w
 
     def _descend(self, b: Array, D: Array, w: Array) -> Array:
         """One column at a time. Each step takes the model's penalty for a parabola."""
@@ -100,10 +108,12 @@ def penalty_for(task: Task) -> Penalty:
     steps = 1e-4 * np.abs(w).max(0) * np.eye(R)[..., None]
     with np.errstate(all="ignore"):
         H = np.transpose([(whole(w + x)[1] - whole(w - x)[1]) / (2 * x.sum(0)) for x in steps])
-    ridge = max(0.0, float(np.linalg.eigvalsh(H[np.isfinite(H).all((1, 2))]).min()))
+    curvatures = np.linalg.eigvalsh(H[np.isfinite(H).all((1, 2))])
+    ridge = max(0.0, float(curvatures.min()))
 
     def own(w: Array) -> tuple[Array, Array]:
         value, slope = whole(w)
         return value - ridge * (w * w).sum(0) / 2, slope - ridge * w
 
-    return Penalty(task.l1, own, ridge)
+    is_convex = (curvatures[:, 0] >= -1e-3 * abs(curvatures[:, -1])).all()
+    return Penalty(task.l1, own, ridge, None if is_convex else w[:, [np.nanargmin(whole(w)[0])]])

@@ -3,7 +3,7 @@
 One solve reads from top to bottom:
 
     system        compile the loss, and find the symmetries and the branches
-    equations     the fixed-point equations, with the ridge's side in `prior`
+    equations     the fixed-point equations, with the coordinates' half in `ridge` or `prior`
     inner         the proximal problem at each quadrature node, solved in `proximal`
     newton        from a start to a fixed point, in the coordinates of `chart`
     continuation  follow it along α; `diagram` keeps the curves of all branches

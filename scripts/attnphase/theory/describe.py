@@ -67,10 +67,9 @@ def describe(point: FixedPoint, is_brief: bool = False) -> Row:
     values = {name: point.values[name] for name in system.description.values}
     errors = {f"{name}_err": point.errors[name] for name in system.description.values}
     remarks = system.remarks(alpha, point.branch, state, point.growth, is_brief)
-    if (shares := system.prior.nonzero(alpha, state, point.hats)) is not None:
-        values |= nonzero(system.model, shares.mean(0))
-        own = nonzero(system.model, shares.std(0, ddof=1) / SCRAMBLES**0.5)
-        errors |= {f"{name}_err": x for name, x in own.items()}
+    if system.task.l1:
+        shares, own = (nonzero(system.model, x) for x in point.nonzero)
+        values, errors = values | shares, errors | {f"{name}_err": x for name, x in own.items()}
     return {"status": status, **values, **errors, **diagnostics, **remarks}
 
 

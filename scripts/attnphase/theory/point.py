@@ -1,5 +1,6 @@
 """A fixed point, with what is measured on it and the errors of that."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -76,9 +77,18 @@ class FixedPoint:
         error = eq.test_error(self.system, self.state, self.solution.inner.nodes)
         return self.system.values(self.state) | {"train_loss": self.loss, "test_error": error}
 
-    @property
-    def hats(self) -> eq.Conjugates:
-        return self._plain[2]
+    @cached_property
+    def nonzero(self) -> tuple[Array, Array]:
+        """The share of each column that an L1 penalty leaves, and its standard error."""
+
+        def shares(state: State, inner: Inner) -> Array:
+            hats = eq.conjugates(self.system, state, inner.nodes, inner)
+            return self.system.prior.nonzero(self.alpha, state, hats)
+
+        own = shares(self.state, copy(self.inner))
+        each = [shares(x, self.inner.scramble(k)).mean(0) for k, x in enumerate(self._states)]
+        spread = np.hypot(own.std(0, ddof=1), self._stretch * np.std(each, 0, ddof=1))
+        return own.mean(0), spread / SCRAMBLES**0.5
 
     @cached_property
     def replicas(self) -> dict[str, Array]:

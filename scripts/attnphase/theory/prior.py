@@ -146,9 +146,7 @@ class Prior(Ridge):
         weights = x.nodes.weights[:, 0] / len(x.nodes.weights)
         return np.einsum("bsan,dscn,sn->acbd", J, J, weights, optimize=True).reshape(k * k, k * k)
 
-    def nonzero(self, alpha: float, state: State, hats: Conjugates) -> Array | None:
-        if not self.penalty.l1:
-            return None
+    def nonzero(self, alpha: float, state: State, hats: Conjugates) -> Array:
         if not state.rank:
             return np.zeros((SCRAMBLES, self.system.R))
         x = self._solved(state, *self._fields(alpha, state, hats), hats.nodes)

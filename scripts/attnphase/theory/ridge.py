@@ -78,6 +78,6 @@ class Ridge:
         """About the coordinates' stiffness, or Γ itself if that is larger."""
         raise NotImplementedError
 
-    def nonzero(self, alpha: float, state: State, hats: "Conjugates") -> Array | None:
+    def nonzero(self, alpha: float, state: State, hats: "Conjugates") -> Array:
         """For each scramble, the share of each column's weights that an L1 penalty leaves."""
-        return None
+        return np.ones((len(hats.M), self.system.R))

@@ -79,7 +79,12 @@ _DECLARED = [
         headline=True,
         aliases=("lambda",),
     ),
-    penalty("l1_penalty", help="the weight of ‖W‖₁, which leaves exact zeros", symbol="λ₁"),
+    penalty(
+        "l1_penalty",
+        help="the weight of ‖W‖₁, which leaves exact zeros",
+        symbol="λ_1",
+        words="L1 penalty {value}",
+    ),
     penalty(
         "weight_norm",
         help="holds each column at ‖w‖²/d = this, in place of the ridge; 0 leaves it free",
