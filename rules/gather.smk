@@ -14,7 +14,7 @@ rule table:
         table=STUDY.table_names,
     localrule: True
     conda:
-        "../envs/cpu.yaml"
+        "../envs/torch.yaml" if STUDY.config["test_parameters"] else "../envs/cpu.yaml"
     threads: 1
     resources:
         mem_mb=2000,

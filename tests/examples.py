@@ -33,6 +33,8 @@ EXAMPLES = {
     "time": 7.5,
     "gd_step": 0.0015,
     "gd_steps": 51,
+    "gd_momentum": 0.5,
+    "sgd_momentum": 0.5,
     "adam_step": 0.0001,
     "adam_steps": 26,
     "sgd_step": 0.0015,

@@ -48,7 +48,7 @@ MINIATURE = {
 # Four training cells, with next to nothing to compute.
 TINY = {"study": "s", "alpha": 2, "omega": 0.3, "dim": 30, "seeds": 2}
 PLAN = {"text": "attnphase.results.report.solvable", "page": "attention"}  # of a report
-PLAN |= {"copies": [], "remarks": [], "record": {"config": {"init": []}}}
+PLAN |= {"copies": [], "remarks": [], "credits": {}, "record": {"config": {"init": []}}}
 ONE = TINY | {"seeds": 1, "init": "semantic"}
 LINEAR, SIGMOID = (functions.load(f"studies/attention.py:{x}") for x in ("linear", "sigmoid"))
 TABLE = ROOT / "tests" / "data" / "vocabulary.npy"

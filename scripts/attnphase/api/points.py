@@ -49,7 +49,7 @@ def solve(
     from attnphase.theory.diagram import diagram_of
     from attnphase.theory.thresholds.reading import candidates
 
-    config, cell, own = _point("theory", settings, alpha=alpha, omega=omega)
+    config, cell, own = one_cell("theory", settings, alpha=alpha, omega=omega)
     with working("theory"):
         diagram = diagram_of(task_of(own), cell["alpha"], cell["alpha"])
         system = diagram.system
@@ -62,15 +62,19 @@ def solve(
         else:
             rivals = {curve.branch for curve in candidates(diagram, diagram.branches, alpha)}
             found = rows_at(diagram, alpha, [x for x in diagram.branches if x in rivals])
+    solutions = {x["branch"]: x.get("matrices") for x in found}
     cells = (
         (cell | {"branch": x.pop("branch")}, x)
         for x in found or [{"branch": GLOBAL, "status": diagram.without_minimum}]
     )
-    rows = _rows(fixed_points(_frame(*cells), config.description))
-    if branch != GLOBAL:
-        return Result(**_fields(rows[0] | {"is_global": None, "is_tie": None}))
-    chosen = (row for row in rows if row["is_global"] or row["status"] == "diverged")
-    return Result(**_fields(next(chosen, rows[0])))
+    rows = _rows(fixed_points(frame_of_cells(*cells), config.description))
+    row = rows[0] | {"is_global": None, "is_tie": None}
+    if branch == GLOBAL:
+        row = next((x for x in rows if x["is_global"] or x["status"] == "diverged"), rows[0])
+    given = canonical(settings.items()) | ({} if omega is None else {"omega": omega})
+    return Result(
+        **_fields(row), _solution=solutions.get(row["branch"]), _cell=own, _settings=given
+    )
 
 
 def _branch(given: str, names: list[str]) -> str:
@@ -85,7 +89,7 @@ def _branch(given: str, names: list[str]) -> str:
 
 def locate_thresholds(omega: float | None = None, **settings: Any) -> Thresholds:
     """α_c, α_l, the transitions and the ends of the named branches, in theory."""
-    _, cell, own = _point("transition", settings, omega=omega)
+    _, cell, own = one_cell("transition", settings, omega=omega)
     return Thresholds.of(task_of(own), cell["alpha_max"])
 
 
@@ -94,6 +98,7 @@ def train(
     omega: float | None = None,
     init: str | Student | Array | None = None,
     seed: int | None = None,
+    fresh: bool = False,
     **settings: Any,
 ) -> Student:
     """One training cell. From a named start, it has the numbers that the workflow gives.
@@ -101,13 +106,16 @@ def train(
     `seed` is 0 by default, and `init` the first that a study would take. `init` may also be weights
     of shape (d, R), or an earlier student. A cell's teacher and sentences depend on its α. So to
     follow a minimum, give the student: this run then keeps its seed, its teacher and the settings
-    that you do not give, and adds to its sentences or leaves out the last ones.
+    that you do not give, and adds to its sentences or leaves out the last ones. With `fresh` it
+    draws new sentences of that teacher instead, as in fine-tuning.
     """
     from attnphase.results.tables.training import runs
     from attnphase.study.jobs import devices
     from attnphase.study.jobs.training import run
 
-    origin = None
+    origin, generation = None, 0
+    if fresh and not isinstance(init, Student):
+        raise InputError("fresh=True keeps the teacher of an earlier student. Give that as init.")
     if isinstance(init, Student):
         if seed not in (None, init.row["seed"]):
             raise InputError(
@@ -115,7 +123,8 @@ def train(
                 "Leave the seed out, or give init=student.Q to train its weights on other data."
             )
         origin, seed = init._origin, init.row["seed"]
-        settings = canonical(init._settings.items()) | canonical(settings.items())
+        omega = init.row.get("omega") if omega is None and fresh else omega
+        settings, generation = following(init, settings), init._generation + bool(fresh)
     is_named = init is None or isinstance(init, str)
     named = init if is_named else RANDOM
     config, cell, own = _sample(
@@ -130,22 +139,34 @@ def train(
     task = task_of(own)
     start = cell["init"] if is_named else _weights(init, cell["dim"], task.model)
     with working("training"):
-        data = sample_of(own, origin[1] if origin else None)
-        if origin not in (None, data.entropy):
+        data = sample_of(own, origin[1] if origin else None, generation)
+        if origin and origin != data.entropy[: len(origin)]:
             raise InputError("a student goes on only with its own dim, tokens and teacher_rank.")
         (trained,) = run(data, [(task, start)], cell, backend)
     cell = cell if is_named else cell | {"init": "given"}
-    row = {key: value for key, value in trained.row.items() if key != "distances"}
-    row |= _rows(runs(_frame((cell, trained.row)), config["cutoff"], config.description))[0]
+    row = {key: value for key, value in trained.row.items() if key not in ("distances", "matrices")}
+    row |= _rows(runs(frame_of_cells((cell, trained.row)), config["cutoff"], config.description))[0]
     return Student(
         **_fields(row),
         mechanism=row.get("mechanism"),
         Q=trained.Q[: data.d],
         Q_star=data.teacher,
         _cell=own,
-        _origin=data.entropy,
+        _solution=trained.row.get("matrices"),
+        _origin=origin or data.entropy,
+        _generation=generation,
         _settings=settings,
     )
+
+
+def following(earlier: Result, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The earlier settings, and so too each field in `parameters`, unless these give another."""
+    old, new = canonical(earlier._settings.items()), canonical(settings.items())
+    fields = [x.get("parameters") for x in (old, new)]
+    is_same = new.get("model", old.get("model")) == old.get("model")
+    if is_same and all(isinstance(x, Mapping) for x in fields):
+        new["parameters"] = {k: x for own in fields for k, x in (own or {}).items()}
+    return old | new
 
 
 def fit_baseline(
@@ -159,7 +180,7 @@ def fit_baseline(
         raise InputError(f"the model {config.description.name} has no baseline_error.")
     with working("baseline"):
         (result,) = sample_of(own).baselines([model_of(own)])
-    (row,) = _rows(fits(_frame((cell, {"status": "solved", **result}))))
+    (row,) = _rows(fits(frame_of_cells((cell, {"status": "solved", **result}))))
     return Baseline(result["test_error"], result["test_error_theory"], result.get("W"), row)
 
 
@@ -183,12 +204,12 @@ def _weights(init: Any, d: int, model: Model) -> Array:
 def _sample(kind: str, settings: Mapping[str, Any], seed: int, **given: Any) -> OneCell:
     if "seeds" in map(canonical_key, settings):
         raise InputError("this takes one seed, such as seed=3. Use `sweep` for several.")
-    point = _point(kind, settings, seeds=[seed], **given)
+    point = one_cell(kind, settings, seeds=[seed], **given)
     limits.check_data(point.config, kinds=[kind])
     return point
 
 
-def _point(kind: str, settings: Mapping[str, Any], **given: Any) -> OneCell:
+def one_cell(kind: str, settings: Mapping[str, Any], **given: Any) -> OneCell:
     unused = {"alpha": 1, "seeds": 1}  # their defaults are sweeps
     given = {key: value for key, value in given.items() if value is not None}
     asked = canonical([*given.items(), *settings.items()])
@@ -215,7 +236,7 @@ def _point(kind: str, settings: Mapping[str, Any], **given: Any) -> OneCell:
     return OneCell(config, cell, cell | objects)
 
 
-def _frame(*cells: tuple[Mapping[str, Any], Mapping[str, Any]]) -> Any:
+def frame_of_cells(*cells: tuple[Mapping[str, Any], Mapping[str, Any]]) -> Any:
     from attnphase.results.tables.cells import frame_of
 
     spelt = [({a: AXES[a].spell(x) for a, x in cell.items()}, row) for cell, row in cells]

@@ -1,7 +1,9 @@
 """What the API returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from attnphase.errors import UNSETTLED, InputError
 from attnphase.model.arrays import Array
@@ -14,6 +16,8 @@ from attnphase.training.sample import Data, sample_class
 
 if TYPE_CHECKING:
     from attnphase.models.attention.modules import StudentModule, TeacherModule
+
+MATRICES = ("a", "B2", "V", "a_hat", "q_hat", "V_hat")  # a student has the first two
 
 
 def _shown(result: object, row: dict[str, Any], *names: str) -> str:
@@ -36,6 +40,21 @@ class Result:
     train_loss: float | None
     test_error: float | None
     row: dict[str, Any]
+    _solution: dict[str, Any] | None = field(compare=False)
+    _cell: dict[str, Any] = field(compare=False)
+    _settings: dict[str, Any] = field(compare=False)  # as they were given, for what follows it
+
+    def __getattr__(self, name: str) -> Array:
+        """One of `MATRICES`."""
+        if name not in MATRICES or name not in (self._solution or ()):
+            raise AttributeError(f"this {type(self).__name__} has no attribute {name!r}")
+        return np.array((self._solution or {})[name])
+
+    def evaluate(self, **fields: Any) -> dict[str, float]:
+        """The test error and the observables, with their errors, under these changed fields."""
+        from attnphase.api.transfer import evaluate
+
+        return evaluate(self, fields)
 
     def __repr__(self) -> str:
         names = ("alpha", "omega", "branch", "init", "status", "mechanism", "q", "m", "theta")
@@ -53,9 +72,9 @@ class Student(Result):
     mechanism: str | None
     Q: Array
     Q_star: Array
-    _cell: dict[str, Any]  # it gives the sentences again, so that a student holds no tokens
+    # With its cell, these give the sentences again, so that a student holds no tokens.
     _origin: tuple[int, ...]
-    _settings: dict[str, Any]  # as they were given, for a run that follows it
+    _generation: int
 
     def __repr__(self) -> str:
         unsettled = self.status == "not_converged" and not self.row.get("settle")
@@ -70,7 +89,7 @@ class Student(Result):
         """Its training set, as NumPy arrays in single precision."""
         if self.row["sampling"] == "lazy":
             raise InputError("lazy tokens are never formed. Train with sampling='dense' for data.")
-        return sample_of(self._cell, self._origin[1]).arrays()
+        return sample_of(self._cell, self._origin[1], self._generation).arrays()
 
     @property
     def module(self) -> "StudentModule":

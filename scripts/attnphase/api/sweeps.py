@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import attnphase.progress
+from attnphase.api.results import Result
 from attnphase.errors import InputError
 from attnphase.progress import repeat
 from attnphase.study import contents, limits, loading, outputs
@@ -41,9 +42,16 @@ def sweep(
     """A table, such as "theory" or "thresholds", for settings as the config takes them.
 
     It computes the cells that the table needs, on `cores` processes, with a progress bar. Give a
-    project's `results` folder to keep them there, and to reuse those that it has.
+    project's `results` folder to keep them there, and to reuse those that it has. For
+    "dynamics", `init` may be a solved point, and each setting then has one value.
     """
     name = _table(table)
+    if isinstance(start := settings.get("init"), Result):
+        from attnphase.api.transfer import descent
+
+        if name != "dynamics.csv":
+            raise InputError("a point or a student starts only the table dynamics, or `train`.")
+        return descent(start, {key: x for key, x in settings.items() if key != "init"})
     try:
         cores = whole(1, 4096).parse(cores)
     except ValueError as error:

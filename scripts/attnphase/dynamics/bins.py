@@ -11,6 +11,7 @@ from numpy.polynomial.chebyshev import chebvander
 
 from attnphase.model.arrays import Array
 from attnphase.model.coordinates import Moments
+from attnphase.theory.system import Start
 
 MOST_NODES = 20
 
@@ -22,6 +23,13 @@ class Bins:
         self.second = moments.shares[:, None, None] * moments.second
         self.of_m, self.top = moments.v_of_entries[:, None, None], float(moments.v.max())
         self.v, self.shares = _gauss_rule(moments.v, moments.shares)
+
+    def of_start(self, start: Start) -> tuple[Array, Array]:
+        """m, and a root of the noise's covariance."""
+        v = self.v[:, None, None]
+        if start.minimum is None:
+            return np.tile(start.a, (len(self.second), 1, 1)), np.sqrt(v) * start.noise
+        return start.minimum(self.of_m)[0], start.minimum(v)[1]
 
     def a(self, m: Array) -> Array:
         return (m @ self.second).sum(1)

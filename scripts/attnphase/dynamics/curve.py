@@ -16,6 +16,7 @@ from attnphase.dynamics.one_pass import OnePass, Summary
 from attnphase.dynamics.sentences import SentenceSample
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
+from attnphase.model.observables import TEST, TRAIN
 from attnphase.theory.system import Start, System
 from attnphase.training.observe import Trajectory, rounded
 from attnphase.training.optimizer import Optimizer, is_watched
@@ -98,6 +99,8 @@ def _curve(
     followed = followable(system, start) if gains else []
     follow = partial(_follow, lambda: MeanField(system, alpha, start, effort, followed), optimizer)
     eta, times = limits.span(optimizer)[1], _times(optimizer)
+    if limits.has_momentum(optimizer):
+        return _row(times, follow([]), 0)
     if not isinstance(optimizer, SGD):
         return _extrapolated(follow, times, eta, [])
     for count in paths.NOISY:
@@ -127,7 +130,9 @@ def _extrapolated(
 
 def _follow(make: Callable[[], MeanField], optimizer: Any, grid: Sequence[float]) -> SolvedPath:
     mean_field = make()
-    if isinstance(optimizer, SGD):
+    if limits.has_momentum(optimizer):
+        path = paths.heavy_ball(mean_field, optimizer)
+    elif isinstance(optimizer, SGD):
         path = paths.noisy(mean_field, optimizer, grid)
     else:
         path = paths.smooth(mean_field, *limits.span(optimizer), grid)
@@ -141,7 +146,7 @@ def _measured(mean_field: MeanField, x: Array) -> Values:
         mean_field.student(mean_field.start).small,
     )
     own = Summary(mean_field.bins.a(m), mean_field.B2(x), scalars, mean_field.gram(x))
-    values = _values(mean_field.all, mean_field.alpha * mean_field.loss, own)
+    values = _values(mean_field.all, mean_field.alpha * mean_field.loss, own, mean_field.z)
     for name, weight in mean_field.small.items():
         values[name + GAIN] = np.log(weight.norm(small[name]) / weight.norm(first[name]))
     return values
@@ -151,16 +156,20 @@ def _one_pass(theory: OnePass, alpha: float, times: Array) -> Iterator[tuple[flo
     nodes = theory.sentences
     for t, x in zip(times, theory.at(times), strict=True):
         loss = nodes.losses(nodes.fields(x.a, x.B2), nodes.arguments(x.scalars, x.gram))[0]
-        yield t, _values(nodes, alpha * loss, x)
+        yield t, _values(nodes, alpha * loss, x, nodes.fields(x.a, x.B2))
 
 
-def _values(nodes: SentenceSample, loss: Array, x: Summary) -> Values:
+def _values(nodes: SentenceSample, loss: Array, x: Summary, z: Array) -> Values:
+    """z are the fields of the training set."""
     system, arguments = nodes.system, nodes.arguments(x.scalars, x.gram)
     each = list(map(system.summary, x.a, x.B2, arguments))
     losses = {
         "train_loss": loss + system.task.ridge * np.einsum("saa->s", x.gram) / 2,
         "test_error": nodes.test_errors(x.a, x.B2, arguments),
     }
+    if system.description.observed:
+        losses |= nodes.observed(TEST, nodes.fields(x.a, x.B2), arguments)
+        losses |= nodes.observed(TRAIN, z, arguments)
     return losses | {name: np.array([own[name] for own in each]) for name in each[0]}
 
 

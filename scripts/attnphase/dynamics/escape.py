@@ -50,8 +50,8 @@ def escape(
     system: System, alpha: float, start: Start, optimizer: Optimizer, d: int, effort: int
 ) -> Row:
     reason = limits.left_out(system, optimizer)
-    if not isinstance(optimizer, Flow | GD):
-        reason = "the escape is predicted for flow and gd"
+    if not isinstance(optimizer, Flow | GD) or limits.has_momentum(optimizer):
+        reason = "the escape is predicted for flow and gd, without momentum"
     if not reason and not system.moments.is_white:
         reason = "the escape is predicted for coordinates of variance 1"
     if not reason and not followable(system, start):

@@ -32,7 +32,7 @@ from attnphase.dynamics.limits import MOST_GRADIENTS, sample_size
 from attnphase.dynamics.response import responses
 from attnphase.dynamics.sentences import SentenceSample, times
 from attnphase.dynamics.weight import Weight
-from attnphase.model.arguments import scalars_of, sees_gram
+from attnphase.model.arguments import sees_gram
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.theory.system import Start, System
@@ -102,11 +102,11 @@ class MeanField:
         self.feedback = np.zeros((SCRAMBLES, rows, rows), np.float32)
         self.inverse_root = np.zeros((SCRAMBLES, rows, rows))
         own = [x.start(np.kron(np.eye(x.size // R), start.noise)) for x in self.small.values()]
-        scalars = np.tile([*scalars_of(system.model).values()], SCRAMBLES)
-        m = np.broadcast_to(start.a, self.of_m)
-        self.start = _joined(m, self.bulk.start(start.noise), scalars, *own)
+        scalars = np.tile(start.scalars, SCRAMBLES)
+        m, noise = bins.of_start(start)
+        self.start = _joined(np.broadcast_to(m, self.of_m), self.bulk.start(noise), scalars, *own)
         # Of the last point at which the gradient was taken.
-        self.loss = self.hessians = self.pulled = np.zeros(())
+        self.loss = self.hessians = self.pulled = self.z = np.zeros(())
         self.stiffness_of_arguments = 0.0
 
     def student(self, x: Array) -> MeanFieldState:
@@ -126,7 +126,7 @@ class MeanField:
         counted = np.ones((SCRAMBLES, 1, 1, self.all.n)) if counted is None else counted
         self.rests[:, :, t * R : (t + 1) * R] = self.bins.rest(m)
         z, arguments = self._fields(self.effective_overlaps(x), w), self.arguments(x)
-        self.loss, g = self.all.losses(z, arguments)
+        self.z, (self.loss, g) = z, self.all.losses(z, arguments)
         self.hessians = self.few.hessians(z[..., :few], arguments).astype(np.float32)
         pulled = counted * g
         change, self.pulled = pulled - self.pulled, pulled

@@ -25,6 +25,10 @@ def span(optimizer: Any) -> tuple[float, float]:
     return optimizer.step * optimizer.steps, optimizer.step
 
 
+def has_momentum(optimizer: Optimizer) -> bool:
+    return isinstance(optimizer, GD | SGD) and optimizer.momentum > 0
+
+
 def sample_size(system: System, effort: int) -> int:
     """The sentences of one replica. A long one averages over its own tokens."""
     return effort * (TOKENS >> max(1, (system.L - 1).bit_length()))
@@ -53,6 +57,8 @@ def too_long(optimizer: Optimizer) -> str:
         return f"sgd_steps = {optimizer.steps:,} is over the limit of {MOST_NOISY:,}. {mend}"
     if isinstance(optimizer, GD | SGD) and optimizer.steps < MOST_GRADIENTS:
         return ""
+    if has_momentum(optimizer):
+        return f"with momentum its steps are limited to {MOST_GRADIENTS - 1}. Take fewer; {instead}"
     if isinstance(optimizer, Flow | GD | SGD) and (time := span(optimizer)[0]) > LONGEST:
         name = "time" if isinstance(optimizer, Flow) else "its step × steps"
         return f"{name} = {time:,g} is over the limit of {LONGEST:,}. Shorten it; {instead}"

@@ -19,7 +19,6 @@ from attnphase.dynamics.field import OutOfSteps
 from attnphase.dynamics.held import SymmetricSubspace
 from attnphase.dynamics.limits import sample_size
 from attnphase.dynamics.sentences import SentenceSample
-from attnphase.model.arguments import scalars_of
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.theory.system import Start, System
@@ -44,9 +43,8 @@ class OnePass:
         self.system, self.eta, self.held = system, eta, SymmetricSubspace(system.symmetries, start)
         self.sentences = SentenceSample(system, sample_size(system, effort))
         self.bins = bins = Bins(system.moments)
-        m = np.tile(start.a, (len(bins.second), 1, 1))
-        noise = bins.v[:, None, None] * (start.noise @ start.noise.T)
-        parts = m, noise, np.array([*scalars_of(system.model).values()], float)
+        m, root = bins.of_start(start)
+        parts = m, root @ root.mT, np.array(start.scalars, float)
         self.shapes = [(SCRAMBLES, *x.shape) for x in parts]
         self.start = np.concatenate([np.tile(x.ravel(), SCRAMBLES) for x in parts])
 

@@ -14,6 +14,7 @@ from attnphase.dynamics.limits import MOST_GRADIENTS
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.training.optimizers.flow import SAFETY, chebyshev_step
+from attnphase.training.optimizers.gd import GD
 from attnphase.training.optimizers.sgd import SGD
 
 Path = Iterator[tuple[float, Array]]
@@ -101,6 +102,19 @@ def noisy(field: MeanField, sgd: SGD, grid: Sequence[float]) -> Path:
         progress.reached(t / grid[-1])
         yield t, x
         x = x - h * G
+
+
+def heavy_ball(field: MeanField, optimizer: GD | SGD) -> Path:
+    """Descent with momentum, step by step."""
+    x, velocity = field.start, 0 * field.start
+    for k in progress.over(range(optimizer.steps + 1)):
+        counted = None
+        if isinstance(optimizer, SGD):
+            drawn = field.rng.binomial(1, optimizer.fraction, (SCRAMBLES, 1, 1, field.all.n))
+            counted = drawn / optimizer.fraction
+        velocity = optimizer.momentum * velocity + field.gradient(x, counted)
+        yield k * optimizer.step, x
+        x = x - optimizer.step * velocity
 
 
 def coarser(grid: Sequence[float], eta: float) -> list[float]:

@@ -11,6 +11,7 @@ import numpy as np
 from attnphase.model.arguments import sees_gram
 from attnphase.model.arrays import Array, power
 from attnphase.model.estimate import SCRAMBLES
+from attnphase.model.observables import observed, on
 from attnphase.theory.system import System
 
 # Of a typical field, in the difference that gives the Hessian. It is wide enough for some
@@ -78,6 +79,16 @@ class SentenceSample:
         parts = SCRAMBLES if arguments.size else 1
         each = zip(np.split(self.y, parts), np.split(z, parts), arguments, strict=False)
         return self._mean(np.concatenate([self.system.errors(*own) for own in each]))
+
+    def observed(self, side: str, z: Array, arguments: Array) -> dict[str, Array]:
+        model, each = (
+            self.system.model,
+            zip(
+                np.split(self.y, SCRAMBLES), z.swapaxes(1, 3), arguments, self.weights, strict=True
+            ),
+        )
+        rows = [on(side, observed(model, *own)) for own in each]
+        return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
     def arguments(self, scalars: Array, gram: Array) -> Array:
         own = [gram.reshape(SCRAMBLES, -1)] * sees_gram(self.system.model)

@@ -31,7 +31,7 @@ class Weight:
 
     def start(self, noise: Array) -> Array:
         w = np.zeros(self.shape)
-        w[..., : self.size] = np.sqrt(self.v) * noise
+        w[..., : self.size] = noise
         return w
 
     def covariance(self, first: Array, second: Array) -> Array:

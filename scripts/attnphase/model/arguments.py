@@ -13,7 +13,7 @@ from attnphase.model.base import Model, has
 from attnphase.model.memory import remembered
 
 GRAM = "gram"
-METHODS = ("loss", "error")
+METHODS = ("loss", "error", "observables")
 
 
 def scalars_of(model: Model) -> Mapping[str, float]:

@@ -94,6 +94,10 @@ class Model:
         """What the test error is the mean of. It need not be smooth."""
         return self.loss(y, z)
 
+    def observables(self, y: Tensor, z: Tensor) -> Mapping[str, Tensor]:
+        """By name, more numbers for each sentence. Each gives `test_NAME` and `train_NAME`."""
+        raise NotImplementedError
+
     def coordinates(self, i: Tensor, d: int, random: Random) -> tuple[Tensor, Tensor]:
         """For some of the coordinates i < d: their variances (n,) and the directions' entries.
 

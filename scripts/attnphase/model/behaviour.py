@@ -58,29 +58,22 @@ def plain(x: Any) -> Any:
 
 def of_model(model: Model) -> list[Any]:
     L, R, rng = sizes(model)[0], len(model.columns), np.random.default_rng(0)
-    u, y = calls.sentences(model, min(SENTENCES, sentences_at_once(L)), 0)
-    found = [*model.directions, *model.columns, *model.starts, u, y]
+    y = calls.sentences(model, min(SENTENCES, sentences_at_once(L)), 0)[1]
+    found: list[Any] = [*model.columns, *model.starts]
     found += [np.array(a, float) for a in model.starts.values()]
     for size in SIZES:
         z = torch.from_numpy(size * rng.standard_normal((L, R, len(y))))
         found += [*calls.with_gradient(model, y, z), calls.each(model, "error", y, z)]
+        if has(model, "observables"):
+            found += [x for pair in calls.observables(model, y, z).items() for x in pair]
     found += [model.order_parameter, *(f"{k}={x}" for k, x in model.branch_names.items())]
     found += [*scalars_of(model), usual(model)]
-    if has(model, "coordinates"):
-        i = np.arange(0, model._dim, 1 + model._dim // 2**16)
-        found += calls.coordinates(model, i, model._dim, Seeded(len(i), 0))
     if has(model, "penalty"):
         w = rng.standard_normal((R, len(y))) * np.geomspace(0.01, 100, len(y))
         found += calls.penalty_with_gradient(model, torch.from_numpy(w))
     if has(model, "baseline_error"):
         found.append(calls.baseline_errors(model, y, y))
-    if has(model, "log_likelihood"):
-        found.append(calls.each(model, "log_likelihood", y, 0.9 * u.permute(1, 2, 0)))
-    if has(model, "preimages"):
-        found += calls.preimages(model, y, u)
-    if has(model, "bayes_error"):
-        found.append(calls.bayes_errors(model, y, torch.stack([u, 0.9 * u], 1)))
-    return found
+    return found + of_teacher(model)
 
 
 def of_form(form: Any, L: int, is_trained: bool) -> list[Any]:
@@ -92,4 +85,20 @@ def of_form(form: Any, L: int, is_trained: bool) -> list[Any]:
         found.append(form.call(scores))
         if is_trained and has_parameters(found[-1], scores):
             raise form.fault(PARAMETER)
+    return found
+
+
+def of_teacher(model: Model) -> list[Any]:
+    """All that its Bayes-optimal line depends on."""
+    u, y = calls.sentences(model, min(SENTENCES, sentences_at_once(sizes(model)[0])), 0)
+    found = [*model.directions, model.sigma, u, y]
+    if has(model, "coordinates"):
+        i = np.arange(0, model._dim, 1 + model._dim // 2**16)
+        found += calls.coordinates(model, i, model._dim, Seeded(len(i), 0))
+    if has(model, "log_likelihood"):
+        found.append(calls.each(model, "log_likelihood", y, 0.9 * u.permute(1, 2, 0)))
+    if has(model, "preimages"):
+        found += calls.preimages(model, y, u)
+    if has(model, "bayes_error"):
+        found.append(calls.bayes_errors(model, y, torch.stack([u, 0.9 * u], 1)))
     return found

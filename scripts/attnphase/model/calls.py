@@ -3,7 +3,7 @@
 Fields come and go with the sentences last, (L, R, n). The model gets a copy with them first.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
@@ -74,11 +74,27 @@ def coordinates(model: Model, i: Tensor, d: int, random: Random) -> tuple[Tensor
 def each(model: Model, method: str, y: Tensor, z: Tensor, arguments: Tensor = None) -> Tensor:
     """`loss`, `error` or `log_likelihood`, for each sentence. By default the scalars start."""
     method = "loss" if method == "error" and not has(model, method) else method
-    more = {}
-    if method in METHODS and asked(model, method):
-        own = usual(model) if arguments is None else arguments
-        more = named(model, method, own if torch.is_tensor(own) else z.new_tensor(own))
-    return _numbers(model, method, y, z.permute(2, 0, 1), **more)
+    return _numbers(model, method, y, z.permute(2, 0, 1), **_more(model, method, z, arguments))
+
+
+def observables(model: Model, y: Tensor, z: Tensor, arguments: Tensor = None) -> dict[str, Tensor]:
+    n, more = z.shape[2], _more(model, "observables", z, arguments)
+    y, z = own_copy(y), own_copy(z.permute(2, 0, 1))
+    with _calling(model, "observables", z), torch.no_grad():
+        found = model.observables(y, z, **more)
+    if not isinstance(found, Mapping):
+        wanted = 'a dict, such as {"accuracy": …}'
+        raise fault(model, f"observables must return {wanted}, and returned {_kind(found)}")
+    return {
+        k: _checked(model, f"the observable {k}", x, len(z))[:n].to(z) for k, x in found.items()
+    }
+
+
+def _more(model: Model, method: str, like: Tensor, arguments: Tensor) -> dict[str, Tensor]:
+    if method not in METHODS or not asked(model, method):
+        return {}
+    own = usual(model) if arguments is None else arguments
+    return named(model, method, own if torch.is_tensor(own) else like.new_tensor(own))
 
 
 def penalties(model: Model, w: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from attnphase.model.base import Model, fields_of, has
 from attnphase.model.calls import fault
 from attnphase.model.check_prior import check_coordinates, check_penalty, generators, same
 from attnphase.model.description import LOSSES, value_names
+from attnphase.model.observables import columns_of
 from attnphase.model.patterns import by_directions
 from attnphase.model.running import PARAMETER, has_parameters
 from attnphase.model.symbols import SYMBOL
@@ -36,6 +37,7 @@ def check_model(model: Model) -> None:
         _check_values(model, method, y, _fields(L, R, SENTENCES))
     _check_gradient(model, y, _fields(L, R, SENTENCES))
     _check_arguments(model, y, _fields(L, R, SENTENCES))
+    _check_observables(model, y, _fields(L, R, SENTENCES))
     check_coordinates(model)
     check_penalty(model)
     _check_posterior(model, y, u)
@@ -107,6 +109,23 @@ def _check_arguments(model: Model, y: Tensor, z: Tensor) -> None:
             raise fault(
                 model, f"loss never uses the scalar {name}: no change of it changes the loss"
             )
+
+
+def _check_observables(model: Model, y: Tensor, z: Tensor) -> None:
+    if not has(model, "observables"):
+        return
+    before = generators()
+    found, few = (calls.observables(model, y[x], z[..., x]) for x in (slice(None), slice(-5, None)))
+    if before != generators():
+        raise fault(model, "observables is random. Draw any noise in `draw`, and put it into y")
+    _check_words(model, "observables", [*found, "loss", "error"])
+    for name, values in found.items():
+        if name.endswith("_err") or f"test_{name}" in ("test_error_end", "test_parameters"):
+            raise fault(model, f"the name {name} in observables is taken; choose another")
+        if not values.isfinite().all():
+            raise fault(model, f"the observable {name} is NaN or infinite")
+        if name not in few or not same(few[name], values[-5:]):
+            raise fault(model, f"the observable {name} mixes sentences. Keep the first axis")
 
 
 def _attribute(model: Model, name: str) -> Any:
@@ -203,7 +222,7 @@ def _check_declarations(model: Model, y: Tensor) -> None:
     for name, example in (("branch_names", '"none": "blind"'), ("notation", '"sigma": "σ"')):
         if not isinstance(_attribute(model, name), Mapping):
             raise fault(model, f"{name} must be a dict, such as {{{example}}}")
-    known = [*fields_of(type(model)), *value_names(model), *LOSSES]
+    known = [*fields_of(type(model)), *value_names(model), *LOSSES, *columns_of(model)]
     for name, given in model.notation.items():
         if name not in known:
             raise fault(model, f"notation has {name!r}; choose from {', '.join(known)}")

@@ -10,6 +10,7 @@ import numpy as np
 from attnphase.model.arguments import scalars_of, sees_gram
 from attnphase.model.arrays import Array
 from attnphase.model.base import Model, has, implementation
+from attnphase.model.observables import columns_of
 
 # How the columns of a student's numbers begin.
 A, B2, OVERLAP, SCALAR, GRAM, NONZERO = "a_", "b2_", "overlap_", "scalar_", "gram_", "nonzero_"
@@ -43,6 +44,8 @@ class Description:
     more_of_theory: Sequence[str] = ("growth",)  # columns of theory.csv
     more_of_training: Sequence[str] = ()
     columns: Sequence[str] = ()  # of the student
+    observed: Sequence[str] = ()  # those of the values that are observables
+    same_teacher: Sequence[int] = ()  # for each member, the first with its Bayes-optimal line
     has_coordinates: bool = False  # so that its theory depends on d
     load: str = "n/d"  # what α is
     text: str = ""
@@ -50,7 +53,7 @@ class Description:
     @property
     def drawn(self) -> list[str]:
         """The values that figures show: the losses, and overlaps that no sign changes."""
-        return [*LOSSES, *self.overlaps.values()]
+        return [*LOSSES, *self.overlaps.values(), *self.observed]
 
     @property
     def has_thresholds(self) -> bool:
@@ -90,7 +93,7 @@ class Description:
 
 
 def describe(*models: Model) -> Description:
-    """Of one class, at each of these values of its fields."""
+    """Of a study: its classes, at each of these values of their fields."""
     return implementation(models[0], __name__, _derived)(models)
 
 
@@ -102,27 +105,38 @@ def _derived(models: Sequence[Model]) -> Description:
         for model in models
         for name, a in model.starts.items()
     }
-    plain = Description(type(first).__name__, overlaps={x: OVERLAP + x for x in directions})
+    kinds = list(dict.fromkeys(map(type, models)))
+    ordered = first.order_parameter * (len({x.order_parameter for x in models}) == 1)
+    notation = {k: x for model in models for k, x in model.notation.items()}
+    plain = Description(
+        ", ".join(x.__name__ for x in kinds), overlaps={x: OVERLAP + x for x in directions}
+    )
     branches = {
         name: plain.directions_of(usual)
         for model in models
         for usual, name in model.branch_names.items()
     }
+    observed = _union(map(columns_of, models))
     beginnings = A, B2, OVERLAP, SCALAR, GRAM
     found = Description(
         plain.name,
-        values=[*LOSSES, *(x for start in beginnings for x in names if x.startswith(start))],
+        values=[
+            *LOSSES,
+            *(x for start in beginnings for x in names if x.startswith(start)),
+            *observed,
+        ],
         overlaps=plain.overlaps,
         branches=branches,
         starts=starts,
-        notation={k: [x, ""] if isinstance(x, str) else list(x) for k, x in first.notation.items()},
-        order_parameter=first.order_parameter,
-        baseline="baseline" * has(first, "baseline_error"),
-        goal=f"overlap the direction {first.order_parameter}" * bool(first.order_parameter),
+        notation={k: [x, ""] if isinstance(x, str) else list(x) for k, x in notation.items()},
+        order_parameter=ordered,
+        baseline="baseline" * all(has(x, "baseline_error") for x in models),
+        goal=f"overlap the direction {ordered}" * bool(ordered),
         more_of_training=[f"curvature_cos_{name}" for name in directions],
         columns=columns,
-        has_coordinates=has(first, "coordinates"),
-        text=inspect.cleandoc(type(first).__doc__ or ""),
+        observed=observed,
+        has_coordinates=any(has(x, "coordinates") for x in models),
+        text="\n\n".join(inspect.cleandoc(x.__doc__) for x in kinds if x.__doc__),
     )
     boundaries = [
         f"alpha_{name}_{event}"

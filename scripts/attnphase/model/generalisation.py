@@ -1,6 +1,7 @@
 """The test error E error(y, z) of a model's student, with z = a u + B ξ."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import cycle
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from attnphase.model.base import Model, has
 from attnphase.model.estimate import SCRAMBLES, Estimate
 from attnphase.model.fresh import Fresh, fresh, measured, sizes
 from attnphase.model.memory import remembered
+from attnphase.model.observables import TEST, observed, on
 from attnphase.model.scale import scale
 
 NODES = (2**13, 2**16)  # in each scramble: at first, and if that misses the target
@@ -19,9 +21,11 @@ RAREST, EXTREMES = 2**19, 64  # sentences to draw at L = 1, and those to look at
 # mistakes has no meaning at zero itself, and single precision can still tell this from zero.
 INFINITESIMAL = 1e-6
 
+Student = tuple[Array, Array, Array]  # a, B², and the loss's further arguments
+
 
 def test_error(model: Model, a: Array, B2: Array, arguments: Array) -> Estimate:
-    B = power(B2, 0.5) + INFINITESIMAL * scale(model).field * np.diag(np.diag(B2) == 0)
+    B = _root(model, B2)
     for count in NODES:
         means = [
             x.weights @ errors(model, x.y, fields(x.u, a) + fields(x.xi, B), arguments)
@@ -33,6 +37,20 @@ def test_error(model: Model, a: Array, B2: Array, arguments: Array) -> Estimate:
         if found.error <= TARGET * abs(found.value):
             break
     return found
+
+
+def on_fresh(model: Model, students: Sequence[Student]) -> dict[str, Estimate]:
+    """The test error and the observables. Several students are replicas, one for each scramble."""
+    rules, rows = _nodes(model, NODES[-1] // 4), []
+    for x, (a, B2, arguments) in zip(rules, cycle(students)):
+        z = fields(x.u, a) + fields(x.xi, _root(model, B2))
+        own = {"error": float(x.weights @ errors(model, x.y, z, arguments))}
+        rows.append(on(TEST, own | observed(model, x.y, z, arguments, x.weights)))
+    return {name: Estimate.of([row[name] for row in rows]) for name in rows[0]}
+
+
+def _root(model: Model, B2: Array) -> Array:
+    return power(B2, 0.5) + INFINITESIMAL * scale(model).field * np.diag(np.diag(B2) == 0)
 
 
 def errors(model: Model, y: Array, z: Array, arguments: Array) -> Array:

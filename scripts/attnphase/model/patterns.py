@@ -87,17 +87,17 @@ def named_starts(model: Model) -> list[Array]:
     return [np.array(a, float) for a in model.starts.values()]
 
 
-def oriented(model: Model, a: Array) -> tuple[Array, Array]:
-    """Of the images of a under the symmetries, the nearest to the first start, and its turn T."""
+def oriented(model: Model, a: Array) -> Symmetry:
+    """What takes a to that of its images which is nearest to the first start. T is any turn."""
     preferred = [*named_starts(model), diagonal(model)][0]
     preferred = preferred + 1e-3 / np.arange(1, a.size + 1).reshape(a.shape)
-    T = np.eye(len(a))
+    T, D = np.eye(len(a)), np.ones(a.shape[1])
     for _ in range(a.size):
         g = max(symmetries(model), key=lambda g: (g.of(a) * preferred).sum(), default=None)
         if g is None or ((g.of(a) - a) * preferred).sum() <= 1e-12:
             break
-        a, T = g.of(a), g.T @ T
-    return a + 0.0, T
+        a, T, D = g.of(a), g.T @ T, g.D * D
+    return Symmetry(T, D)
 
 
 def nearest(model: Model, pattern: Pattern, a: Array) -> Array:

@@ -55,9 +55,10 @@ class Penalty(NamedTuple):
         def value(x: Array) -> Array:
             return self.values(x) + ((np.einsum("abn,bn->an", D, x) / 2 - b) * x).sum(0)
 
-        mirrors = 1 - 2 * np.eye(len(b))[..., None]
-        for start in b / np.einsum("aan->an", D), self.well, *(mirrors * self.well):
-            other = self._descend(b, D, start + np.zeros_like(b))
+        columns = np.eye(len(b), dtype=bool)[..., None]
+        wells = [np.where(own, x, w) for own in columns for x in (self.well, -self.well)]
+        for start in b / np.einsum("aan->an", D), *wells:
+            other = self._descend(b, D, start)
             w = np.where(value(other) < value(w), other, w)
         return w
 

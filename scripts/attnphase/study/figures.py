@@ -10,7 +10,7 @@ from attnphase.study.catalog.attention_values import AUTO
 from attnphase.study.catalog.axes import AXES, axis_named
 from attnphase.study.catalog.axis import as_one
 from attnphase.study.catalog.experiments import experiment_of
-from attnphase.study.catalog.figures import FINITE_D, MAP, FigureKind, map_axes, spelt_out
+from attnphase.study.catalog.figures import FINITE_D, MAP, MEMBERS, FigureKind, map_axes, spelt_out
 from attnphase.study.catalog.figures import chosen as values_of
 from attnphase.study.catalog.kinds import KINDS, TASK
 from attnphase.study.catalog.values import suggestion
@@ -67,6 +67,10 @@ def possible(config: Config, kind: FigureKind) -> list[FigureEntry]:
         if not set(FINITE_D) <= set(kind.spans):
             return []
         spans.remove("dim")
+    if MEMBERS in kind.spans:
+        return _of_members(config, kind, grid, spans)
+    if kind.plane:
+        return _planes(config, kind, grid, spans)
     if MAP in kind.spans:
         found: list[FigureEntry] = []
         for axis in map_axes(config):
@@ -81,6 +85,27 @@ def possible(config: Config, kind: FigureKind) -> list[FigureEntry]:
         entry
         for compared in ways
         for entry in _entries(config, kind, "_".join([kind.name, *compared]), grid, spans, compared)
+    ]
+
+
+def _of_members(
+    config: Config, kind: FigureKind, grid: Grid, spans: list[str]
+) -> list[FigureEntry]:
+    """Its function gets the axes that members set."""
+    if len(config["members"]) < 2:
+        return []
+    own = [axis for axis in config["members"][0] if axis in grid and axis not in spans]
+    return list(_entries(config, kind, f"{kind.name}_members", grid, [*spans, *own], (), own))
+
+
+def _planes(config: Config, kind: FigureKind, grid: Grid, spans: list[str]) -> list[FigureEntry]:
+    """Over each two swept axes of numbers."""
+    axes = [x for x in spelt_out(config, ("alpha", *TASK)) if len(grid.get(x, ())) > 1]
+    numbers = [x for x in axes if all(type(y) in (int, float) for y in values_of(config, x))]
+    return [
+        entry
+        for pair in combinations(numbers, 2)
+        for entry in _entries(config, kind, "_".join([kind.name, *pair]), grid, spans, pair)
     ]
 
 
@@ -105,7 +130,8 @@ def _entries(
     mapped: Sequence[str] = (),
 ) -> Iterator[FigureEntry]:
     """One figure for each combination of the axes that it does not span."""
-    members = [{a: [AXES[a].spell(x) for x in own[a]] for a in own} for own in config["members"]]
+    each = (own.chosen.items() for own in config["members"])
+    members = [{a: [AXES[a].spell(x) for x in values] for a, values in own} for own in each]
     labels = [member.label for member in config["members"]]
     fixed = [axis for axis in grid if axis not in (*spans, *compared)]
     points: dict[tuple[str, ...], set[tuple[str, ...]]] = {}  # with what is compared at each

@@ -46,19 +46,27 @@ def grid(config: Config, kind: str, code: revisions.Revisions | None = None) -> 
     return migrations.grid({"code": [code[kind]], **_spelt(found, code)}, code)
 
 
-def members(config: Config, code: revisions.Revisions | None = None) -> list[Grid]:
-    """The spellings of what sets each member apart."""
-    return [_spelt(member, code or todays_code(config)) for member in config["members"]]
+def members(config: Config, code: revisions.Revisions | None = None, kind: str = "") -> list[Grid]:
+    """The spellings of what sets each member apart, or that of the one whose cells it shares."""
+    return [_spelt(member.chosen, code or todays_code(config)) for member in owners(config, kind)]
+
+
+def owners(config: Config, kind: str) -> list[Any]:
+    firsts = config.description.same_teacher if kind == "bayes" else ()
+    return [config["members"][k] for k in firsts] or list(config["members"])
 
 
 def cells(config: Config, kind: str, code: revisions.Revisions | None = None) -> list[str]:
     """Their paths."""
-    return [path for path, _ in paths.expand(kind, grid(config, kind, code), members(config, code))]
+    return [
+        path
+        for path, _ in paths.expand(kind, grid(config, kind, code), members(config, code, kind))
+    ]
 
 
 def count(config: Config, kind: str) -> int:
     """The number of cells, without listing them."""
-    parts = paths.parts(values(config, kind), config["members"])
+    parts = paths.parts(values(config, kind), [x.chosen for x in owners(config, kind)])
     return sum(math.prod(map(len, part.values())) for part in parts)
 
 

@@ -34,10 +34,12 @@ def memory_bytes(config: Config) -> float:
 def check_combinations(config: Config) -> None:
     """What it would take too long to count, since counting lists them."""
     _check_count("combinations of parameters", config["parameters"])
+    _check_count("combinations of test_parameters", config["test_parameters"])
     for keys in [[key.name for key in keys_of(name)] for name in config["optimizer"]]:
         _check_count("combinations of an optimizer's settings", {k: config[k] for k in keys})
     for member in config["members"]:
         _check_count("models in one member", member)
+        _check_count("combinations of parameters", member.get("parameters", {}))
 
 
 def check_size(config: Config, kinds: Iterable[str] | None = None) -> None:
@@ -49,7 +51,7 @@ def check_size(config: Config, kinds: Iterable[str] | None = None) -> None:
             raise InputError(f"too many steps for the theory of {method.name}: {reason}.")
     if sum(counts.values()) > MAX_CELLS:
         largest = max(counts, key=counts.__getitem__)
-        parts = paths.parts(grids.values(config, largest), config["members"])
+        parts = paths.parts(grids.values(config, largest), [x.chosen for x in config["members"]])
         members = {"members": parts} if config["members"] else {}
         factors = _factors({**members, **parts[0]})
         _refuse(
@@ -135,6 +137,8 @@ def torch_user(config: Config) -> str | None:
     """What in the study needs torch on any device."""
     if (experiment := experiment_of(config)).needs_torch:
         return next((f"the model {text}" for _, text in config.files("model")), experiment.called)
+    if config["test_parameters"]:
+        return "test_parameters"
     return next((f"the attention function {x}" for _, x in config.files(*functions.PREFIXES)), None)
 
 

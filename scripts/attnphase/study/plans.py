@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple, TypedDict
 
 from attnphase.files import PACKAGE, located
-from attnphase.study import contents, grids, limits, outputs, provenance
+from attnphase.study import contents, credits, grids, limits, outputs, provenance
 from attnphase.study.catalog.experiments import experiment_of
 from attnphase.study.catalog.figures import STYLES
 from attnphase.study.catalog.kinds import KINDS
@@ -34,6 +34,7 @@ class TablePlan(TypedDict):
     labels: list[str]  # of each member, or empty
     typed: dict[str, dict[str, str]]  # by axis: the spelling of a file → its name in the config
     model: dict[str, Any]
+    files: dict[str, str] | None  # `contents.places`, for a table that loads the model
 
 
 def table_plans(config: Config, code: Revisions | None = None) -> dict[str, TablePlan]:
@@ -51,6 +52,7 @@ def table_plans(config: Config, code: Revisions | None = None) -> dict[str, Tabl
             labels=[member.label for member in config["members"]],
             typed=typed,
             model=asdict(config.description),
+            files=contents.places(config) if table.loads_model else None,
         )
         for parent in (found[source] for source in table.sources if source not in KINDS):
             plan["grids"] |= parent["grids"]
@@ -78,6 +80,7 @@ def plans(config: Config) -> dict[str, Plan]:
     report = {
         "record": provenance.record(config),
         "copies": contents.copies(config),
+        "credits": credits.of(config),
         "remarks": limits.remarks(config),
         "text": f"{RESULTS}.report.{experiment.name}",
         "page": experiment.page,

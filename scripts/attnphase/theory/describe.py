@@ -70,7 +70,8 @@ def describe(point: FixedPoint, is_brief: bool = False) -> Row:
     if system.task.l1:
         shares, own = (nonzero(system.model, x) for x in point.nonzero)
         values, errors = values | shares, errors | {f"{name}_err": x for name, x in own.items()}
-    return {"status": status, **values, **errors, **diagnostics, **remarks}
+    whole = {} if is_brief else {"matrices": point.matrices}
+    return {"status": status, **values, **errors, **diagnostics, **remarks, **whole}
 
 
 def _is_flat(point: FixedPoint) -> bool:

@@ -6,6 +6,7 @@ A fixed point is a maximum of Ψ over W and a minimum over (m, a, S), and Ψ is 
 loss. Arrays of conjugates have the scrambles first.
 """
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.generalisation import INFINITESIMAL
+from attnphase.model.observables import TEST, TRAIN, observed, on
 from attnphase.theory.inner import Inner
 from attnphase.theory.nodes import Nodes
 from attnphase.theory.state import State
@@ -94,8 +96,24 @@ def potential(alpha: float, system: System, state: State, hats: Conjugates) -> A
     return alpha * hats.M + system.prior.potential(alpha, state, hats)
 
 
-def test_error(system: System, state: State, nodes: Nodes) -> float:
-    """E error(y, μ). Columns that have collapsed are the limit of small random ones."""
+def tested(system: System, state: State, nodes: Nodes) -> dict[str, float]:
+    """E error(y, μ), and the observables. Collapsed columns are the limit of small random ones."""
     collapsed = INFINITESIMAL * system.proximal.field * state.layout.basis[:, state.rank :]
-    z = student_field(state, nodes) + collapsed @ nodes.xi[:, state.rank :]
-    return float(nodes.weights @ system.errors(nodes.labels, z.transpose(2, 0, 1), state.arguments))
+    z = (student_field(state, nodes) + collapsed @ nodes.xi[:, state.rank :]).transpose(2, 0, 1)
+    error = float(nodes.weights @ system.errors(nodes.labels, z, state.arguments))
+    own = observed(system.model, nodes.labels, z, state.arguments, nodes.weights)
+    return on(TEST, {"error": error} | own)
+
+
+def trained(system: System, state: State, inner: Inner) -> dict[str, float]:
+    """The observables on the training set, whose fields are the minima of the inner problem."""
+    if not system.description.observed:
+        return {}
+    nodes, inner = inner.nodes, copy(inner)
+    z = INFINITESIMAL * system.proximal.field * state.layout.basis[:, state.rank :]
+    z = z @ nodes.xi[:, state.rank :]
+    if state.rank:
+        forces(state, nodes, inner)
+        z = z + inner.z
+    own = observed(system.model, nodes.labels, z.transpose(2, 0, 1), state.arguments, nodes.weights)
+    return on(TRAIN, own)

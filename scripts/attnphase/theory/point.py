@@ -3,6 +3,7 @@
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from attnphase.model.estimate import SCRAMBLES, standard_error
 from attnphase.theory import equations as eq
 from attnphase.theory.inner import Inner
 from attnphase.theory.newton import Solution
+from attnphase.theory.nodes import Nodes
 from attnphase.theory.stability import growth
 from attnphase.theory.state import State
 from attnphase.theory.system import System
@@ -74,8 +76,48 @@ class FixedPoint:
 
     @cached_property
     def values(self) -> dict[str, float]:
-        error = eq.test_error(self.system, self.state, self.solution.inner.nodes)
-        return self.system.values(self.state) | {"train_loss": self.loss, "test_error": error}
+        found = self._measured(self.state, self.solution.inner.nodes, self.inner)
+        return found | {"train_loss": self.loss}
+
+    def _measured(self, state: State, nodes: Nodes, inner: Inner) -> dict[str, float]:
+        system = self.system
+        return (
+            system.values(state)
+            | eq.tested(system, state, nodes)
+            | eq.trained(system, state, inner)
+        )
+
+    @property
+    def matrices(self) -> dict[str, Any]:
+        """The whole solution in the model's columns, and each replica's student."""
+        system, alpha, (state, _, hats) = self.system, self.alpha, self._plain
+        g, names, sigma = system.orientation(self.state), ("a", "B2", "arguments"), system.sigma
+        q_hat, V_hat = alpha * hats.q_hat.mean(0), system.prior.V_hat(state)
+        of_a = (
+            sigma
+            * (alpha * hats.pull.mean(0) + V_hat @ state.a)
+            * state.layout.free_a[: state.rank]
+        )
+        of_c = alpha * state.geometry.P.T @ hats.m_hat.mean(0) * state.layout.free_c[: state.rank]
+        square = {
+            "V": self.state.V,
+            "q_hat": q_hat,
+            "V_hat": V_hat,
+            "Lambda": system.prior.Lambda(state),
+        }
+        found = dict(zip(names, system.student(self.state, g), strict=True))
+        found |= {k: g.T @ x @ g.T.T for k, x in square.items()}
+        found["a_hat"] = g.of(np.hstack([of_a, of_c.T]))
+        each = zip(*(system.student(x, g) for x in self._states), strict=True)
+        spread = [
+            found[k] + self._stretch * (x - np.mean(x, 0))
+            for k, x in zip(names, map(np.array, each), strict=True)
+        ]
+        replicas = [
+            dict(zip(names, x, strict=True))
+            for x in zip(*(x.tolist() for x in spread), strict=True)
+        ]
+        return {name: x.tolist() for name, x in found.items()} | {"replicas": replicas}
 
     @cached_property
     def nonzero(self) -> tuple[Array, Array]:
@@ -92,10 +134,8 @@ class FixedPoint:
 
     @cached_property
     def replicas(self) -> dict[str, Array]:
-        rows, nodes = [], self.solution.inner.nodes
-        for k, state in enumerate(self._states):
-            error = eq.test_error(self.system, state, nodes.scramble(k))
-            rows.append(self.system.values(state) | {"test_error": error})
+        nodes, each = self.solution.inner.nodes, enumerate(self._states)
+        rows = [self._measured(x, nodes.scramble(k), self.inner.scramble(k)) for k, x in each]
         found = {name: self._around(self.values[name], [x[name] for x in rows]) for name in rows[0]}
         return found | {"train_loss": self.losses}
 

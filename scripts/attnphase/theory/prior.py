@@ -77,7 +77,7 @@ class Prior(Ridge):
 
     def V_hat(self, state: State) -> Array:
         assert state.F0 is not None
-        values, vectors = np.linalg.eigh(self._Lambda(state))
+        values, vectors = np.linalg.eigh(self.Lambda(state))
         floor = values / np.where(values > 0, self.top, self.least)
         floor -= ROUNDING * np.abs(floor)  # so that a small W₀ is not lost in the sum
         return np.linalg.inv(state.F0 @ state.F0.T) - vectors * floor @ vectors.T
@@ -158,7 +158,7 @@ class Prior(Ridge):
 
     def _stiffness(self, state: State) -> float:
         """Its harmonic mean over the coordinates."""
-        D = np.trace(self._Lambda(state)) + self.s * np.trace(self.V_hat(state))
+        D = np.trace(self.Lambda(state)) + self.s * np.trace(self.V_hat(state))
         return float(1 / (self.shares @ (state.rank / D))) if state.rank else self.ridge
 
     def _multipliers(self, state: State, x: Solved, changes: Changes) -> Array:
@@ -203,8 +203,7 @@ class Prior(Ridge):
         basis, sectors = state.layout.basis, state.layout.sectors
         return basis @ (basis.T @ matrix @ basis * np.equal.outer(sectors, sectors)) @ basis.T
 
-    def _Lambda(self, state: State) -> Array:
-        """λ + Γ."""
+    def Lambda(self, state: State) -> Array:
         own = (
             0 if state.Gamma is None else state.basis.T @ state.Gamma @ state.basis * state.coupled
         )
@@ -236,7 +235,7 @@ class Prior(Ridge):
 
     def _at(self, state: State, nodes: Coordinates, h: Array) -> Solved:
         s, basis = self.s2 * nodes.v, state.basis
-        Lambda, V_hat, b = self._Lambda(state), self.V_hat(state), np.sqrt(s) * h
+        Lambda, V_hat, b = self.Lambda(state), self.V_hat(state), np.sqrt(s) * h
         if self.penalty.is_none:  # in a basis in which both parts of the stiffness are diagonal
             root = power(Lambda + self.top * V_hat, -0.5)
             T = root @ np.linalg.eigh(root @ Lambda @ root)[1]

@@ -39,6 +39,10 @@ class Ridge:
         """A start, with the further unknowns."""
         return state
 
+    def Lambda(self, state: State) -> Array:
+        """λ + Γ."""
+        return self.ridge * np.eye(state.rank)
+
     def V_hat(self, state: State) -> Array:
         return state.W - self.ridge / self.s2 * np.eye(state.rank)
 

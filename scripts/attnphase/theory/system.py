@@ -4,7 +4,7 @@ All of it follows from the model's `draw`, its `loss` and its symmetries. The at
 overrides it, since it runs without torch and has symmetries that are continuous.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from attnphase.model.coordinates import Coordinates, Moments
 from attnphase.model.description import describe, summary
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import Fresh, fresh, sizes
+from attnphase.model.generalisation import Student
 from attnphase.model.geometry import Geometry
 from attnphase.model.memory import remembered
 from attnphase.model.patterns import oriented, patterns
@@ -32,10 +33,15 @@ VANISHING = 1e-7  # the ridge that stands for zero, against the loss's stiffness
 
 
 class Start(NamedTuple):
-    """Of descent: a, of shape (R, K), and W⊥ as `noise` (R, R) times standard normal columns."""
+    """Of descent: a, of shape (R, K), and W⊥ as `noise` (R, R) times standard normal columns.
+
+    A `minimum` of another task is not so even. It gives, at each variance v, those two times √v.
+    """
 
     a: Array
     noise: Array
+    scalars: Sequence[float] = ()
+    minimum: Callable[[Array], tuple[Array, Array]] | None = None
 
 
 class Counts(NamedTuple):
@@ -210,10 +216,19 @@ class System:
 
     def values(self, state: State) -> dict[str, float]:
         """The overlaps as the tables have them, with q."""
-        a, T = oriented(self.model, state.basis @ state.a / self.sigma)
-        B2, gram = (T @ state.in_columns(x) @ T.T for x in (state.B2, state.gram))
-        arguments = packed(self.model, state.scalars, gram)
-        return self.summary(a, B2, arguments) | {"q": float(np.trace(state.q))}
+        return self.summary(*self.student(state)) | {"q": float(np.trace(state.q))}
+
+    def orientation(self, state: State) -> Symmetry:
+        """From the state's own columns and signs to those of the tables."""
+        g = oriented(self.model, state.basis @ state.a)
+        return Symmetry(g.T @ state.basis, g.D)
+
+    def student(self, state: State, g: Symmetry | None = None) -> Student:
+        """As any model has it: the positions are further directions."""
+        g = g or self.orientation(state)
+        B2, gram = (g.T @ x @ g.T.T for x in (state.s2, state.gram))
+        a = g.of(np.hstack([state.a / self.sigma, state.c.T])) + 0.0
+        return a, B2, packed(self.model, state.scalars, gram)
 
     def remarks(
         self, alpha: float, branch: str, state: State, growth: Mapping[str, float], is_brief: bool
@@ -237,7 +252,8 @@ class System:
 
     def descent_starts(self, init: str, scale: float, d: int) -> list[Start]:
         """Those of training, with random entries of this `scale`."""
-        return [Start(named_start(self.model, init), scale * np.eye(self.R))]
+        scalars = [*scalars_of(self.model).values()]
+        return [Start(named_start(self.model, init), scale * np.eye(self.R), scalars)]
 
     def summary(self, a: Array, B2: Array, arguments: Array) -> dict[str, float]:
         return summary(self.model, a, B2, arguments)

@@ -1,6 +1,6 @@
 """A training set from a model's own draw, with its own loss."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -15,13 +15,21 @@ from attnphase.model.base import Model, has, named_start
 from attnphase.model.compiled import lanes
 from attnphase.model.description import describe, summary, value_names
 from attnphase.model.estimate import Estimate
-from attnphase.model.generalisation import baseline_errors, baseline_limit, test_error
+from attnphase.model.generalisation import (
+    INFINITESIMAL,
+    baseline_errors,
+    baseline_limit,
+    on_fresh,
+    test_error,
+)
 from attnphase.model.geometry import Geometry, rooted
+from attnphase.model.observables import TRAIN, names_of, observed, on
 from attnphase.model.patterns import distances
 from attnphase.model.random import Seeded
+from attnphase.model.scale import scale as typical
 from attnphase.training.backend import Backend
 from attnphase.training.losses import OwnLosses
-from attnphase.training.sample import NOISE, Data, Row, Sample
+from attnphase.training.sample import NOISE, Data, Row, Sample, later
 from attnphase.training.structured import arguments_of, with_scalars
 from attnphase.training.tokens import DenseTokens, LazyTokens, Probes, Tokens
 
@@ -29,7 +37,10 @@ MODERATE = 50  # σ. A run whose fields have passed this on its way to NaN has d
 
 
 class ModelSample(Sample[Model]):
-    """n = round(α d) sentences. With `grown_from`, they begin as that many would, or stop short."""
+    """n = round(α d) sentences. With `grown_from`, they begin as that many would, or stop short.
+
+    Each `generation` has other sentences of the same teacher.
+    """
 
     def __init__(
         self,
@@ -39,18 +50,20 @@ class ModelSample(Sample[Model]):
         seed: int,
         sampling: str = "dense",
         grown_from: int | None = None,
+        generation: int = 0,
     ) -> None:
         self.model, self.n, self.d = model, round(alpha * d), d
         self.entropy = seed, grown_from or self.n, d
-        u, self.y = calls.sentences(model, self.n, *self.entropy, 9)
-        self.u, self.L = u.numpy(), u.shape[1]
-        entries, self.root = self.rng(7).standard_normal((d, u.shape[2])), None  # √v
+        entries, self.root = self.rng(7).standard_normal((d, len(model.directions))), None  # √v
         if has(model, "coordinates"):
             v, e = coordinates.drawn(model, np.arange(d), d, Seeded(d, *self.entropy, 7))
             entries = coordinates.whitened(model, e, np.full(d, 1 / d)).T
             self.root, self.variances = np.sqrt(v), v
         basis, R = np.linalg.qr(entries)
         self.V = (basis * np.sign(np.diag(R))).T  # the directions, (K, d)
+        self.entropy = later(self.entropy, generation)
+        u, self.y = calls.sentences(model, self.n, *self.entropy, 9)
+        self.u, self.L = u.numpy(), u.shape[1]
         progress.doing(f"drawing {self.size}")
         self.undefined: list[float] = []  # sizes of fields at which the loss had no gradient
         self.is_lazy = sampling == "lazy"
@@ -118,7 +131,21 @@ class ModelSample(Sample[Model]):
 
     def test_errors(self, models: Sequence[Model], Qs: Sequence[Array]) -> list[Estimate]:
         """No test set is drawn: a and B² decide the law of the fields."""
-        return [test_error(self.model, *self.summed_up(Q.T)) for Q in Qs]
+        return [test_error(self.model, *self.student(Q.T)) for Q in Qs]
+
+    def observed(self, Q: Array, XQ: Callable[[], Array]) -> Row:
+        if not names_of(self.model):
+            return {}
+        student, z = self.student(Q), XQ().T / self.d**0.5
+        z = z + INFINITESIMAL * typical(self.model).field * self.rng(9).standard_normal(
+            z.shape
+        ) * ~Q.any(1)
+        row = on(
+            TRAIN, observed(self.model, self.y.numpy(), z, student[2], np.full(self.n, 1 / self.n))
+        )
+        for name, (value, error) in on_fresh(self.model, [student]).items():
+            row |= {name: value, f"{name}_err": error} if name != "test_error" else {}
+        return row
 
     def baselines(self, models: Sequence[Model]) -> list[Row]:
         error = baseline_errors(self.model, lambda _: self.y).mean()
@@ -128,7 +155,7 @@ class ModelSample(Sample[Model]):
         x = np.ascontiguousarray(self.X.swapaxes(0, 1))
         return Data(x, self.y.numpy(), np.zeros_like(x[0]))
 
-    def summed_up(self, Q: Array) -> tuple[Array, Array, Array]:
+    def student(self, Q: Array) -> tuple[Array, Array, Array]:
         """a, B² and the loss's further arguments, of one cell's Q."""
         seen = rooted(Q[:, : self.d], self.root)
         a = seen @ self.V.T / np.sqrt(self.d)
@@ -159,7 +186,7 @@ class Overlaps:
     def overlaps(self, Q: Tensor) -> Tensor:
         rows = []
         for weights in self.backend.get(Q).astype(float):
-            a, B2, arguments = self.sample.summed_up(weights)
+            a, B2, arguments = self.sample.student(weights)
             cosine = np.linalg.norm(a, axis=0)[self.ordered].min() / self._norm(a, B2)
             rows.append([*summary(self.sample.model, a, B2, arguments).values(), cosine])
         return self.backend.put(np.array(rows))
@@ -167,7 +194,7 @@ class Overlaps:
     def describe(self, Q: Tensor) -> list[Row]:
         model, rows = self.sample.model, []
         for weights in self.backend.get(Q).astype(float):
-            a, B2, arguments = self.sample.summed_up(weights)
+            a, B2, arguments = self.sample.student(weights)
             each = distances(model, np.nan_to_num(a))
             cosines = {name: x / self._norm(a, B2) for name, x in each.items()}
             rows.append(summary(model, a, B2, arguments) | {"distances": cosines})

@@ -5,7 +5,7 @@ import numpy as np
 from attnphase.model.arrays import Array, Tensor
 from attnphase.training.optimizer import Optimizer
 from attnphase.training.risk import Risk
-from attnphase.training.sample import Observer
+from attnphase.training.sample import Observer, Row
 
 # Of a run or of its theory: the times `t`, and at each the two losses and the overlaps.
 Trajectory = dict[str, list[float]]
@@ -16,6 +16,12 @@ MOST_POINTS = 200  # of one run. Beyond, every other one is dropped.
 def rounded(t: float) -> float:
     """To single precision, so that a run and its theory have the very same times."""
     return float(f"{t:.7g}")
+
+
+def observed(risk: Risk, Q: Tensor) -> Row:
+    """Of one cell. Its fields are asked for only if they are needed, since lazy tokens remember."""
+    get, fields = risk.backend.get, risk.tokens.fields
+    return risk.data.observed(get(Q)[0].astype(float), lambda: get(fields(Q[..., : risk.width]))[0])
 
 
 class Recorder:
@@ -39,7 +45,9 @@ class Recorder:
         overlaps = np.concatenate([get(observer.overlaps(Q)) for Q in points.values()])
         weights = [get(Q)[0].T for Q in points.values()]
         errors = optimizer.test_errors(risk, [cell] * len(points), weights)
+        rows = [observed(risk, Q) for Q in points.values()]
         return {
+            **{name: [row[name] for row in rows] for name in rows[0] if not name.endswith("_err")},
             "t": list(points),
             **dict(zip(observer.names, overlaps.T.tolist(), strict=True)),
             "train_loss": [own.value(Q).item() / risk.d for Q in points.values()],

@@ -18,7 +18,8 @@ Watch = Callable[[Array, Tensor, Tensor], None]
 def setting(default: float, *, help: str, most: float = 1e6, key: str | None = None) -> Any:
     """A positive number that the config sets, by the key NAME_FIELD unless `key` gives another.
 
-    It is a whole number if its default is an int, and otherwise at most `most`.
+    It is a whole number if its default is an int, and otherwise at most `most`. One whose default
+    is zero is left out of the optimizer's name there.
     """
     return field(default=default, metadata={"help": help, "most": most, "key": key})
 

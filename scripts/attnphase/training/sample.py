@@ -5,7 +5,7 @@ exact loss at finite d needs x xᵀ, which `loss` never sees. Weights Q have the
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
@@ -34,8 +34,13 @@ class Data(NamedTuple):
     p: Array
 
 
+def later(entropy: tuple[int, ...], generation: int) -> tuple[int, ...]:
+    """That of other sentences for the same teacher."""
+    return (*entropy, 10, generation) if generation else entropy
+
+
 def sample_class(model: Model) -> Any:
-    """Its `draw` takes the model, α, d, the seed, the sampling and `grown_from`."""
+    """Its `draw` takes the model, α, d, the seed, the sampling, `grown_from` and `generation`."""
     return (
         implementation(model, __name__, None)
         or import_module("attnphase.training.drawn").ModelSample
@@ -126,6 +131,14 @@ class Sample(ABC, Generic[Own]):
         """Candidates (R, d); a cell keeps the one that ends lowest. Their random entries have the
         size `scale`. They may be asked to lie `near` the size of a minimum.
         """
+
+    def observed(self, Q: Array, XQ: Callable[[], Array]) -> Row:
+        """The model's observables with their errors, from one cell's Q and its X Q."""
+        return {}
+
+    def student(self, Q: Array) -> tuple[Array, ...]:
+        """a, B² and the loss's further arguments, of one cell's Q; or nothing."""
+        return ()
 
     def baselines(self, models: Sequence[Own]) -> list[Row]:
         """For each: the baseline's `test_error` after these sentences, and `test_error_theory`."""

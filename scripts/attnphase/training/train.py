@@ -14,7 +14,7 @@ from attnphase.model.base import Task
 from attnphase.model.estimate import is_precise
 from attnphase.training.backend import Backend, OutOfRoom
 from attnphase.training.curvature import lowest_curvature
-from attnphase.training.observe import Recorder
+from attnphase.training.observe import Recorder, observed
 from attnphase.training.optimizer import Optimizer
 from attnphase.training.rest import at_rest
 from attnphase.training.risk import Risk
@@ -154,6 +154,9 @@ def _piece(
         row["train_loss"] = float(losses[k] / data.d)
         row["test_error"], row["test_error_err"] = error
         row["gradient"] = float(np.sqrt(squares[k] / data.d))
+        row |= observed(risk, backend.put(limits[k : k + 1]))
+        if student := [x.tolist() for x in data.student(limits[k])]:
+            row["matrices"] = dict(zip(("a", "B2", "arguments"), student, strict=True))
         if trajectory:
             row["trajectory"] = recorder.trajectory(int(k), risk, observer, optimizer)
         results[k] = Trained(weights[k].T, row)

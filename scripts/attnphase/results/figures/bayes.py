@@ -1,5 +1,6 @@
 """The Bayes-optimal line in other figures, and the figure that sets it beside the learners."""
 
+from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
@@ -7,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from attnphase.results.figures.compared import Compared
 from attnphase.results.figures.labels import name_line
 from attnphase.results.figures.legend import legend, remark
 from attnphase.results.figures.numbers import record
@@ -27,8 +29,22 @@ from attnphase.study.catalog.columns import LABEL
 from attnphase.theory.bayes.reading import OPTIMAL, THRESHOLDS
 
 
+def bayes_lines(ax: Axes, parts: Sequence[Compared]) -> None:
+    """Each distinct line once. If there is only one, it has its own colour."""
+    known = {
+        x.tables.get("bayes", pd.DataFrame())
+        .filter(["overlap", "test_error"])
+        .to_json(orient="values"): x
+        for x in parts[::-1]
+    }
+    for part in known.values():
+        bayes_line(ax, part.tables, *((part.colour, part.label) if len(known) > 1 else ()))
+
+
 def bayes_line(ax: Axes, tables: Tables, colour: Any = None, of: str = "") -> None:
-    """The optimum's test error along α, and message passing's where that is another."""
+    """The optimum's test error along α, in a band of two standard errors; and that of
+    message passing, where it is another.
+    """
     if (rows := tables.get("bayes_curves", tables.get("bayes"))) is None:
         return
     rows = rows.reindex(columns=list({*rows, "overlap", "is_hard"}))
@@ -50,6 +66,8 @@ def bayes_line(ax: Axes, tables: Tables, colour: Any = None, of: str = "") -> No
             {"ls": "-.", "alpha": 0.45},
         ),
     }
+    error = 2 * rows.get("test_error_optimal_err", rows.get("test_error_err", 0))
+    ax.fill_between(rows.alpha, best - error, best + error, color=colour, alpha=0.2, lw=0)
     for label, (y, style) in parts.items():
         if y.notna().any():
             (line,) = ax.plot(rows.alpha, y, color=colour, lw=1.2, **style)

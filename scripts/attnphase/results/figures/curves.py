@@ -56,7 +56,7 @@ class BranchLines:
     def along(self, branch: str, name: str) -> Array:
         """A value on one branch; NaN where it is absent. Its line passes unconverged points by."""
         rows = self.known[(self.known.branch == branch) & ~self.known.status.isin(UNSURE)]
-        good = rows.status == "converged"
+        good = (rows.status == "converged") & rows[name].notna()
         y = np.full_like(self.alpha, np.nan)
         for _, run in rows[good].groupby((~good).cumsum()[good]):
             if len(run) > 1:

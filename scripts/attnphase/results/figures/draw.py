@@ -112,7 +112,9 @@ def _select(name: str, table: pd.DataFrame, where: Mapping[str, str]) -> pd.Data
         column = RENAMED.get(name, {}).get(axis, axis)
         is_result = (name, axis) == ("transitions", "alpha")
         if column in table and not is_result:
-            table = table[table[column] == axis_named(axis).columns(text)[axis]]
+            is_own = table[column] == axis_named(axis).columns(text)[axis]
+            # Rows of the theory in a table of both have no d, and no optimizer.
+            table = table[is_own | (table[column].isna() & (name == "shifted"))]
     return table
 
 

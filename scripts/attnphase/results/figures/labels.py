@@ -63,35 +63,43 @@ def _write(ax: Axes, line: Line2D, text: str, taken: list[Array]) -> None:
         "va": "center",
     }
     size = np.divide(Text(text=text, figure=ax.figure, size="small").get_window_extent().size, unit)
-    width, height = np.ptp(own, axis=0)
-    is_steep = size[0] > 2.5 * size[1] and height > max(1.5 * width, size[0])
-    halves = {0: size / 2} | ({90: size[::-1] / 2} if is_steep else {})
     inks = [_ink(other) for other in ax.lines if other is not line]
     others = np.concatenate([np.empty((0, 2)), *(points for points, _ in inks)])
     weights = np.concatenate([[], *(costs for _, costs in inks)])
+    half, earlier = size / 2, np.concatenate([np.empty((0, 2)), *taken])
+    box, outline = np.array([-half, half]), np.mgrid[-1:1:25j, -1:1:3j].reshape(2, -1).T * half
 
-    def cost(place: tuple[Array, tuple[int, ...], int]) -> float:
+    def offset(side: tuple[int, ...], turn: float) -> Array:
+        return side * (half + GAP) @ _rotation(turn)
+
+    def cost(place: tuple[Array, tuple[int, ...], float]) -> float:
         anchor, side, turn = place
-        centre = anchor + side * (halves[turn] + GAP)
-        box = np.array([centre - halves[turn], centre + halves[turn]])
-        clashes = sum((box[0] < x[1] + 2).all() and (x[0] < box[1] + 2).all() for x in taken)
-        outside = (panel[0] - box[0]).clip(0).sum() + (box[1] - panel[1]).clip(0).sum()
-        covered = weights @ _inside(others, box, 1.5) + _inside(own, box, 1.5).sum()
-        crowded = weights @ _inside(others, box, NEAR) / 10
+        centre, rotation = anchor + offset(side, turn), _rotation(turn)
+        mine, theirs, names = ((x - centre) @ rotation.T for x in (own, others, earlier))
+        area = centre + outline @ rotation
+        outside = (panel[0] - area.min(0)).clip(0).sum() + (area.max(0) - panel[1]).clip(0).sum()
+        covered = weights @ _inside(theirs, box, 1.5) + _inside(mine, box, 1.5).sum()
+        crowded = weights @ _inside(theirs, box, NEAR) / 10
         odd = 0.3 * all(side) + (is_steep and not turn)
-        return FORBIDDEN * clashes + 20 * outside + covered + crowded + odd
+        return FORBIDDEN * _inside(names, box, 2).any() + 20 * outside + covered + crowded + odd
 
+    width, height = np.ptp(own, axis=0)
+    is_steep = size[0] > 2.5 * size[1] and height > max(width, size[0])
     # The line's end comes first, and so wins a tie.
     anchors = own[np.unique(np.linspace(0, len(own) - 1, ANCHORS).astype(int))][::-1]
-    anchor, side, turn = min(product(anchors, SIDES, halves), key=cost)
-    half = halves[turn]
-    offset = side * (half + GAP)
-    taken.append(np.array([anchor + offset - half, anchor + offset + half]))
+    places: list[Any] = list(product(anchors, SIDES, [0.0]))
+    for anchor in anchors if is_steep else ():  # a long name lies along a steep line
+        near = own[np.hypot(*(own - anchor).T) < half[0]] - anchor
+        along = np.linalg.svd(near, full_matrices=False)[2][0]
+        turn = float((np.degrees(np.arctan2(along[1], along[0])) + 80) % 180 - 80)
+        places += [(anchor, (0, side), turn) for side in (1, -1)]
+    anchor, side, turn = min(places, key=cost)
+    taken.append(anchor + offset(side, turn) + outline @ _rotation(turn))
     at = line.get_transform().inverted().transform(anchor * unit)
     ax.annotate(
         text,
         tuple(at),
-        tuple(offset),
+        tuple(offset(side, turn)),
         xycoords=line.get_transform(),
         textcoords="offset points",
         rotation=turn,
@@ -100,6 +108,12 @@ def _write(ax: Axes, line: Line2D, text: str, taken: list[Array]) -> None:
         annotation_clip=False,
         **style,
     )
+
+
+def _rotation(degrees: float) -> Array:
+    """Its rows are the directions along a text and across it."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return np.array([[cos, sin], [-sin, cos]])
 
 
 def _ink(line: Line2D) -> tuple[Array, Array]:

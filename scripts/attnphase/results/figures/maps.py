@@ -48,7 +48,7 @@ def tiles(
 ) -> Any:
     """One tile for each entry, by α and another axis. A dot marks one with an unconverged run."""
     table, axis = values.astype(float).unstack("alpha"), values.index.names[1]
-    x, y = _edges(table.columns.to_numpy()), _edges(table.index.to_numpy())
+    x, y = edges(table.columns.to_numpy()), edges(table.index.to_numpy())
     mesh = ax.pcolormesh(x, y, table.to_numpy(), rasterized=True, **options)
     at = values.index.to_frame()
     record(ax, "training", at.alpha, at[axis], value=values, converged=converged[values.index])
@@ -84,7 +84,7 @@ def _map(
     return figure
 
 
-def _edges(centres: Array) -> Array:
+def edges(centres: Array) -> Array:
     if len(centres) == 1:
         return centres[0] + 0.1 * (abs(centres[0]) or 1) * np.array([-1, 1])
     middle = (centres[1:] + centres[:-1]) / 2

@@ -11,7 +11,7 @@ from scipy.interpolate import PchipInterpolator
 from attnphase.model.arrays import Array
 from attnphase.results.figures.bayes import located
 from attnphase.results.figures.labels import name_line
-from attnphase.results.figures.legend import SPARE, legend
+from attnphase.results.figures.legend import SPARE, legend, remark
 from attnphase.results.figures.sheet import panels
 from attnphase.results.figures.style import (
     ALPHA,
@@ -47,12 +47,21 @@ def regions(tables: Tables, axis: str) -> Figure:
         threshold_line(ax, tables, name, axis)
     if pd.notna(limit := rows.iloc[0].get(f"{axis}_limit")):
         label = f"{threshold_names(model)[f'{axis}_limit'][1]}, {limit:.4f}"
-        name_line(ax.axhline(limit, gid=label, **BASELINE), label)
+        if y[0] <= limit <= y[-1]:
+            name_line(ax.axhline(limit, gid=label, **BASELINE), label)
+        else:
+            remark(ax, f"{label}: off the axis")
         figure.explained.append("Above the limit the student never beats the baseline.")
     failed = theory[theory.status == "not_converged"]
     flag(ax, failed.alpha, failed[axis], UNSOLVED)
     log_x(ax)
-    ax.set(xlim=(low, high), xlabel=ALPHA, ylabel=axis_name(axis, model))
+    margin = 0.02 * np.ptp(y)
+    ax.set(
+        xlim=(low, high),
+        ylim=(y[0] - margin, y[-1] + margin),
+        xlabel=ALPHA,
+        ylabel=axis_name(axis, model),
+    )
     legend(figure)
     return figure
 

@@ -4,7 +4,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from attnphase.results.figures.bayes import bayes_line
+from attnphase.results.figures.bayes import bayes_line, bayes_lines
+from attnphase.results.figures.compared import each_of
 from attnphase.results.figures.legend import entry, key, legend
 from attnphase.results.figures.sheet import panels
 from attnphase.results.figures.style import (
@@ -72,6 +73,33 @@ def best_ridge(tables: Tables) -> Figure:
         note(axes[0], "no theory")
     else:
         log_y(axes[0])
+    legend(figure)
+    return figure
+
+
+def tuned(tables: Tables, *varied: str) -> Figure:
+    """In theory: the test error of each model at its own best ridge, and that ridge. A hollow mark
+    is at an end of the grid of λ, or beside another branch, and so is no true minimum.
+    """
+    names, listed = ["test_error", "best_ridge"], tables["best_ridge"]
+    figure, axes = panels(names, aspect=0.7, sharex=True)
+    parts = each_of(tables, listed, [x for x in varied if x in listed])
+    for own, label, colour, shape in parts:
+        rows = own["best_ridge"].sort_values("alpha")
+        for ax, name in zip(axes, names, strict=True):
+            ax.plot(rows.alpha, rows[name], marker=shape, ms=4, color=colour, lw=1.2, gid=label)
+            if len(edge := rows[rows.status.isin(["edge", "branch_end"])]):
+                ax.plot(edge.alpha, edge[name], shape, ms=4, color=colour, mfc="white")
+                entry(ax, r"no best $\lambda$ inside the grid", marker="o", mfc="white")
+            doubtful = rows[rows.not_converged > 0]
+            flag(ax, doubtful.alpha, doubtful[name], UNSOLVED)
+            key(ax, label, colour, shape)
+    bayes_lines(axes[0], parts)
+    for ax, label in zip(axes, ["test error", r"best $\lambda$"], strict=True):
+        ax.set(xlabel=axis_name("alpha", tables.model), ylabel=label)
+        log_x(ax)
+    if listed.best_ridge.min() > 0:
+        log_y(axes[1])
     legend(figure)
     return figure
 

@@ -142,6 +142,10 @@ def picking(names: Sequence[str]) -> Iterator[None]:
         _PICKED.reset(token)
 
 
+def picked() -> Sequence[str]:
+    return _PICKED.get()
+
+
 def panels(
     names: Sequence[str] | int, aspect: float = 0.85, columns: int | None = None, **options: Any
 ) -> tuple[Sheet, list[Any]]:

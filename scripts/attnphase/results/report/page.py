@@ -67,6 +67,7 @@ def page(folder: Path, tables: Tables, plan: Mapping[str, Any]) -> str:
         lead=lead,
         figures=[figure for figure in figures if figure is not lead],
         failed=failed,
+        credits=plan["credits"],
         doubts=[*advice(tables), *plan["remarks"]],
         code=[_shown(copy) for copy in plan["copies"]],
         settings=(folder / "config.yaml").read_text(encoding="utf-8"),

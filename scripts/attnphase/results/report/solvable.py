@@ -27,6 +27,8 @@ LEADING = ("members", "phase_diagram", "thresholds", "transition")
 
 
 def answer(tables: Tables) -> list[Sentence]:
+    if "thresholds" not in tables:
+        return [["This study follows training in time, and seeks no transition."]]
     model, rows = tables.model, tables["thresholds"]
     names, found = setting_names(rows, model), [] if model.order_parameter else _each_change(tables)
     if model.order_parameter:
@@ -53,6 +55,7 @@ def _lacking(rows: pd.DataFrame, name: str, symbol: str, act: str) -> list[Sente
         "below_range": f"The least α that was tried makes the best student {act}",
         "unsupported": f"{symbol} is unknown: the student has too many columns",
         "failed": f"The search for {symbol} failed",
+        "diverged": f"{symbol} is unknown: a scalar has no minimum",
     }
     counts = {status: (rows[f"{name}_status"] == status).sum() for status in reasons}
     return [[f"{reasons[x]}{share(counts[x], len(rows))}."] for x in reasons if counts[x]]
@@ -75,6 +78,10 @@ def _each_change(tables: Tables) -> list[Sentence]:
 
 
 def summary(tables: Tables) -> tuple[str, pd.DataFrame]:
+    if "thresholds" not in tables:
+        stops = tables["best_time"]
+        shown = [*distinguishing_axes(stops), "status", "t_best", "test_error", "test_error_end"]
+        return "The lowest test error of each curve, in theory", stops[shown]
     if tables.model.has_thresholds:
         return "Thresholds in theory, with 95% error bars", readable(
             tables["thresholds"], tables.model
@@ -84,11 +91,15 @@ def summary(tables: Tables) -> tuple[str, pd.DataFrame]:
 
 def parts(tables: Tables, plan: Mapping[str, Any]) -> dict[str, object]:
     """A part that the study has no table for is left out."""
-    model, widest = tables.model, tables.get("training", tables["theory"])
+    model, widest = (
+        tables.model,
+        next(tables[x] for x in ("training", "theory", "dynamics") if x in tables),
+    )
     usual = [AXES[name] for name in axes(widest) if name in AXES and AXES[name].usual()]
     moved = [x.name for x in usual if not all(map(x.is_usual, widest[x.name].unique()))]
     found: dict[str, object] = {
         "model": model,
+        "trains": "training" in tables,
         "starts": plan["record"]["config"]["init"],
         "fields": {x: ", ".join(short(y, x) for y in widest[x].unique()) for x in fields(widest)},
         "glossary": _symbols(tables, [*distinguishing_axes(widest), *moved, "mixing", "tokens"]),
@@ -99,6 +110,8 @@ def parts(tables: Tables, plan: Mapping[str, Any]) -> dict[str, object]:
             if x in MEMBER_AXES and not AXES[x].headline
         ],
     }
+    if "thresholds" not in tables:
+        return found
     if not model.order_parameter:
         found["transitions"] = _changes(tables)
     if tables.model.has_thresholds:
@@ -111,9 +124,10 @@ def parts(tables: Tables, plan: Mapping[str, Any]) -> dict[str, object]:
 
 def _symbols(tables: Tables, named: list[str]) -> dict[str, str]:
     """Less those that this report does not use."""
-    shown, names = readable(tables["thresholds"], tables.model), threshold_names(tables.model)
+    shown = readable(tables["thresholds"], tables.model) if "thresholds" in tables else ()
+    names = threshold_names(tables.model)
     unused = {"q", "R"} | {text for text, _ in names.values() if text not in shown}
-    unused |= set() if len(past_symmetry(tables["theory"])) else {"replicon"}
+    unused |= set() if "theory" in tables and len(past_symmetry(tables["theory"])) else {"replicon"}
     return {symbol: text for symbol, text in glossary(named).items() if symbol not in unused}
 
 

@@ -26,7 +26,7 @@ def build(name: str, plan: TablePlan, root: Path, folder: Path, partial: bool = 
     if not name.endswith(".tex"):  # the labels are added again below
         given = {k: x.drop(columns=LABEL, errors="ignore") for k, x in given.items()}
     given |= {x: read_cells(root, x, plan, partial, renamed) for x in plan["sources"] if x in KINDS}
-    others = plan["options"] | {"model": Description(**plan["model"])}
+    others = plan["options"] | {"model": Description(**plan["model"]), "files": plan["files"]}
     built = function(
         **given, **{k: others[k] for k in signature(function).parameters if k in others}
     )

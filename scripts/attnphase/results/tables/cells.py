@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,10 @@ class Tables(dict[str, pd.DataFrame]):
         super().__init__(frames)
         self.model = model
 
+    def like(self, row: Mapping[str, Any]) -> "Tables":
+        """With only these values of some axes."""
+        return reduce(lambda tables, pair: tables.at(*pair), row.items(), self)
+
     def at(self, axis: str | None, value: Any) -> "Tables":
         """With only this value of the axis, in those tables that have it."""
         return Tables(
@@ -53,13 +57,19 @@ def settings(frame: pd.DataFrame, but: Iterable[str] = ()) -> list[str]:
 
 
 def fields(frame: pd.DataFrame) -> list[str]:
-    """The columns of the model's parameters."""
-    return list(json.loads(frame.parameters.iloc[0])) if len(frame.get("parameters", ())) else []
+    """The columns of the model's parameters. Of several classes, those that all have."""
+    each = [json.loads(x) for x in frame.get("parameters", pd.Series()).dropna().unique()]
+    return [name for name in (each[0] if each else ()) if all(name in own for own in each)]
 
 
 def axes(frame: pd.DataFrame, but: Iterable[str] = ()) -> list[str]:
     """One column for each axis, and for each parameter."""
-    names = {*AXES, *fields(frame)} - {"parameters"}
+    names, own = {*AXES, *fields(frame)}, [x for x in ("model", *fields(frame)) if x in frame]
+    # `parameters` stands for the fields that only some classes have, if those set rows apart.
+    if "parameters" not in frame or len(frame[own].drop_duplicates()) >= len(
+        frame[[*own, "parameters"]].drop_duplicates()
+    ):
+        names.remove("parameters")
     return [name for name in settings(frame, but) if name in names]
 
 
@@ -91,9 +101,10 @@ def read_cells(
 ) -> pd.DataFrame:
     """One row for each cell. With `partial`, a cell that is not there yet has status `pending`."""
     rows, damaged = [], []
-    for path, cell in paths.expand(kind, plan["grids"][kind], plan["members"]):
+    for path, stored, cell in _listed(kind, plan):
         try:
-            rows.append((cell, migrations.result(store.read(root / path, kind, cell))))
+            result = migrations.result(store.read(root / path, kind, stored))
+            rows.append((cell, result if plan["files"] is None else result | {"cell": cell}))
         except store.DamagedCell as error:
             damaged.append(str(error))
         except FileNotFoundError:
@@ -103,6 +114,18 @@ def read_cells(
     if damaged:
         raise store.DamagedCell("\n".join(damaged))
     return frame_of(rows, plan["typed"], renamed)
+
+
+def _listed(kind: str, plan: TablePlan) -> list[tuple[str, paths.Cell, paths.Cell]]:
+    """Each cell's path, its settings, and those of a row. Members may share a Bayes cell."""
+    grid, members, firsts = plan["grids"][kind], plan["members"], plan["model"]["same_teacher"]
+    if kind != "bayes" or not firsts:
+        return [(path, cell, cell) for path, cell in paths.expand(kind, grid, members)]
+    found: dict[str, Any] = {}
+    for member, k in zip(members, firsts, strict=True):
+        both = (paths.expand(kind, grid, [own]) for own in (member, members[k]))
+        found |= {own: (*stored, cell) for (own, cell), stored in zip(*both, strict=True)}
+    return list(found.values())
 
 
 def frame_of(

@@ -19,7 +19,7 @@ def labelled(table: pd.DataFrame, plan: TablePlan, renamed: Mapping[str, str]) -
     for number, member in enumerate(plan["members"]):
         for texts in product(*member.values()):
             own = _columns(dict(zip(member, texts, strict=True)), plan)
-            owners.setdefault(tuple(own[axis] for axis in axes), []).append(number)
+            owners.setdefault(tuple(own.get(axis) for axis in axes), []).append(number)
     is_whole = len(axes) == len(plan["members"][0])
     names = {
         point: max(plan["labels"][k] for k in numbers) if is_whole or len({*numbers}) == 1 else ""

@@ -51,6 +51,9 @@ def in_words(column: str, model: Description) -> str:
     if column in model.notation:
         return model.notation[column][0] or model.notation[column][1]
     known = {"train_loss": "training loss", "test_error": "test error"}
+    if column in model.observed:
+        side, _, name = column.partition("_")
+        return f"{'training' if side == 'train' else side} {name.replace('_', ' ')}"
     return known.get(column) or column.replace(OVERLAP, "overlap with ", 1).replace(B2, "B² of ", 1)
 
 

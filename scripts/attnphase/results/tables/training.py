@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from attnphase.model.description import LOSSES, Description
+from attnphase.model.observables import TEST
 from attnphase.results.tables.cells import settings, sparsities, with_columns
 from attnphase.study.catalog.columns import CURVATURE, OF_EVERY_RUN
 
@@ -27,6 +28,7 @@ def runs(training: pd.DataFrame, cutoff: float, model: Description) -> pd.DataFr
         *of_passing,
         *sparsities(training),
     ]
+    more += [f"{name}_err" for name in model.observed if name.startswith(TEST)]
     frame = training.assign(**pd.DataFrame(ends, training.index, names, dtype=object))
     return with_columns(frame, ["status", *names, *model.values, *more])
 

@@ -153,8 +153,13 @@ class ParametersAxis(Axis):
     """
 
     def chosen(self, config: Mapping[str, Any]) -> tuple[Combination, ...]:
-        lists = config[self.name]
-        return tuple(tuple(zip(lists, x, strict=True)) for x in product(*lists.values()))
+        own = [x[self.name] for x in config.get("members", ()) if self.name in x]
+        each = own or [config[self.name]]
+        return tuple({tuple(zip(x, y, strict=True)): 0 for x in each for y in product(*x.values())})
+
+    def said(self, value: Any, whole: bool = False) -> str:
+        own = json.loads(value).items()
+        return ", ".join(FieldAxis.named(k).said(x) for k, x in own if (k, x) != ("sigma", 1))
 
     def spell(self, value: Combination) -> str:
         pairs = [(name, FieldAxis.named(name).spell(x)) for name, x in value]
@@ -169,6 +174,9 @@ class ParametersAxis(Axis):
     def columns(self, text: str) -> dict[str, Any]:
         own = dict(self.read(text))
         return own | {self.name: json.dumps(own, ensure_ascii=False)} if own else {}
+
+    def label(self, text: str, others: Sequence[str]) -> str:
+        return str(1 + others.index(text))
 
 
 class FieldAxis(Axis):

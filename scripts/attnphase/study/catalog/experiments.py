@@ -57,7 +57,15 @@ MODEL = Experiment(
     SOLVABLE,
     "another model",
     axes=("model", *_COMMON),
-    keys=("boundaries", "cutoff", "trajectory", "dynamics", "bayes", "curvature"),
+    keys=(
+        "boundaries",
+        "cutoff",
+        "trajectory",
+        "dynamics",
+        "bayes",
+        "curvature",
+        "test_parameters",
+    ),
     kinds=(
         *("theory", "training", "baseline", "threshold", "boundary", "stability", "transition"),
         *("curve", "tuning", "dynamics", "escape", "bayes"),

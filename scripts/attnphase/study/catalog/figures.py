@@ -20,13 +20,15 @@ FINITE_D = tuple(a for a in FIGURE_AXES if a not in TASK and a != "alpha")
 COMPARED = tuple(a for a in FIGURE_AXES if a not in ("alpha", "omega", "dim"))
 FEW = 3
 MAP = "map"  # stands for the axis that a map has beside α
+MEMBERS = "members"  # and this for all that the members set
 
 Count = Callable[[Any], int]  # from a config
 
 
 def spelt_out(config: Any, axes: Iterable[str]) -> list[str]:
-    """With each of the parameters in the place of `parameters`."""
-    names = (config[axis] if axis == "parameters" else [axis] for axis in axes)
+    """With each of the parameters in the place of `parameters`, unless members set those."""
+    is_whole = any("parameters" in member for member in config["members"])
+    names = (config[axis] if axis == "parameters" and not is_whole else [axis] for axis in axes)
     return list(dict.fromkeys(chain(*names)))
 
 
@@ -67,6 +69,16 @@ def _transitions(config: Any) -> int:
     return 1 if swept(config, *COMPARED, "dim") or not swept(config, "alpha") else FEW + 1
 
 
+def never(config: Any) -> int:
+    """It is drawn only if it is asked for."""
+    return 0
+
+
+def of_classes(config: Any) -> int:
+    """Members of the family have the figure of their thresholds instead."""
+    return FEW * bool(config.files("model") and swept(config, "alpha"))
+
+
 def _has_order(config: Any) -> bool:
     return bool(config.description.order_parameter)
 
@@ -89,6 +101,7 @@ class FigureKind:
     wanted: Condition = always
     compares: tuple[str, ...] = ()
     pairs: bool = False
+    plane: bool = False  # a figure for each two swept axes of numbers, whose names it gets
     named: tuple[str, ...] = ()  # axes in its file name even where they have one value
     off_default: tuple[str, ...] = ()  # axes at whose default it has nothing to show
     axes: tuple[str, ...] = FIGURE_AXES
@@ -96,6 +109,8 @@ class FigureKind:
 
 PLANE = ("alpha", MAP)
 OF_THEORY = (*PLANE, *FINITE_D)
+TUNED, UNTUNED = ("alpha", "ridge", *FINITE_D), tuple(x for x in TASK if x != "ridge")
+OVERLAID = tuple(x for x in (*TASK, "alpha", "method") if x != "model")
 ON_PLANE, ALONG_MAP = if_declared(if_swept(*PLANE)), if_declared(if_swept(MAP))
 SOLVABLE = (
     FigureKind(
@@ -133,7 +148,12 @@ SOLVABLE = (
         most=if_swept("alpha"),
         compares=COMPARED,
     ),
+    FigureKind("comparison", "comparison:comparison", "theory.csv", ("alpha", MEMBERS), of_classes),
     FigureKind("best_ridge", "ridge:best_ridge", "best_ridge.csv", ("alpha", "ridge", *FINITE_D)),
+    FigureKind("tuned", "ridge:tuned", "best_ridge.csv", TUNED, never, compares=UNTUNED),
+    FigureKind("tuned", "ridge:tuned", "best_ridge.csv", (*TUNED, MEMBERS)),
+    FigureKind("map", "plane:plane", "theory.csv", (), never, plane=True),
+    FigureKind("shift", "shift:shift", "shifted.csv"),
     FigureKind("heads", "heads:heads", "heads.csv", off_default=("heads",)),
     FigureKind(
         "agreement",
@@ -162,6 +182,8 @@ SOLVABLE = (
     FigureKind("overlaps", "paths:overlaps", "random_starts.csv", most=lambda config: 1),
     FigureKind("trajectories", "paths:trajectories", "trajectories.csv"),
     FigureKind("learning_curves", "learning:learning_curves", "dynamics.csv", ()),
+    FigureKind("learning_curves", "learning:overlaid", "dynamics.csv", (), compares=OVERLAID),
+    FigureKind("learning_curves", "learning:overlaid", "dynamics.csv", (MEMBERS,)),
     FigureKind("gap_map", "large_d:gap_map", "theory_gaps.csv", PLANE, ON_PLANE),
     FigureKind("threshold_scaling", "large_d:scaling", "threshold_limits.csv", ("alpha", "dim")),
     FigureKind("escape", "large_d:escape", "escape_times.csv", ("alpha", "dim")),

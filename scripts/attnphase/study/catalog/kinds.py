@@ -65,7 +65,7 @@ SEARCH = (*TASK, "alpha_max")
 sampled = partial(Kind, memory_mb=memory.sample_mb, cell_bytes=memory.cell_bytes)
 
 _DECLARED = [
-    Kind("theory", "theory:fixed_points", (*TASK, "alpha", "branch"), batches=True),
+    Kind("theory", "theory:fixed_points", (*TASK, "alpha", "branch"), wanted.minima, batches=True),
     sampled(
         "training",
         "training:compute",
@@ -77,7 +77,7 @@ _DECLARED = [
         "baseline",
         "baseline:compute",
         (*affecting(Part.TEACHER), *SAMPLE),
-        lambda config: config.description.baseline,
+        lambda config: config.description.baseline and wanted.minima(config),
         batches=True,
     ),
     Kind("threshold", "theory:threshold", SEARCH, wanted.thresholds),

@@ -40,7 +40,9 @@ def _key(optimizer: str, setting: Field[Any]) -> Key:
     is_whole = isinstance(default, int)
     return Key(
         own_name or f"{optimizer}_{setting.name}",
-        several(whole(1, 10**7) if is_whole else within(1e-6, setting.metadata["most"])),
+        several(
+            whole(1, 10**7) if is_whole else within(min(default, 1e-6), setting.metadata["most"])
+        ),
         default,
         setting.metadata["help"],
         Section.TRAINING,
@@ -52,7 +54,8 @@ def _key(optimizer: str, setting: Field[Any]) -> Key:
 class Method:
     """An optimizer with its settings, the revision of its code, and what it records besides.
 
-    In a path: `flow_750_271fe4450322`, or `gd_0.15_5000_271fe4450322_curved_traced_fully`.
+    In a path: `flow_750_271fe4450322`, or
+    `gd_0.15_500_momentum0.9_271fe4450322_curved_traced_fully`.
     """
 
     name: str
@@ -63,7 +66,9 @@ class Method:
 
     @property
     def label(self) -> str:
-        return "_".join([self.name, *(f"{x:.12g}" for x in astuple(self.optimizer))])
+        each = zip(fields(self.optimizer), astuple(self.optimizer), strict=True)
+        words = (f"{own.name * (not own.default)}{x:.12g}" for own, x in each if x)
+        return "_".join([self.name, *words])
 
     @property
     def settings(self) -> dict[str, float]:
@@ -86,9 +91,11 @@ class Method:
         name = next(x for x in OPTIMIZERS if f"{text}_".startswith(f"{x}_"))
         words = text.removeprefix(name).split("_")
         words = [x for x in words if x not in ("", "curved", "traced", "fully")]
-        keys = keys_of(name)
-        settings = [key.parser.type(words[k]) for k, key in enumerate(keys)]
-        revision = "_".join(words[len(keys) :])
+        settings = []
+        for own, key in zip(fields(OPTIMIZERS[name]), keys_of(name), strict=True):
+            is_there = own.default or (words and words[0].startswith(own.name))
+            settings.append(key.parser.type(words.pop(0).removeprefix(own.name) if is_there else 0))
+        revision = "_".join(words)
         records = "_traced" in text, "_curved" in text
         return cls(name, OPTIMIZERS[name](*settings), *records, revision)
 

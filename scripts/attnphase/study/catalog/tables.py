@@ -21,6 +21,7 @@ class Table:
     sources: tuple[str, ...]
     wanted: Condition = always
     keys: tuple[str, ...] = ()
+    loads_model: bool = False  # it then gets the `files` that the user's code is in
 
 
 RUNS, CUTOFF = ("training.csv",), ("cutoff",)
@@ -62,6 +63,14 @@ SOLVABLE = (
     Table("threshold_limits.csv", "scaling:limits", ("thresholds_measured.csv",), wanted.scaling),
     Table("escape_times.csv", "scaling:escape_times", ("trajectories.csv",), wanted.escapes),
     Table("escape_growth.csv", "scaling:escape_growth", ("escape_times.csv",)),
+    Table(
+        "shifted.csv",
+        "shift:shifted",
+        ("theory", "training"),
+        wanted.key("test_parameters"),
+        ("test_parameters", "cutoff"),
+        loads_model=True,
+    ),
     Table("pictures.json", "training:pictures", ("picture",), keys=CUTOFF),
 )
 EXTENSIVE = (

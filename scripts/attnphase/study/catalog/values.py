@@ -153,7 +153,7 @@ def _one_model(value: Any) -> tuple[str, ...]:
     if isinstance(value, Model):
         raise ValueError("give the class itself, and the values of its fields in `parameters`")
     if len(found := texts(_model, "").parse(value)) > 1:
-        raise ValueError("a study has one model; give each a study of its own")
+        raise ValueError("a study has one model; list several under `members`")
     return tuple(found)
 
 

@@ -19,16 +19,21 @@ def named(config: Any, *figures: str) -> bool:
     return not set(figures).isdisjoint(config["figures"])
 
 
+def minima(config: Any) -> bool:
+    """Not if it draws nothing but training in time."""
+    return not set(config["figures"]) <= {"learning_curves"}
+
+
 def thresholds(config: Any) -> bool:
-    return bool(config.description.has_thresholds)
+    return bool(config.description.has_thresholds) and minima(config)
 
 
 def transitions(config: Any) -> bool:
-    return not config.description.order_parameter or config.as_targets
+    return (minima(config) and not config.description.order_parameter) or config.as_targets
 
 
 def boundaries(config: Any) -> bool:
-    return bool(config["boundaries"] and config.description.boundaries)
+    return bool(config["boundaries"] and config.description.boundaries and minima(config))
 
 
 def measured(config: Any) -> bool:
@@ -50,7 +55,7 @@ def random_thresholds(config: Any) -> bool:
 
 
 def ridges(config: Any) -> bool:
-    return len(config["ridge"]) > 1
+    return len(config["ridge"]) > 1 and minima(config)
 
 
 def gaps(config: Any) -> bool:
@@ -59,7 +64,8 @@ def gaps(config: Any) -> bool:
     For the default one, only large d lets the gaps stand out from those of finite size.
     """
     is_named = config["members"] or config.files("model")
-    return bool(is_named) or "lazy" in config["sampling"] or named(config, "gap_map", "agreement")
+    is_asked = is_named or "lazy" in config["sampling"] or named(config, "gap_map", "agreement")
+    return bool(is_asked) and minima(config)
 
 
 def scaling(config: Any) -> bool:

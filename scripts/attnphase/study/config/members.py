@@ -9,22 +9,28 @@ from attnphase.models.attention import mixing
 from attnphase.study.catalog.axes import AXES
 from attnphase.study.catalog.columns import LABEL
 from attnphase.study.catalog.kinds import TASK
-from attnphase.study.catalog.values import Parser
+from attnphase.study.catalog.values import Parameters, Parser
+from attnphase.study.inputs.models import BUILT_IN
 
 MEMBER_AXES = (
-    *(axis for axis in TASK if axis not in ("model", "parameters")),
+    *TASK,
     *("token_law", "sampling", "samples", "epochs", "unfreeze_epochs"),
     *("teacher_width", "student_width"),
 )
 MAX_LABEL = 80
 
 
-class Member(dict[str, tuple[Any, ...]]):
+class Member(dict[str, Any]):
     """Its values by axis. The label only names it, and so is none of its items."""
 
-    def __init__(self, values: Mapping[str, tuple[Any, ...]], label: str = "") -> None:
+    def __init__(self, values: Mapping[str, Any], label: str = "") -> None:
         super().__init__(values)
         self.label = label
+
+    @property
+    def chosen(self) -> dict[str, tuple[Any, ...]]:
+        """With its parameters as their combinations."""
+        return {axis: AXES[axis].chosen(self) for axis in self}
 
 
 def parser(canonical: Callable[[Any], dict[str, Any]]) -> Parser:
@@ -65,10 +71,19 @@ def _label(value: Any) -> str:
     return label
 
 
+def check_models(members: Sequence[Member]) -> None:
+    named = {text for member in members for text in member.get("model", ())}
+    if len(named) > 1 and BUILT_IN in named:
+        raise ValueError(
+            f"model: {BUILT_IN} has other keys and columns than a class. Give each member a "
+            "`model`; studies/paper.py has the paper's as a class"
+        )
+
+
 def check_labels(members: Sequence[Member]) -> None:
     """A model that two members share could not have the name of both."""
     for first, second in combinations([member for member in members if member.label], 2):
-        if all(set(first[axis]) & set(second[axis]) for axis in first):
+        if all(set(first.chosen[axis]) & set(second.chosen[axis]) for axis in first):
             raise ValueError(
                 f"{first.label!r} and {second.label!r} name the same model; keep one of the labels"
             )
@@ -78,10 +93,22 @@ def spread(values: dict[str, Any]) -> dict[str, Any]:
     """Give each member the study's value of what the others set, and each axis all their values."""
     axes = [axis for axis in MEMBER_AXES if any(axis in member for member in values["members"])]
     members = tuple(
-        Member({a: own.get(a, values[a]) for a in axes}, own.label) for own in values["members"]
+        Member({a: _own(a, own, values) for a in axes}, own.label) for own in values["members"]
     )
-    unions = {a: AXES[a].parser.parse([x for member in members for x in member[a]]) for a in axes}
+    listed = {a: [x for member in members for x in member[a]] for a in axes if a != "parameters"}
+    unions = {
+        a: tuple(dict.fromkeys(x)) if a == "model" else AXES[a].parser.parse(x)
+        for a, x in listed.items()
+    }
     return values | unions | {"members": members}
+
+
+def _own(axis: str, member: Member, values: Mapping[str, Any]) -> Any:
+    """The study's parameters hold for each member, unless it gives them another value."""
+    own, shared = member.get(axis, values[axis]), values[axis]
+    if axis == "parameters":
+        return Parameters(shared | own, dict(shared.typed) | dict(own.typed))
+    return own
 
 
 def with_lengths(values: dict[str, Any]) -> dict[str, Any]:

@@ -82,6 +82,12 @@ _OPTIONS = [
         0.2,
         "the cosine above which a student overlaps a direction; keep it above 3/√d",
     ),
+    reporting(
+        "test_parameters",
+        v.PARAMETERS,
+        {},
+        "fields to change at test time, such as {length: [4, 8]}; nothing is computed again",
+    ),
     _switch("trajectory", "record the losses and overlaps while training"),
     _switch(
         "dynamics",
@@ -186,7 +192,7 @@ class Config(Mapping[str, Any]):
     def saved(self) -> dict[str, Any]:
         """As plain data, which `validate` reads back."""
         single = {k: x[0] for k, x in self.items() if KEYS[k].bare and len(x) == 1}
-        single["parameters"] = {k: list(map(v.written, x)) for k, x in self["parameters"].items()}
+        single["model"] = self["model"][:1]  # where there are more, each member has its own
         return {key: plain(value) for key, value in (dict(self) | single).items()}
 
 
@@ -194,6 +200,8 @@ def plain(value: Any) -> Any:
     """Lists for tuples, ranges, arrays and tensors, at any depth."""
     if hasattr(value, "tolist") and not isinstance(value, type):
         return value.tolist()
+    if isinstance(value, v.Parameters):
+        return {name: list(map(v.written, x)) for name, x in value.items()}
     if isinstance(value, members.Member) and value.label:
         return {LABEL: value.label} | plain(dict(value))
     if isinstance(value, Mapping):
@@ -236,7 +244,8 @@ def validate(raw: Mapping[str, Any]) -> Config:
             nearest = v.suggestion(name, [*KEYS, *(alias for alias in ALIASES if len(alias) > 2)])
             faults[name] = f"unknown key; {nearest}see the keys in docs/config.md"
     if not faults:
-        values, chosen = members.spread(values), experiment_of(values)
+        values = members.spread(values)
+        chosen = experiment_of(values)
         values = members.with_lengths(values) if "mixing" in chosen.axes else values
         for name, own in chosen.defaults.items():
             if values[name] == KEYS[name].parser.parse(KEYS[name].default):
@@ -272,6 +281,7 @@ def _misplaced(values: Mapping[str, Any]) -> dict[str, str]:
     if not set(values["optimizer"]) <= set(chosen.optimizers):
         faults["optimizer"] = f"{chosen.called} takes {', '.join(chosen.optimizers)}"
     try:
+        members.check_models(values["members"])
         members.check_labels(values["members"])
     except ValueError as error:
         faults["members"] = str(error)

@@ -12,8 +12,8 @@ def sampling_of(cell: Settings) -> str:
     return "lazy" if "method" in cell and cell["method"].optimizer.streams else cell["sampling"]
 
 
-def sample_of(cell: Settings, grown_from: int | None = None) -> Any:
-    model, how = model_of(cell), (sampling_of(cell), grown_from)
+def sample_of(cell: Settings, grown_from: int | None = None, generation: int = 0) -> Any:
+    model, how = model_of(cell), (sampling_of(cell), grown_from, generation)
     return sample_class(model).draw(model, cell["alpha"], cell["dim"], cell["seed"], *how)
 
 

@@ -45,6 +45,13 @@ def model_of(cell: Settings) -> Model:
     return Family(**own)
 
 
+def shifted(cell: Settings, changes: Mapping[str, Any]) -> Model:
+    """Its model, with these fields changed."""
+    if "model" not in cell:
+        return model_of({**cell, **changes})
+    return model_of({**cell, "parameters": (dict(cell["parameters"]) | dict(changes)).items()})
+
+
 def task_of(cell: Settings) -> Task:
     l1, norm = cell.get("l1_penalty", 0.0), cell.get("weight_norm", 0.0)
     return Task(model_of(cell), 0.0 if norm else cell.get("ridge", RIDGE), l1, norm)

@@ -20,4 +20,7 @@ def loaded(config: Config) -> Config:
     limits.check_torch(config.replaced(device="cpu"))
     with SETTINGS:  # another thread may load the same file
         versions.unload(config)
-        return versions.probed(import_module(f"{__name__}.{loader}").load(config))
+        config = import_module(f"{__name__}.{loader}").load(config)
+        if config["test_parameters"]:
+            import_module(f"{__name__}.shifts").check(config)
+        return versions.probed(config)

@@ -10,8 +10,9 @@ from attnphase.study.catalog import values as v
 from attnphase.study.catalog.axes import AXES, FILE_AXES
 from attnphase.study.config.schema import Config
 from attnphase.study.inputs import functions
-from attnphase.study.loading.classes import check_names
+from attnphase.study.loading.classes import check_names, with_parameters
 
+TESTED = ("omega", "sigma", "score_noise", "teacher_sharpness", "position_strength", "causal")
 # A setting, the axes that it needs at their defaults, and why.
 NEEDS = [
     (
@@ -73,6 +74,32 @@ def load(config: Config) -> Config:
         for A in member["mixing"]:
             for L in member["tokens"]:
                 _check_mixing(member, A, L)
+    config = _with_tests(config)
+    if any("parameters" in member for member in config["members"]):
+        own = [_with_arguments(member)["parameters"] for member in config.each_member()]
+        return with_parameters(config, own)
+    return _with_arguments(config)
+
+
+def _with_tests(config: Config) -> Config:
+    """The test takes the family's own `draw` and `error`, whose tokens are plain."""
+    if not (typed := config["test_parameters"].typed):
+        return config
+    if moved := _moved(config, "condition", "token_correlation", "vocabulary"):
+        raise InputError(f"test_parameters cannot go with {moved}: they need independent entries.")
+    found = {}
+    for name in sorted(typed):
+        if name not in TESTED:
+            hint = f"{v.suggestion(name, TESTED)}choose from {', '.join(TESTED)}"
+            raise InputError(f"test_parameters: the family cannot change {name} in a test; {hint}.")
+        try:
+            found[name] = AXES[name].parser.parse(typed[name])
+        except ValueError as error:
+            raise InputError(f"test_parameters: {name}: {error}.") from None
+    return config.replaced(test_parameters=v.Parameters(found, found))
+
+
+def _with_arguments(config: Config) -> Config:
     if not config["parameters"]:
         return config
     taken = {

@@ -3,13 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from attnphase.errors import InputError
-from attnphase.model.base import RANDOM, REQUIRED, Field, Model, at_dim, fields_of, has
+from attnphase.model.base import RANDOM, REQUIRED, Field, Model, at_dim, fields_of
 from attnphase.model.description import describe, value_names
+from attnphase.model.observables import columns_of
 from attnphase.pinned import pinned
 from attnphase.study.catalog import values as v
 from attnphase.study.catalog.axes import AXES, PENALTIES
 from attnphase.study.catalog.columns import RESERVED
+from attnphase.study.config.members import Member
 from attnphase.study.config.schema import KEYS, Config
 from attnphase.study.inputs import definitions, models
 
@@ -22,36 +26,79 @@ _PARSERS = {
 
 
 def load(config: Config) -> Config:
-    (text,) = config["model"]
-    kind = definitions.target(config.reading("model", text).value())
-    config = config.replaced(parameters=_parameters(kind, config["parameters"]))
-    for name in (x for x in PENALTIES if x in config["parameters"] and any(config[x])):
+    from attnphase.model.check import check_model
+    from attnphase.model.fresh import sizes
+
+    members, built = [_completed(x) for x in config.each_member()], list[list[Model]]()
+    with pinned():
+        for member in members:
+            built.append(_models(member))
+            for model in set(built[-1]).difference(*built[:-1]):
+                check_model(model)
+                own = *value_names(model), *columns_of(model)
+                check_names(type(model).__name__, member["parameters"], *own)
+        every = list(dict.fromkeys(model for own in built for model in own))
+        shape = max(sizes(model)[0] for model in every), max(len(x.columns) for x in every)
+        description = describe(*every)
+        config = config.replaced(test_parameters=members[0]["test_parameters"])
+        if any(member.keys() & {"model", "parameters"} for member in config["members"]):
+            config = with_parameters(config, [member["parameters"] for member in members])
+            description = replace(description, same_teacher=_same_teacher(built))
+        else:
+            config = config.replaced(parameters=members[0]["parameters"])
+    config = config.replaced(init=_starts(every, config["init"]))
+    return replace(config, description=description, loaded_shape=shape)
+
+
+def with_parameters(config: Config, each: list[v.Parameters]) -> Config:
+    """The study whose members have these, whole, and which has none of its own."""
+    pairs = zip(config["members"], each, strict=True)
+    members = tuple(Member(own | {"parameters": x}, own.label) for own, x in pairs)
+    return config.replaced(members=members, parameters=v.Parameters({}, {}))
+
+
+def _class_of(config: Config) -> Any:
+    return definitions.target(config.reading("model", *config["model"]).value())
+
+
+def _completed(config: Config) -> Config:
+    """With each field of its class in `parameters`, and all values of their own type."""
+    kind, tests = _class_of(config), config["test_parameters"]
+    parameters = _parameters(kind, config["parameters"], "parameters")
+    for name in (x for x in PENALTIES if x in parameters and any(config[x])):
         raise InputError(
             f"the key {name} cannot go with the model {kind.__name__}, which has a field of that "
             "name. Set the field in `parameters`, or rename it."
         )
-    built = [models.build(kind, dict(point)) for point in AXES["parameters"].chosen(config)]
-    if has(built[0], "coordinates"):
-        built = [at_dim(model, d) for model in built for d in config["dim"]]
-    from attnphase.model.check import check_model
-    from attnphase.model.fresh import sizes
-
-    with pinned():
-        for model in built:
-            check_model(model)
-            check_names(kind.__name__, config["parameters"], *value_names(model))
-        shape = max(sizes(model)[0] for model in built), max(len(x.columns) for x in built)
-    config = config.replaced(init=_starts(built, config["init"]))
-    return replace(config, description=describe(*built), loaded_shape=shape)
+    both = v.Parameters(parameters | tests, dict(parameters.typed) | dict(tests.typed))
+    tested = {k: x for k, x in _parameters(kind, both, "test_parameters").items() if k in tests}
+    return config.replaced(parameters=parameters, test_parameters=v.Parameters(tested, tested))
 
 
-def _parameters(kind: type[Model], given: v.Parameters) -> v.Parameters:
+def _models(config: Config) -> list[Model]:
+    kind, points = _class_of(config), AXES["parameters"].chosen(config)
+    each = (at_dim(models.build(kind, dict(x)), d) for x in points for d in config["dim"])
+    return list(dict.fromkeys(each))
+
+
+def _same_teacher(built: list[list[Model]]) -> list[int]:
+    """For each member, the first whose models draw and explain the same labels."""
+    from attnphase.model.behaviour import of_teacher, plain
+
+    def seen(own: list[Model]) -> list[bytes]:
+        return [np.asarray(plain(x)).tobytes() for model in own for x in of_teacher(model)]
+
+    teachers = list(map(seen, built))
+    return [teachers.index(x) for x in teachers]
+
+
+def _parameters(kind: type[Model], given: v.Parameters, key: str) -> v.Parameters:
     fields = fields_of(kind)
     check_names(kind.__name__, fields)
     for name in given.keys() - fields.keys():
         hint = f", or write `{name}: float = …` in the class" if hasattr(kind, name) else ""
         raise InputError(
-            f"parameters: the model {kind.__name__} has no field {name}; "
+            f"{key}: the model {kind.__name__} has no field {name}; "
             f"{v.suggestion(name, fields)}choose from {', '.join(fields)}{hint}."
         )
     found = {name: _values(kind, name, fields[name], given) for name in sorted(fields)}

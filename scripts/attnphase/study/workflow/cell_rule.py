@@ -71,7 +71,7 @@ class CellRule:
 
     @property
     def parts(self) -> list[paths.Grid]:
-        return paths.parts(self.grid, grids.members(self.config))
+        return paths.parts(self.grid, grids.members(self.config, kind=self.kind))
 
     @property
     def jobs(self) -> int:

@@ -64,7 +64,7 @@ class Study:
     def other_figures(self) -> str:
         """The names that begin with a kind of figure, less those of the study's own figures."""
         own = "".join(f"(?!{re.escape(x['name'])}\\.[a-z]+$)" for x in figures.chosen(self.config))
-        axes = "|".join([*AXES, *self.config["parameters"]])
+        axes = "|".join([*AXES, *self.config["parameters"], "members"])
         return f"{own}(?:{'|'.join(FIGURES)})(?:_(?:{axes})[^/]*)?"
 
     def rule(self, kind: str) -> CellRule:

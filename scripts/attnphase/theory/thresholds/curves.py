@@ -44,10 +44,7 @@ def scan(diagram: Diagram, alpha_max: float) -> list[Row]:
                 own = candidates(diagram, [branch], point.alpha)
                 if point.alpha <= alpha_max and own[:1] == [curve]:
                     state = point.chart.state
-                    losses = {
-                        "train_loss": point.losses.mean(),
-                        "test_error": eq.test_error(system, state, nodes),
-                    }
+                    losses = {"train_loss": point.losses.mean()} | eq.tested(system, state, nodes)
                     rows.append(
                         {"alpha": point.alpha, "branch": branch, "status": "converged"}
                         | system.values(state)

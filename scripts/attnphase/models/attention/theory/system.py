@@ -93,6 +93,9 @@ class FamilySystem(System):
             "theta": float(self.sigma * np.linalg.norm(state.a)),
         }
 
+    def orientation(self, state: State) -> Symmetry:
+        return Symmetry(state.basis, np.ones(self.K))
+
     def overlaps(self, state: State) -> Mapping[str, Array]:
         return _projectors(state.a.size, state.c.size)
 

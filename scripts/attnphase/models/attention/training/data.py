@@ -13,6 +13,7 @@ from attnphase.model.arrays import Array, times
 from attnphase.model.geometry import rooted
 from attnphase.models.attention.model import Family
 from attnphase.models.attention.source import TokenLaw, gram
+from attnphase.training.sample import later
 from attnphase.training.tokens import Probes
 
 
@@ -64,16 +65,19 @@ def draw(
     model: Family,
     sampling: str = "dense",
     grown_from: int | None = None,
+    generation: int = 0,
 ) -> Sentences:
     """n = round(α d) sentences. Their random numbers are set by the seed, n, d, L and r* alone.
 
     With `grown_from`, the teacher is that of so many sentences, and dense ones are a longer or a
-    shorter stretch of the same list.
+    shorter stretch of the same list. Each `generation` has another list.
     """
     n, L, source = round(alpha * d), model.L, TokenLaw.of(model, d, seed)
-    entropy = (seed, grown_from or n, d, L, model.teacher_rank)
+    entropy: tuple[int, ...] = (seed, grown_from or n, d, L, model.teacher_rank)
     rng = np.random.default_rng([*entropy, 0])
     Q_star, p = rng.standard_normal((d, model.teacher_rank)), source.positions()
+    if generation:
+        rng = np.random.default_rng([*(entropy := later(entropy, generation)), 0])
     if sampling == "lazy":
         return _draw_lazily(n, Q_star, p, source, entropy)
     progress.doing(f"drawing {n:,} sentences at d = {d:,}")

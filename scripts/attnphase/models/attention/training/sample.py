@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from attnphase.model.arrays import Array, Tensor
+from attnphase.model.arrays import Array, Tensor, power
 from attnphase.model.estimate import Estimate
 from attnphase.model.geometry import rooted
 from attnphase.models.attention.baseline import limit_error
@@ -62,6 +62,14 @@ class FamilySample(Sample[Family]):
 
     def test_errors(self, models: Sequence[Family], Qs: Sequence[Array]) -> list[Estimate]:
         return student_errors(self.data, models, Qs)
+
+    def student(self, Q: Array) -> tuple[Array, ...]:
+        data, model = self.data, self.model
+        seen, teacher = (rooted(x, data.source.root) for x in (Q, data.Q_star.T))
+        a = seen @ (power(np.linalg.inv(teacher @ teacher.T), 0.5) @ teacher).T / self.d**0.5
+        c = Q @ (np.linalg.pinv(model.geometry.P) @ data.p).T / self.d**0.5
+        rest = seen @ seen.T / self.d - a @ a.T - model.geometry.harmonic_mean * c @ c.T
+        return np.hstack([a, c]), model.sigma**2 * rest, np.empty(0)
 
     def observer(self, model: Family, backend: Backend) -> "FamilyOverlaps":
         return FamilyOverlaps(self.data, model, backend)
