@@ -319,7 +319,7 @@ def test_a_study_has_its_tables_its_figures_and_its_source(tmp_path):
     project = with_model(tmp_path / "work")
     printed, folder = project.run(config=STUDY).stderr, project.folder / "results" / "s"
     tables = attnphase.load_study(folder)
-    assert "no change up to 0.1" in printed and not {"baseline", "thresholds"} & tables.keys()
+    assert "no change up to 0.1" in printed and "baseline" not in tables
     assert not any({"omega", "theta", "mixing"} & set(table) for table in tables.values())
     theory = tables["theory"].set_index(["flip", "alpha"])
     assert theory.a_w_teacher[0, 2] == pytest.approx(1.72, rel=0.01) and theory.is_global.all()

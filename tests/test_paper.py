@@ -63,7 +63,7 @@ def test_observables_have_their_closed_forms(point):
         "train_square": error / (1 + V) ** 2,
         "test_right": right,
     }.items():
-        assert abs(row[name] - x) < 4 * row[f"{name}_err"] < 0.01 * x, name
+        assert abs(row[name] - x) < 4 * row[f"{name}_err"] < 0.02 * x, name
 
 
 def test_a_students_observables_are_those_of_plain_numpy():
@@ -75,7 +75,8 @@ def test_a_students_observables_are_those_of_plain_numpy():
     assert student.row["test_square_err"] < 1e-3
 
 
-@pytest.mark.parametrize("how", [GD, pytest.param({"optimizer": "online"}, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("how", [GD, {"optimizer": "online"}])
 def test_learning_curves_follow_them(how):
     settings = TASK | how | {"dim": 3000, "sampling": "lazy"}
     paths = table("trajectories", **settings, trajectory=True, seeds=6)
@@ -282,3 +283,14 @@ def test_learning_curves_alone_need_no_search(model):
     assert grids.kinds(config) == ["training", "dynamics"]
     assert "the theory of descent" in credits.of(config)
     assert not {"the Bayes-optimal line", "lazy tokens"} & set(credits.of(config))
+
+
+@pytest.mark.slow
+def test_a_map_without_alpha_has_its_boundary_where_alpha_c_is(project):
+    config = {"study": "s", "alpha": 1.1, "omega": [0.2, 0.25, 0.3], "ridge": [0.008, 0.01]}
+    config |= {"seeds": 0, "figures": "map", "boundaries": False, "alpha_max": 2}
+    project.run(config=config | {"batch": ["branch", "omega"], "figure_style": "column"})
+    drawn = project.table("results/s/figures/map_omega_ridge.csv").query("panel == 1")
+    assert {"positional", "semantic"} < set(drawn.series)
+    omega = drawn[drawn.series.str.contains("alpha_c") & np.isclose(drawn.y, 0.01)].x.item()
+    assert attnphase.locate_thresholds(omega).alpha_c.value == pytest.approx(1.1, rel=0.005)

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, LogNorm
+from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from attnphase.model.arrays import Array
@@ -60,7 +61,8 @@ def plane(tables: Tables, x: str, y: str) -> Figure:
             _phases(ax, tables, rows.branch, grid)
         else:
             label = f"{value_name(name, tables.model)}\n{'in training' if side else 'in theory'}"
-            _heat(ax, rows[name], grid, label)
+            both = pd.concat([own[name] for own in sources.values() if name in own])
+            _heat(ax, rows[name], grid, label, both)
         _doubts(ax, rows.status, grid, bool(side))
         _boundaries(ax, tables, x, y, grid)
         ax.set(xlabel=axis_name(x, tables.model), ylabel=axis_name(y, tables.model))
@@ -107,8 +109,11 @@ def _phases(ax: Axes, tables: Tables, branches: pd.Series, grid: list[Array]) ->
         record(ax, name, *(rows.index.get_level_values(k) for k in (1, 0)))
 
 
-def _heat(ax: Axes, values: pd.Series, grid: list[Array], label: str) -> None:
-    mesh = _tiles(ax, values, grid, cmap="mako_r", norm=LogNorm() if _is_wide(values) else None)
+def _heat(ax: Axes, values: pd.Series, grid: list[Array], label: str, among: pd.Series) -> None:
+    """Theory and training share their scale. It stops short of black, which the lines have."""
+    scale = (LogNorm if _is_wide(among) else Normalize)(among.min(), among.max())
+    shades = ListedColormap(colormaps["YlGnBu"](np.linspace(0, 0.75, 256)))
+    mesh = _tiles(ax, values, grid, cmap=shades, norm=scale)
     ax.figure.colorbar(mesh, ax=ax, label=label)
     record(ax, label.replace("\n", " "), *np.meshgrid(*grid), value=_table(values, grid))
 
