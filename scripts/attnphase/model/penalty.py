@@ -67,6 +67,9 @@ class Penalty(NamedTuple):
         if len(b) == 1 and not self.own:
             return shrunk(b, self.l1) / D[0]
         found, left, curvatures = w.copy(), np.arange(b.shape[1]), np.zeros_like(w)
+        if self.own and w.any():  # without its curvature, the first step would leave a well
+            step = 1e-4 * np.abs(w).max()
+            curvatures = np.abs(self.own(w + step)[1] - self.own(w)[1]) / step
         for _ in range(MOST_SWEEPS):
             moved = np.zeros(len(left))
             for r in range(len(w)):

@@ -100,8 +100,9 @@ class Channel:
     def _explains_u(self) -> bool:
         """Whether the posterior, as a mean over the labels, has the moments of the drawn u."""
         u, y, _, weights = self.sentences(2**14, 1)
-        eta = np.random.default_rng(0).standard_normal((self.L, self.K, 2**7, 2**12))
-        some, blind = y[: 2**7], np.zeros(eta.shape[:3])
+        n = max(2**6, 2**12 >> (self.L * self.K - 1).bit_length())
+        eta = np.random.default_rng(0).standard_normal((self.L, self.K, n, 2**10))
+        some, blind = y[:n], np.zeros(eta.shape[:3])
         proposed = self.proposals(some, blind, np.eye(self.K), eta)
         found, logs = self.explain(some, proposed.u)
         logs = logs + proposed.logs - (found**2).sum((0, 1)) / 2
@@ -110,8 +111,8 @@ class Channel:
         for f in (np.tanh, np.cos, np.square):
             own = (f(found) * shares).sum((2, 4)).mean(0)  # over the tokens: (K, sentences)
             true = np.tensordot(weights, f(u), 1).mean(0)
-            gap = np.average(own, 1, weights[: 2**7]) - true
-            if (np.abs(gap) > 0.03 * np.maximum(true, 1) + 3 * own.std(1) / 2**3.5).any():
+            gap = np.average(own, 1, weights[:n]) - true
+            if (np.abs(gap) > 0.03 * np.maximum(true, 1) + 2 * own.std(1) / n**0.5).any():
                 return False
         return True
 
