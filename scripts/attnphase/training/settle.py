@@ -19,6 +19,7 @@ from attnphase.training.risk import Risk
 MEMORY = 12  # pairs of a step and the change of the gradient over it
 MOST_STEPS = 3000
 SLACK = 1e-9  # as `rest.SLACK`. At 10⁻⁵, one run in fifteen stops on a plateau that it would leave.
+PATIENCE = 100  # steps in which R must fall, or the gradient is only its own rounding
 LONGEST = 0.1  # step, as a share of ‖Q‖, so that a run stays in its basin
 TIGHTENINGS = 3  # how often a run that the test of rest turns down goes on, at a tenth of the slack
 
@@ -54,7 +55,14 @@ def _descend(
     final, final_G = 1 * Q, 1 * G
     goal = 2 * risk.softest * slack[:, None, None]
     scale, share = 0.1 / risk.softest, xp.ones_like(risk.ridge)
-    for _ in range(MOST_STEPS):
+    reached, least = xp.full_like(goal, np.inf), _dot(G, G)
+    for step in range(1, MOST_STEPS + 1):
+        least = xp.minimum(least, _dot(G, G))
+        if step % PATIENCE == 0:  # then it stops where that rounding is about as small as it gets
+            before, reached = reached, backend.put(risk.value(Q))[:, None, None]
+            goal, least = xp.where(reached < before, goal, 2 * least), _dot(G, G)
+            if (reached >= before).any():
+                risk.tokens.sharpen()
         going = backend.get((_dot(G, G) > goal) & (share > 1e-6)).ravel()
         if not going.all():
             final[backend.put(cells)], final_G[backend.put(cells)] = Q, G
@@ -64,6 +72,7 @@ def _descend(
             cells, risk = cells[going], risk.select(np.flatnonzero(going))
             Q, G, smooth = (x[keep] for x in (Q, G, smooth))
             goal, scale, share = (x[keep] for x in (goal, scale, share))
+            reached, least = reached[keep], least[keep]
             pairs = deque(((s[keep], y[keep], rho[keep]) for s, y, rho in pairs), MEMORY)
         s = -share * _newton(G, pairs, scale)
         reach = LONGEST * (_dot(Q, Q) ** 0.5 + 0.1 * risk.d**0.5)

@@ -11,7 +11,7 @@ import numpy as np
 from attnphase.model.arrays import Array, Tensor
 from attnphase.model.geometry import Geometry, rooted
 from attnphase.training.backend import Backend
-from attnphase.training.lazy import LazyGaussian
+from attnphase.training.lazy import NEGLIGIBLE_RIGHT, LazyGaussian
 
 SAMPLINGS = ("dense", "lazy")
 
@@ -28,8 +28,11 @@ class Tokens(Protocol):
 
     def pull(self, dz: Tensor) -> Tensor: ...
 
+    def sharpen(self) -> None:
+        """Make the products more precise, if they can be."""
 
-class DenseTokens:
+
+class DenseTokens(Tokens):
     """X, of shape (L, n, d), held whole."""
 
     def __init__(self, X: Tensor, backend: Backend) -> None:
@@ -52,7 +55,7 @@ class DenseTokens:
         return np.stack([row @ matrix for row in rows]) if narrow else rows @ matrix
 
 
-class LazyTokens:
+class LazyTokens(Tokens):
     """C^½ X Σ^½, with X drawn as its products are asked for. `root` is that of Σ."""
 
     def __init__(
@@ -76,6 +79,10 @@ class LazyTokens:
     def pull(self, dz: Tensor) -> Tensor:
         pulled = self._each(self.X.transposed_times, self._correlated(dz))
         return rooted(pulled.reshape(*dz.shape[:2], -1), self.root)
+
+    def sharpen(self) -> None:
+        for side in self.X.right, self.X.left:
+            side.negligible = max(side.negligible / 3, NEGLIGIBLE_RIGHT / 3)
 
     def _correlated(self, z: Tensor) -> Tensor:
         return z if self.mix is None else self.mix @ z
