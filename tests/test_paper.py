@@ -204,7 +204,7 @@ def test_fine_tuning_keeps_the_teacher_and_draws_new_sentences(settings):
         fifth.data.x, second.data.x
     )
     assert len({x.data.x[0, 0, 0] for x in (first, second, fourth)}) == 3
-    assert second.row.get("omega") == first.row.get("omega")
+    assert second.row.get("omega") == third.row.get("omega") == first.row.get("omega")
 
 
 def test_descent_from_a_point_has_its_closed_form(point):

@@ -171,7 +171,8 @@ def test_figures_for_one_point_mark_what_failed(miniature, tmp_path):
     found["dynamics"] = found["trajectories"].drop(columns="seed").assign(**errors)
     found["dynamics"]["status"] = "not_converged"
     found["best_time"] = best_time(found["dynamics"])
-    found["bayes_thresholds"] = attnphase.sweep("bayes_thresholds", omega=[0.3, 1], progress=False)
+    found["bayes_thresholds"] = attnphase.sweep("bayes_thresholds", omega=0.3, progress=False)
+    found["bayes_thresholds"].loc[0, ["alpha_weak", "alpha_weak_status"]] = None, "unsupported"
     found["best_ridge"] = best_ridge(found["theory"], DESCRIPTION)
     found["best_ridge_thresholds"] = tuned_thresholds(
         found["best_ridge"], found["thresholds"], DESCRIPTION

@@ -123,7 +123,7 @@ def train(
                 "Leave the seed out, or give init=student.Q to train its weights on other data."
             )
         origin, seed = init._origin, init.row["seed"]
-        omega = init.row.get("omega") if omega is None and fresh else omega
+        omega = init.row.get("omega") if omega is None else omega
         settings, generation = following(init, settings), init._generation + bool(fresh)
     is_named = init is None or isinstance(init, str)
     named = init if is_named else RANDOM

@@ -14,6 +14,7 @@ from attnphase.errors import InputError
 from attnphase.model.arguments import scalars_of
 from attnphase.model.arrays import Array, power
 from attnphase.model.base import RANDOM, Model, has
+from attnphase.model.coordinates import moments
 from attnphase.model.shift import check_shift, evaluated
 from attnphase.results.tables.dynamics import curves
 from attnphase.study.jobs.settings import model_of, shifted, task_of
@@ -50,9 +51,8 @@ def _start(earlier: Result, model: Model) -> Start:
     solution = {k: np.array(x) for k, x in _solution(earlier).items() if k != "replicas"}
     scalars = solution["arguments"][: len(scalars_of(model))].tolist()
     start = Start(solution["a"], power(solution["B2"], 0.5) / model.sigma, scalars)
-    if not has(model, "coordinates") or len(system_of(model, 1).moments.v) == 1:
-        root = system_of(model, 1).moments.v[0] if has(model, "coordinates") else 1.0
-        return start._replace(noise=start.noise / root**0.5)
+    if len(v := moments(model).v) == 1:
+        return start._replace(noise=start.noise / v[0] ** 0.5)
     if "V_hat" not in solution or earlier._cell["l1_penalty"] or has(model, "penalty"):
         raise InputError(
             "with a spectrum, descent starts only from a solved point whose penalty is a ridge."

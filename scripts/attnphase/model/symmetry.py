@@ -37,6 +37,10 @@ class Symmetry:
     def of(self, a: Array) -> Array:
         return self.T @ a * self.D
 
+    def turned(self, square: Array) -> Array:
+        """A matrix such as B²."""
+        return self.T @ square @ self.T.transpose()
+
     def odd(self, a: Array) -> Array:
         """The part of a that breaks it."""
         return (a - self.of(a)) / 2

@@ -9,6 +9,7 @@ from attnphase import progress
 from attnphase.model.description import nonzero
 from attnphase.model.estimate import SCRAMBLES, is_precise
 from attnphase.theory.diagram import Diagram
+from attnphase.theory.matrices import matrices
 from attnphase.theory.point import FixedPoint
 from attnphase.theory.row import ALL, Diagnostics
 from attnphase.theory.solve import at_ridge, minima, refined
@@ -70,7 +71,7 @@ def describe(point: FixedPoint, is_brief: bool = False) -> Row:
     if system.task.l1:
         shares, own = (nonzero(system.model, x) for x in point.nonzero)
         values, errors = values | shares, errors | {f"{name}_err": x for name, x in own.items()}
-    whole = {} if is_brief else {"matrices": point.matrices}
+    whole = {} if is_brief else {"matrices": matrices(point)}
     return {"status": status, **values, **errors, **diagnostics, **remarks, **whole}
 
 
@@ -84,12 +85,17 @@ def _is_flat(point: FixedPoint) -> bool:
 
 
 def _diverges(point: FixedPoint) -> bool:
-    """Without a ridge: whether the weights still grow as the small one in its place shrinks."""
-    if point.system.task.ridge or point.system.task.norm or not point.state.rank:
+    """Without a ridge: whether the small one in its place is what holds the weights.
+
+    It then pulls harder than the L1 penalty does, and the weights grow as it shrinks.
+    """
+    system, size = point.system, np.trace(point.state.q)
+    if system.task.ridge or system.task.norm:
         return False
-    other = at_ridge(point, 3 * point.system.ridge, point.count)
-    sizes = (np.trace(x.state.q) for x in (point, other))
-    return bool(next(sizes) > (1 + GROWING) * next(sizes) + 1e-6 * point.system.proximal.field**2)
+    if system.ridge * size**0.5 / system.sigma <= system.task.l1:
+        return False
+    other = np.trace(at_ridge(point, 3 * system.ridge, point.count).state.q)
+    return bool(size > (1 + GROWING) * other + 1e-6 * system.proximal.field**2)
 
 
 def _replicon(point: FixedPoint) -> float:

@@ -3,7 +3,6 @@
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -48,7 +47,7 @@ class FixedPoint:
         return self.solution.status
 
     @cached_property
-    def _plain(self) -> tuple[State, Inner, eq.Conjugates]:
+    def plain(self) -> tuple[State, Inner, eq.Conjugates]:
         """The equations evaluated without the importance weights of `weak`, which add noise."""
         found = self.solution
         if not found.chart.weak:
@@ -58,12 +57,12 @@ class FixedPoint:
 
     @property
     def inner(self) -> Inner:
-        return self._plain[1]
+        return self.plain[1]
 
     @cached_property
     def losses(self) -> Array:
         """The replicas of the training loss."""
-        state, _, hats = self._plain
+        state, _, hats = self.plain
         return eq.potential(self.alpha, self.system, state, hats)
 
     @property
@@ -87,38 +86,6 @@ class FixedPoint:
             | eq.trained(system, state, inner)
         )
 
-    @property
-    def matrices(self) -> dict[str, Any]:
-        """The whole solution in the model's columns, and each replica's student."""
-        system, alpha, (state, _, hats) = self.system, self.alpha, self._plain
-        g, names, sigma = system.orientation(self.state), ("a", "B2", "arguments"), system.sigma
-        q_hat, V_hat = alpha * hats.q_hat.mean(0), system.prior.V_hat(state)
-        of_a = (
-            sigma
-            * (alpha * hats.pull.mean(0) + V_hat @ state.a)
-            * state.layout.free_a[: state.rank]
-        )
-        of_c = alpha * state.geometry.P.T @ hats.m_hat.mean(0) * state.layout.free_c[: state.rank]
-        square = {
-            "V": self.state.V,
-            "q_hat": q_hat,
-            "V_hat": V_hat,
-            "Lambda": system.prior.Lambda(state),
-        }
-        found = dict(zip(names, system.student(self.state, g), strict=True))
-        found |= {k: g.T @ x @ g.T.T for k, x in square.items()}
-        found["a_hat"] = g.of(np.hstack([of_a, of_c.T]))
-        each = zip(*(system.student(x, g) for x in self._states), strict=True)
-        spread = [
-            found[k] + self._stretch * (x - np.mean(x, 0))
-            for k, x in zip(names, map(np.array, each), strict=True)
-        ]
-        replicas = [
-            dict(zip(names, x, strict=True))
-            for x in zip(*(x.tolist() for x in spread), strict=True)
-        ]
-        return {name: x.tolist() for name, x in found.items()} | {"replicas": replicas}
-
     @cached_property
     def nonzero(self) -> tuple[Array, Array]:
         """The share of each column that an L1 penalty leaves, and its standard error."""
@@ -128,13 +95,13 @@ class FixedPoint:
             return self.system.prior.nonzero(self.alpha, state, hats)
 
         own = shares(self.state, copy(self.inner))
-        each = [shares(x, self.inner.scramble(k)).mean(0) for k, x in enumerate(self._states)]
-        spread = np.hypot(own.std(0, ddof=1), self._stretch * np.std(each, 0, ddof=1))
+        each = [shares(x, self.inner.scramble(k)).mean(0) for k, x in enumerate(self.states)]
+        spread = np.hypot(own.std(0, ddof=1), self.stretch * np.std(each, 0, ddof=1))
         return own.mean(0), spread / SCRAMBLES**0.5
 
     @cached_property
     def replicas(self) -> dict[str, Array]:
-        nodes, each = self.solution.inner.nodes, enumerate(self._states)
+        nodes, each = self.solution.inner.nodes, enumerate(self.states)
         rows = [self._measured(x, nodes.scramble(k), self.inner.scramble(k)) for k, x in each]
         found = {name: self._around(self.values[name], [x[name] for x in rows]) for name in rows[0]}
         return found | {"train_loss": self.losses}
@@ -166,19 +133,19 @@ class FixedPoint:
         """The replicas of `growth`."""
         inner = self.inner
         rows = [
-            growth(self.alpha, self.system, x, inner.scramble(k))
-            for k, x in enumerate(self._states)
+            growth(self.alpha, self.system, x, inner.scramble(k)) for k, x in enumerate(self.states)
         ]
         return {k: self._around(x, [row.get(k, x) for row in rows]) for k, x in self.growth.items()}
 
     @cached_property
-    def _stretch(self) -> float:
+    def stretch(self) -> float:
         return max(1.0, np.abs(self.solution.steps).max(initial=0) / LINEAR_STEP)
 
     @cached_property
-    def _states(self) -> list[State]:
+    def states(self) -> list[State]:
+        """Toward each scramble's own solution, which is `stretch` times as far."""
         steps = self.solution.steps
-        return [self.solution.chart.moved(steps[k] / self._stretch) for k in range(SCRAMBLES)]
+        return [self.solution.chart.moved(steps[k] / self.stretch) for k in range(SCRAMBLES)]
 
     def _around(self, value: float, each: list[float]) -> Array:
-        return value + self._stretch * (np.array(each) - np.mean(each))
+        return value + self.stretch * (np.array(each) - np.mean(each))

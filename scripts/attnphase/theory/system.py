@@ -226,7 +226,7 @@ class System:
     def student(self, state: State, g: Symmetry | None = None) -> Student:
         """As any model has it: the positions are further directions."""
         g = g or self.orientation(state)
-        B2, gram = (g.T @ x @ g.T.T for x in (state.s2, state.gram))
+        B2, gram = (g.turned(x) for x in (state.s2, state.gram))
         a = g.of(np.hstack([state.a / self.sigma, state.c.T])) + 0.0
         return a, B2, packed(self.model, state.scalars, gram)
 
