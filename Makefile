@@ -7,7 +7,7 @@ RUNS := .venv/.runs
 READY := .venv/.ready
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
-.PHONY: all setup test test-slow lint bench docs
+.PHONY: all setup test test-slow lint bench docs gallery
 
 all: $(RUNS)
 	$(BIN)/snakemake --cores $(CORES) --config settle=true batch=alpha,omega,init,seed,branch
@@ -49,6 +49,13 @@ bench: $(READY)
 	$(BIN)/python benchmarks/extensive.py
 	$(BIN)/python benchmarks/counting.py
 	$(BIN)/python benchmarks/settle.py
+
+GALLERY := $(patsubst studies/gallery/%.yaml,%,$(wildcard studies/gallery/*.yaml))
+
+# Two entries at a time, each on one thread.
+gallery: $(READY)
+	echo $(GALLERY) | OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
+		xargs -n 1 -P 2 $(BIN)/python benchmarks/gallery.py
 
 docs: $(RUNS)
 	$(BIN)/python -m attnphase.study.config.reference

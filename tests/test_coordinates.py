@@ -375,3 +375,15 @@ def test_a_study_takes_its_theory_at_each_d(project):
     assert theory.nonzero_w.notna().equals(theory.l1_penalty > 0)
     assert pd.Series(theory.test_error[~is_free]).is_unique
     assert list(project.folder.glob("results/s/figures/*dim=480*.png"))
+
+
+@pytest.mark.slow
+def test_a_sharp_transition_under_l1_is_no_divergence():
+    lasso = {"model": "studies/gallery/lasso.py:Lasso", "ridge": 0, "l1_penalty": 1e-4}
+    assert attnphase.solve(0.3279296875, **lasso).test_error < 1e-3
+
+
+@pytest.mark.slow
+def test_a_temperature_has_a_minimum_under_any_weight_decay():
+    warm = {"model": "studies/questions.py:Warm", "parameters": {"decay": [0, 1e-6]}}
+    assert table("thresholds", **warm).alpha_c_status.tolist() == ["diverged", "continuous"]

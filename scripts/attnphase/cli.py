@@ -8,6 +8,8 @@ from attnphase import __version__
 from attnphase.errors import InputError
 from attnphase.files import WORKFLOW
 from attnphase.study import grids
+from attnphase.study.config.layers import read_file
+from attnphase.study.inputs.models import SHIPPED
 from attnphase.study.plans import table_plans
 from attnphase.study.saved import Saved
 
@@ -30,14 +32,14 @@ rule study:
 """
 
 
-def init(folder: Path) -> None:
+GALLERY = WORKFLOW / "studies" / "gallery"
+
+
+def init(folder: Path, entry: str | None = None) -> None:
     """Write a Snakefile, a commented config.yaml, profiles and studies. Overwrites nothing."""
-    sources = [
-        WORKFLOW / "config.yaml",
-        *WORKFLOW.glob("profiles/*/*"),
-        *WORKFLOW.glob("studies/*.*"),
-    ]
-    files = {Path("Snakefile"): SNAKEFILE.encode()}
+    studies = [WORKFLOW / "config.yaml", *WORKFLOW.glob("studies/*.*")]
+    sources = [*WORKFLOW.glob("profiles/*/*"), *([] if entry else studies)]
+    files = {Path("Snakefile"): SNAKEFILE.encode()} | (_from_gallery(entry) if entry else {})
     files |= {path.relative_to(WORKFLOW): path.read_bytes() for path in sorted(sources)}
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -48,6 +50,17 @@ def init(folder: Path) -> None:
         except FileExistsError:
             print(f"kept  {folder / name}, which exists")
     print(f"Edit config.yaml in {folder}, then run there: snakemake --cores 2")
+
+
+def _from_gallery(entry: str) -> dict[Path, bytes]:
+    """Its study as config.yaml, and its model as a file beside that."""
+    study = GALLERY / f"{entry}.yaml"
+    model = read_file(study)["model"]
+    file, _, name = SHIPPED.get(model, model).rpartition(":")
+    source = WORKFLOW / file
+    own = f"model: {source.name}:{name}"
+    config = study.read_bytes().replace(f"model: {model}".encode(), own.encode())
+    return {Path("config.yaml"): config, Path(source.name): source.read_bytes()}
 
 
 def status(folder: Path) -> None:
@@ -102,6 +115,12 @@ def main(argv: list[str] | None = None) -> None:
         command.set_defaults(action=action)
         if action is init:
             command.add_argument("folder", type=Path, metavar="DIR")
+            command.add_argument(
+                "--from",
+                dest="entry",
+                choices=sorted(path.stem for path in GALLERY.glob("*.yaml")),
+                help="start from this entry of the gallery: its study and its model",
+            )
         elif action is gpu:
             command.add_argument(
                 "--without-card", action="store_true", help="run the same code in torch on the CPU"

@@ -75,7 +75,10 @@ def rescales(model: Model) -> bool:
     of_scalars, of_sizes = loss.in_arguments(y, z)[:count].T, (z * loss(y, z)[1]).sum(0)
     of_sizes = np.nan_to_num(np.vstack([of_sizes, of_sizes.sum(0)]).T)
     fit = np.nan_to_num(of_scalars) @ np.linalg.lstsq(np.nan_to_num(of_scalars), of_sizes)[0]
-    return bool((np.linalg.norm(of_sizes - fit, axis=0) < 1e-4 * np.linalg.norm(fit, axis=0)).any())
+    slack = 1e-4 if loss.eager else 1e-10  # differences stand for the derivatives there
+    return bool(
+        (np.linalg.norm(of_sizes - fit, axis=0) < slack * np.linalg.norm(fit, axis=0)).any()
+    )
 
 
 @remembered(16)

@@ -25,7 +25,7 @@ GROWING = 0.02  # the share by which q grows, as λ falls to a third, if it has 
 def row_at(diagram: Diagram, alpha: float, branch: str) -> Row:
     """Of the branch's lowest minimum. For `ALL`, the row of each fixed point is in `points`."""
     if not diagram.system.is_supported:
-        return {"status": "diverged" if diagram.system.diverges else "unsupported"}
+        return {"status": diagram.system.without_theory}
     if branch != ALL:
         curves = minima(diagram, branch, alpha)
         return describe(refined(diagram, curves[0], alpha)) if curves else {"status": "absent"}

@@ -122,6 +122,11 @@ class System:
         return self.R <= MAX_COLUMNS and not self.diverges
 
     @property
+    def without_theory(self) -> str:
+        """The status of a model that is not supported."""
+        return "diverged" if self.diverges else "unsupported"
+
+    @property
     def diverges(self) -> bool:
         """At every α: W shrinks for ever, and a scalar grows in its place."""
         if self.task.norm or not scalars_of(self.model):

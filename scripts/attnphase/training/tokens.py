@@ -32,7 +32,7 @@ class Tokens(Protocol):
         """Make the products more precise, if they can be."""
 
 
-class DenseTokens(Tokens):
+class DenseTokens:
     """X, of shape (L, n, d), held whole."""
 
     def __init__(self, X: Tensor, backend: Backend) -> None:
@@ -45,6 +45,9 @@ class DenseTokens(Tokens):
     def pull(self, dz: Tensor) -> Tensor:
         return self._times(dz.reshape(-1, len(self.X)), self.X).reshape(*dz.shape[:2], self.d)
 
+    def sharpen(self) -> None:
+        """They are exact."""
+
     def of(self, sentences: Array) -> "DenseTokens":
         rows = self.backend.put(self.n * np.arange(self.L)[:, None] + sentences)
         return DenseTokens(self.X[rows], self.backend)
@@ -55,7 +58,7 @@ class DenseTokens(Tokens):
         return np.stack([row @ matrix for row in rows]) if narrow else rows @ matrix
 
 
-class LazyTokens(Tokens):
+class LazyTokens:
     """C^½ X Σ^½, with X drawn as its products are asked for. `root` is that of Σ."""
 
     def __init__(

@@ -34,6 +34,15 @@ PATHS: dict[str, tuple[str, dict[str, Any]]] = {
         _PAPERS | {"attention": f"{WORKFLOW / 'studies' / 'attention.py'}:sigmoid"},
     ),
     "own model": ("training", _OWN_MODEL),
+    "structure": (
+        "training",
+        _SMALL
+        | {
+            "model": f"{WORKFLOW / 'studies' / 'gallery' / 'mixture.py'}:Mixture",
+            "l1_penalty": 0.1,
+            "time": 20,
+        },
+    ),
     "extensive rank": (
         "extensive_training",
         {"experiment": "extensive", "alpha": 0.5, "ridge": 0.1, "dim": 12, "seeds": 1},

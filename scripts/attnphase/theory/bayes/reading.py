@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
-from scipy.interpolate import PchipInterpolator
+from scipy.interpolate import CubicHermiteSpline, CubicSpline, PchipInterpolator
 
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES, STUDENT_T
@@ -34,7 +34,7 @@ class TracedCurve:
             for x in points
         ]
         self.s = np.geomspace(s[0], s[-1], 4000)
-        fine = PchipInterpolator(np.log(s), table)(np.log(self.s))
+        fine = _interpolated(np.log(s), np.array(table))(np.log(self.s))
         self.alpha, self.values = np.exp(fine[:, 0]), fine[:, 1:]
         self.blind = np.append(0 * fine[0, 1:-1], cell["blind_error"][replica] or 0)
         # Without a threshold α grows as s does, and with one it hardly moves.
@@ -140,6 +140,14 @@ class BayesLine:
         known = [np.mean(x["overlaps"]) for x in self.points]
         near = np.searchsorted(known, overlaps)
         return all(x["converged"] for k in near for x in self.points[max(k - 1, 0) : k + 1])
+
+
+def _interpolated(x: Array, y: Array) -> CubicHermiteSpline:
+    """Monotone between the points, except at the largest α, since a fold lies between two."""
+    slopes, is_top = PchipInterpolator(x, y)(x, 1), np.abs(np.arange(len(x)) - y[:, 0].argmax()) < 2
+    if not is_top[-1]:
+        slopes[is_top, 0] = CubicSpline(x, y[:, 0])(x[is_top], 1)
+    return CubicHermiteSpline(x, y, slopes)
 
 
 def _summed_up(each: Array) -> tuple[Array, Array]:

@@ -11,14 +11,14 @@ from attnphase.theory.thresholds.critical import ALPHA_INFINITE, unlimited
 from attnphase.theory.thresholds.onsets import edge, instability
 from attnphase.theory.thresholds.reading import exists, grid, is_unstable
 from attnphase.theory.thresholds.roots import Bracket, bisected, first_bracket
-from attnphase.theory.thresholds.threshold import UNSUPPORTED, Threshold
+from attnphase.theory.thresholds.threshold import Threshold
 
 
 def locate(diagram: Diagram, alpha_max: float, column: str) -> Threshold:
     """The threshold of a column such as `alpha_teacher_onset`."""
     branch, event = boundary(column)
     if branch not in diagram.branches:
-        return UNSUPPORTED
+        return Threshold(diagram.system.without_theory)
     search = {"onset": _onset, "stable": _stable, "end": _end}[event]
     return search(diagram, branch, grid(diagram, last=alpha_max))
 

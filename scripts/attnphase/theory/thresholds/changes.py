@@ -11,7 +11,7 @@ from attnphase.theory.diagram import ALIKE, LOWEST, Curve, Diagram, distance
 from attnphase.theory.thresholds.onsets import growing, instability
 from attnphase.theory.thresholds.reading import candidates, grid, is_inside, lowest
 from attnphase.theory.thresholds.roots import Bracket, bisected, zero
-from attnphase.theory.thresholds.threshold import KINDS_OF_CHANGE, UNSUPPORTED, Threshold
+from attnphase.theory.thresholds.threshold import KINDS_OF_CHANGE, Threshold
 
 NARROW = 1.13  # the ratio of two α, between which one branch is taken to follow the other at once
 Side = Callable[[Curve], Hashable]  # curves with the same value are not told apart
@@ -37,7 +37,7 @@ class Transition(NamedTuple):
 def transitions(diagram: Diagram, alpha_max: float, side: Side = id) -> Iterator[Transition]:
     """Each change of the global minimum up to `alpha_max`, in their order."""
     if not diagram.system.is_supported:
-        yield Transition(UNSUPPORTED, "", "")
+        yield Transition(Threshold(diagram.system.without_theory), "", "")
         return
     reached = 0.0
     for low, high in progress.over(list(pairwise(grid(diagram, last=alpha_max)))):

@@ -21,7 +21,7 @@ ALPHA_INFINITE = 1e5  # the test error is within about 1/α of its limit
 def alpha_c_and_l(diagram: Diagram, alpha_max: float) -> tuple[Threshold, Threshold]:
     system, model = diagram.system, diagram.system.description
     if not system.is_supported:
-        return UNSUPPORTED, UNSUPPORTED
+        return Threshold(system.without_theory), Threshold(system.without_theory)
     critical = _alpha_c(diagram, alpha_max)
     winning = _alpha_l(diagram, alpha_max, critical) if model.baseline else UNSUPPORTED
     may_never_order = critical.status == "beyond_range" and model.order_parameter

@@ -1,0 +1,7 @@
+# An autoencoder with one tied unit.
+study: autoencoder
+model: studies/gallery/autoencoder.py:Autoencoder
+alpha: [0.5, 1, 2, 3, 5]
+ridge: 0.1
+optimizer: lbfgs
+batch: [alpha, seed]

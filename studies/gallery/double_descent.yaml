@@ -1,0 +1,9 @@
+# The error of least squares peaks at α = 1.
+study: double_descent
+model: studies/gallery/double_descent.py:Squares
+alpha: [0.25, 0.5, 0.85, 1.2, 2, 3]
+ridge: 0
+dim: 500
+init_scale: 0
+optimizer: lbfgs
+batch: [alpha, seed]

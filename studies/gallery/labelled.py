@@ -1,0 +1,20 @@
+from torch.nn.functional import softplus
+
+from attnphase import Model
+
+
+class Labelled(Model):
+    """Two Gaussian clouds at ±√snr along one direction, with their labels."""
+
+    snr: float = 2.0
+    directions, columns = ("mean",), ("w",)
+
+    def draw(self, random):
+        y = random.normal().sign()
+        return self.snr**0.5 * y[:, None, None] + random.normal(1, 1), y
+
+    def loss(self, y, z):
+        return softplus(-y * z[:, 0, 0])
+
+    def log_likelihood(self, y, u):
+        return self.snr**0.5 * y * u[:, 0, 0]

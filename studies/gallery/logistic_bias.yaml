@@ -1,0 +1,8 @@
+# Maximum likelihood overestimates its signal.
+study: logistic_bias
+model: studies/gallery/logistic_bias.py:Likelihood
+alpha: [4, 5, 7, 10, 16]
+ridge: 0
+dim: 500
+optimizer: lbfgs
+batch: [alpha, seed]

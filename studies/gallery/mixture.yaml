@@ -1,0 +1,7 @@
+# Two Gaussian clouds, told apart by a linear student.
+study: mixture
+model: studies/gallery/mixture.py:Mixture
+alpha: [0.5, 1, 2, 3, 5]
+ridge: 0.01
+optimizer: lbfgs
+batch: [alpha, seed]

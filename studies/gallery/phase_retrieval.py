@@ -1,0 +1,20 @@
+import torch
+
+from attnphase import Model
+
+
+class PhaseRetrieval(Model):
+    """The label is the size of the teacher's field, without its sign."""
+
+    directions, columns = ("teacher",), ("w",)
+
+    def draw(self, random):
+        u = random.normal(1, 1)
+        return u, u[:, 0, 0].abs()
+
+    def loss(self, y, z):
+        return (y**2 - z[:, 0, 0] ** 2) ** 2 / 4
+
+    def preimages(self, y, u):
+        both = torch.stack([y, -y], 1)
+        return both[:, :, None, None], 0 * both

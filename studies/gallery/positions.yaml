@@ -1,0 +1,7 @@
+# The jump from attention by position to attention by meaning.
+study: positions
+model: studies/paper.py:Paper
+alpha: [0.75, 1, 1.5, 2, 3]
+ridge: 0.01
+optimizer: lbfgs
+batch: [alpha, seed, init]

@@ -1,0 +1,17 @@
+from attnphase import Model
+
+
+class Machine(Model):
+    """The support vector machine, on the labels of a perceptron."""
+
+    directions, columns = ("teacher",), ("w",)
+
+    def draw(self, random):
+        u = random.normal(1, 1)
+        return u, u[:, 0, 0].sign()
+
+    def loss(self, y, z):
+        return (1 - y * z[:, 0, 0]).relu()
+
+    def error(self, y, z):
+        return y * z[:, 0, 0] < 0

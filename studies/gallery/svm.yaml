@@ -1,0 +1,7 @@
+# The support vector machine.
+study: svm
+model: studies/gallery/svm.py:Machine
+alpha: [0.5, 1, 2, 3, 5]
+ridge: 0.1
+optimizer: amp
+batch: [alpha, seed]
