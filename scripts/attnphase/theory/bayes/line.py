@@ -113,7 +113,7 @@ class Replica:
 
 def trace(channel: Channel, effort: int = 1) -> dict[str, Any]:
     """The curve: for each s, lists with an entry for each replica."""
-    if channel.left_out:
+    if channel.left_out or not channel.teacher:
         return {"status": "unsupported", "reason": channel.left_out}
     replicas = [Replica(channel, scramble, effort) for scramble in range(SCRAMBLES)]
     own, true = np.transpose([replica.nishimori() for replica in replicas])
@@ -139,7 +139,7 @@ def trace(channel: Channel, effort: int = 1) -> dict[str, Any]:
                 "overlaps": [np.diag(r.knowledge(x.O_hat).overlap) for r, x in pairs],
                 "entropy": [r.entropy(x.O_hat) for r, x in pairs],
                 "test_error": [r.test_error(x.O_hat) for r, x in pairs],
-                "bias": np.mean([x.bias for x in found]),
+                "bias": np.mean([x.bias for x in found]) + channel.teacher.resolution,
                 "converged": all(x.converged for x in found),
             }
         )

@@ -35,6 +35,7 @@ class Teacher(NamedTuple):
     laws: list[Mixture]
     shares: Array
     groups: Array  # of each coordinate, or one for all
+    resolution: float = 0.0  # of the fit: one of its points, over those that carry the entries
 
     @property
     def is_discrete(self) -> bool:
@@ -88,17 +89,19 @@ def teacher_of(model: Model, K: int) -> Teacher | None:
         order = np.argsort(sizes, kind="stable")
         parts = np.cumsum(1 / d + sizes[order] / sizes.sum()) * (GROUPS / 2 - 1e-9)
         groups[order] = np.unique(parts.astype(int), return_inverse=True)[1]
-    shares, laws = np.bincount(groups) / d, []
+    shares, laws, resolutions = np.bincount(groups) / d, [], []
     for own in (np.flatnonzero(groups == k) for k in range(len(shares))):
         i, n = (
             own[np.abs(sizes[own] - sizes[own].mean()).argmin()],
             POINTS >> len(shares).bit_length(),
         )
         random = Quadrature(n, coordinates.numbers(model), 0)
-        law = fitted(coordinates.drawn(model, np.full(n, i), d, random)[1], random.weights)
+        e = coordinates.drawn(model, np.full(n, i), d, random)[1]
+        law = fitted(e, random.weights)
+        resolutions.append(1 / max(1, np.count_nonzero(e.any(0))) * e.any())
         laws.append(law.times(np.eye(K) * np.sqrt(sizes[own].mean() / (sizes[i] + 1e-300))))
     white = np.linalg.inv(np.linalg.cholesky(np.tensordot(shares, [x.second for x in laws], 1)))
-    return Teacher([law.times(white) for law in laws], shares, groups)
+    return Teacher([law.times(white) for law in laws], shares, groups, shares @ resolutions)
 
 
 @lru_cache(maxsize=64)
