@@ -98,10 +98,10 @@ def teacher_of(model: Model, K: int) -> Teacher | None:
         random = Quadrature(n, coordinates.numbers(model), 0)
         e = coordinates.drawn(model, np.full(n, i), d, random)[1]
         law = fitted(e, random.weights)
-        resolutions.append(1 / max(1, np.count_nonzero(e.any(0))) * e.any())
+        resolutions.append(1 / e.any(0).sum() if e.any() else 0.0)
         laws.append(law.times(np.eye(K) * np.sqrt(sizes[own].mean() / (sizes[i] + 1e-300))))
     white = np.linalg.inv(np.linalg.cholesky(np.tensordot(shares, [x.second for x in laws], 1)))
-    return Teacher([law.times(white) for law in laws], shares, groups, shares @ resolutions)
+    return Teacher([x.times(white) for x in laws], shares, groups, float(shares @ resolutions))
 
 
 @lru_cache(maxsize=64)
