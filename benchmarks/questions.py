@@ -11,6 +11,7 @@ import attnphase
 from attnphase.results.figures.legend import key, legend
 from attnphase.results.figures.sheet import panels, styled
 from attnphase.results.figures.style import ALPHA, COLOURS, UNSOLVED, flag, log_x, log_y, points
+from attnphase.results.tables.measured import lowest
 
 FIRST, SECOND, THIRD = (COLOURS[x] for x in ("positional", "semantic", "mixed"))
 
@@ -110,7 +111,7 @@ def sparsity(ax: Axes) -> None:
         )  # fmt: skip
         means(runs, ["alpha", "init"], "overlap_teacher", "test_error")
         show(line, "alpha", "branch", "replicon", "test_error")
-        runs = runs.sort_values("train_loss").drop_duplicates(["alpha", "seed"])
+        runs = lowest(runs, ["alpha", "seed"]).reset_index()
         points(ax, runs.alpha, runs.test_error, runs.status == "converged", colour, marker)
         key(ax, label, colour, marker)
     data = table("bayes_thresholds", "Revealed")

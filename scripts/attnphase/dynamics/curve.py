@@ -155,8 +155,9 @@ def _measured(mean_field: MeanField, x: Array) -> Values:
 def _one_pass(theory: OnePass, alpha: float, times: Array) -> Iterator[tuple[float, Values]]:
     nodes = theory.sentences
     for t, x in zip(times, theory.at(times), strict=True):
-        loss = nodes.losses(nodes.fields(x.a, x.B2), nodes.arguments(x.scalars, x.gram))[0]
-        yield t, _values(nodes, alpha * loss, x, nodes.fields(x.a, x.B2))
+        z = nodes.fields(x.a, x.B2)
+        loss = nodes.losses(z, nodes.arguments(x.scalars, x.gram))[0]
+        yield t, _values(nodes, alpha * loss, x, z)
 
 
 def _values(nodes: SentenceSample, loss: Array, x: Summary, z: Array) -> Values:

@@ -10,7 +10,7 @@ import numpy as np
 from attnphase.model.arguments import scalars_of, sees_gram
 from attnphase.model.arrays import Array
 from attnphase.model.base import Model, has, implementation
-from attnphase.model.observables import columns_of
+from attnphase.model.observables import TEST, columns_of
 
 # How the columns of a student's numbers begin.
 A, B2, OVERLAP, SCALAR, GRAM, NONZERO = "a_", "b2_", "overlap_", "scalar_", "gram_", "nonzero_"
@@ -54,6 +54,11 @@ class Description:
     def drawn(self) -> list[str]:
         """The values that figures show: the losses, and overlaps that no sign changes."""
         return [*LOSSES, *self.overlaps.values(), *self.observed]
+
+    @property
+    def tested(self) -> list[str]:
+        """The values that are means over fresh sentences."""
+        return ["test_error", *(x for x in self.observed if x.startswith(TEST))]
 
     @property
     def has_thresholds(self) -> bool:

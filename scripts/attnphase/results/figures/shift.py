@@ -2,7 +2,6 @@
 
 from matplotlib.figure import Figure
 
-from attnphase.model.observables import TEST
 from attnphase.results.figures.legend import key, legend
 from attnphase.results.figures.numbers import record
 from attnphase.results.figures.sheet import panels
@@ -31,7 +30,7 @@ def shift(tables: Tables) -> Figure:
     """
     model, rows = tables.model, tables["shifted"]
     changed = [x for x in rows if x.startswith(TESTED)]
-    names = ["test_error", *(x for x in model.observed if x.startswith(TEST))]
+    names = model.tested
     figure, axes = panels(names, aspect=0.7, sharex=True)
     tests = rows.groupby(changed)
     for k, ((values, own), colour) in enumerate(zip(tests, shades(len(tests)), strict=True)):
@@ -39,6 +38,9 @@ def shift(tables: Tables) -> Figure:
         label = wrapped(", ".join(words(x) for words, x in zip(said, values, strict=True)))
         theory = own[own.is_global.eq(True)].sort_values("alpha")
         failed, runs = theory[theory.status != "converged"], own[own.source == "training"]
+        if len(runs):
+            starts = lowest(tables["training"], ["alpha", "seed"]).reset_index()
+            best = runs.merge(starts[["alpha", "seed", "init"]])
         for ax, name in zip(axes, names, strict=True):
             ax.plot(
                 theory.alpha, theory[name], color=colour, lw=1.4, marker="_" * (len(theory) == 1)
@@ -47,8 +49,6 @@ def shift(tables: Tables) -> Figure:
             flag(ax, failed.alpha, failed[name], UNSOLVED)
             key(ax, label, colour)
             if len(runs):
-                best = lowest(tables["training"], ["alpha", "seed"]).reset_index()
-                best = runs.merge(best[["alpha", "seed", "init"]])
                 look = best.status == "converged", colour, SHAPES[k % len(SHAPES)], label
                 points(ax, best.alpha, best[name], *look)
             both(ax, trains=len(runs) > 0)

@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from attnphase.model.description import Description
-from attnphase.model.observables import TEST
 from attnphase.model.shift import evaluated
 from attnphase.pinned import pinned
 from attnphase.results.tables.cells import settings, unpacked, with_errors
@@ -44,18 +43,19 @@ def shifted(
                 rows += [
                     row | {"source": source} | x for x in _tested(cell, solution, tests, files)
                 ]
-    values = ["test_error", *(x for x in model.observed if x.startswith(TEST))]
     results = ["source", "status", "is_global", *(TESTED + x for x in test_parameters)]
-    return pd.DataFrame(rows).reindex(columns=[*names, *results, *with_errors(values)])
+    return pd.DataFrame(rows).reindex(columns=[*names, *results, *with_errors(model.tested)])
 
 
 def _tested(
     spelt: paths.Cell, solution: Any, tests: Sequence[Mapping[str, Any]], files: Files
 ) -> Iterator[dict[str, Any]]:
-    for changes in tests:
-        found = {TESTED + name: x for name, x in changes.items()}
-        if isinstance(solution, dict):
-            places = {a: files[f"{a}:{x}"] for a, x in spelt.items() if f"{a}:{x}" in files}
-            cell = cells.loaded(paths.settings(spelt) | places)
-            found |= evaluated(cells.model_of(cell), cells.shifted(cell, changes), solution)
-        yield found
+    labels = [{TESTED + name: x for name, x in changes.items()} for changes in tests]
+    if not isinstance(solution, dict):
+        yield from labels
+        return
+    places = {a: files[f"{a}:{x}"] for a, x in spelt.items() if f"{a}:{x}" in files}
+    cell = cells.loaded(paths.settings(spelt) | places)
+    trained = cells.model_of(cell)
+    for found, changes in zip(labels, tests, strict=True):
+        yield found | evaluated(trained, cells.shifted(cell, changes), solution)

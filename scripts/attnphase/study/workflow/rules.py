@@ -12,7 +12,7 @@ from attnphase.errors import InputError
 from attnphase.files import PACKAGE, WORKFLOW, write_text
 from attnphase.study import contents, figures, grids, limits, loading, outputs, stamps
 from attnphase.study.catalog.axes import AXES
-from attnphase.study.catalog.figures import FIGURES, FORMS
+from attnphase.study.catalog.figures import FIGURES, FORMS, MEMBERS
 from attnphase.study.catalog.kinds import KINDS
 from attnphase.study.config.schema import Config
 from attnphase.study.figures import FigureEntry
@@ -64,7 +64,7 @@ class Study:
     def other_figures(self) -> str:
         """The names that begin with a kind of figure, less those of the study's own figures."""
         own = "".join(f"(?!{re.escape(x['name'])}\\.[a-z]+$)" for x in figures.chosen(self.config))
-        axes = "|".join([*AXES, *self.config["parameters"], "members"])
+        axes = "|".join([*AXES, *self.config["parameters"], MEMBERS])
         return f"{own}(?:{'|'.join(FIGURES)})(?:_(?:{axes})[^/]*)?"
 
     def rule(self, kind: str) -> CellRule:
