@@ -16,6 +16,7 @@ from attnphase.models.extensive.risk import SquaredRisk, matrix
 from attnphase.models.extensive.sample import ExtensiveSample
 from attnphase.models.extensive.spectrum import rule, tail
 from attnphase.training.backend import Backend
+from attnphase.training.settle import settled
 from helpers import TORCH
 
 VALUES = ["q", "m", "test_error", "train_loss", "rank"]
@@ -113,6 +114,16 @@ def test_the_optimizers_find_one_minimum():
     settings = {"alpha": 0.5, "ridge": 0.1, "dim": 12, "seeds": 1, "time": 300}
     runs = table("training", optimizer=["flow", "lbfgs", "adam"], adam_steps=500, **settings)
     assert runs.train_loss.max() == pytest.approx(runs.train_loss.min(), rel=1e-3)
+
+
+def test_a_run_whose_risk_has_stalled_goes_on_to_rest(monkeypatch):
+    monkeypatch.setattr("attnphase.training.settle.PATIENCE", 1)
+    model = Extensive()
+    data = ExtensiveSample(model, 0.2, 12, 0)
+    risk = SquaredRisk(data, [Task(model, 0.01)], Backend())
+    start = risk.backend.put(np.stack(data.starts("random", model)))
+    end = settled(risk, start, risk.value(start))
+    assert np.linalg.norm(risk.gradient(end)) < 0.01 * np.linalg.norm(risk.gradient(start))
 
 
 def test_a_narrow_student_and_a_vanished_one_say_so():

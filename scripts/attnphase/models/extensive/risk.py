@@ -38,6 +38,9 @@ class Pairs:
             G += x.reshape(-1, d).T @ (slopes[part] @ x).reshape(-1, d)
         return (G + G.T) / (2 * d**0.5)
 
+    def sharpen(self) -> None:
+        """The products are exact."""
+
     def _pieces(self) -> Iterator[tuple[slice, Tensor]]:
         n, L, d = self.X.shape
         size = max(1, max(PIECE * (256 if self.backend.device else 1), 2 * d * d) // (L * d))
