@@ -49,7 +49,8 @@ def solve(
     from attnphase.theory.diagram import diagram_of
     from attnphase.theory.thresholds.reading import candidates
 
-    config, cell, own = one_cell("theory", settings, alpha=alpha, omega=omega)
+    settings = _with_omega(settings, omega)
+    config, cell, own = one_cell("theory", settings, alpha=alpha)
     with working("theory"):
         diagram = diagram_of(task_of(own), cell["alpha"], cell["alpha"])
         system = diagram.system
@@ -71,10 +72,15 @@ def solve(
     row = rows[0] | {"is_global": None, "is_tie": None}
     if branch == GLOBAL:
         row = next((x for x in rows if x["is_global"] or x["status"] == "diverged"), rows[0])
-    given = canonical(settings.items()) | ({} if omega is None else {"omega": omega})
     return Result(
-        **_fields(row), _solution=solutions.get(row["branch"]), _cell=own, _settings=given
+        **_fields(row), _solution=solutions.get(row["branch"]), _cell=own, _settings=settings
     )
+
+
+def _with_omega(settings: Mapping[str, Any], omega: float | None) -> dict[str, Any]:
+    """ω may be given by position, and is then a setting like any other."""
+    own = [] if omega is None else [("omega", omega)]
+    return canonical([*own, *settings.items()])
 
 
 def _branch(given: str, names: list[str]) -> str:
@@ -113,7 +119,7 @@ def train(
     from attnphase.study.jobs import devices
     from attnphase.study.jobs.training import run
 
-    origin, generation = None, 0
+    settings, origin, generation = _with_omega(settings, omega), None, 0
     if fresh and not isinstance(init, Student):
         raise InputError("fresh=True keeps the teacher of an earlier student. Give that as init.")
     if isinstance(init, Student):
@@ -123,12 +129,11 @@ def train(
                 "Leave the seed out, or give init=student.Q to train its weights on other data."
             )
         origin, seed = init._origin, init.row["seed"]
-        omega = init.row.get("omega") if omega is None else omega
         settings, generation = following(init, settings), init._generation + bool(fresh)
     is_named = init is None or isinstance(init, str)
     named = init if is_named else RANDOM
     config, cell, own = _sample(
-        "training", settings, 0 if seed is None else seed, alpha=alpha, omega=omega, init=named
+        "training", settings, 0 if seed is None else seed, alpha=alpha, init=named
     )
     for remark in limits.remarks(config):
         warnings.warn(remark, stacklevel=2)

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 
 def evaluate(earlier: Result, fields: Mapping[str, Any]) -> dict[str, float]:
-    solution, settings = _solution(earlier), _own(earlier)
-    config = one_cell("theory", settings | {"test_parameters": fields}).config
+    solution = _solution(earlier)
+    config = one_cell("theory", earlier._settings | {"test_parameters": fields}).config
     if any(len(values) > 1 for values in config["test_parameters"].values()):
         raise InputError("evaluate takes one value for each field. Call it once for each.")
     changes = {name: x for name, (x,) in config["test_parameters"].items()}
@@ -36,7 +36,7 @@ def evaluate(earlier: Result, fields: Mapping[str, Any]) -> dict[str, float]:
 
 def descent(earlier: Result, settings: Mapping[str, Any]) -> "pd.DataFrame":
     """dynamics.csv, on new sentences of the same teacher."""
-    given = _own(earlier) | following(earlier, settings) | {"init": RANDOM}
+    given = following(earlier, settings) | {"init": RANDOM}
     config, cell, own = one_cell("dynamics", {"alpha": earlier.row["alpha"]} | given)
     task, trained = task_of(own), model_of(earlier._cell)
     check_shift(trained, task.model)
@@ -64,10 +64,6 @@ def _minimum(solution: Mapping[str, Array], sigma: float, v: Array) -> tuple[Arr
     """√v w = v (Λ + σ² v V̂)⁻¹ (â e + σ q̂^½ ζ)."""
     gain = v * np.linalg.pinv(solution["Lambda"] + sigma**2 * v * solution["V_hat"])
     return gain @ solution["a_hat"], sigma * gain @ power(solution["q_hat"], 0.5)
-
-
-def _own(earlier: Result) -> dict[str, Any]:
-    return dict(earlier._settings) | {k: earlier.row[k] for k in ("omega",) if k in earlier.row}
 
 
 def _solution(earlier: Result) -> Mapping[str, Any]:
