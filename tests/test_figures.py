@@ -150,6 +150,24 @@ def test_the_best_ridge_is_refined_or_marked(best, status):
     assert (row.status, row.best_ridge) == (status, pytest.approx(max(best, 1e-3), rel=0.01))
 
 
+@pytest.mark.parametrize(
+    "at_zero, best, status",
+    [
+        ("diverged", 0.004, "bracketed"),
+        ("converged", 0.004, "bracketed"),
+        ("converged", 1e-3, "edge"),
+    ],
+)
+def test_a_ridge_of_zero_does_not_hide_the_best_one(at_zero, best, status):
+    ridge = np.geomspace(1e-3, 1e-1, 5)
+    point = {"alpha": 1, "branch": "semantic", "status": "converged", "is_global": True}
+    point |= dict.fromkeys(["q", "m", "theta", "train_loss"], 1.0)
+    rows = pd.DataFrame({"ridge": ridge, "test_error": 1 + np.log(ridge / best) ** 2, **point})
+    zero = pd.DataFrame([point | {"ridge": 0.0, "test_error": 9.0, "status": at_zero}])
+    row = best_ridge(pd.concat([zero, rows], ignore_index=True), DESCRIPTION).iloc[0]
+    assert (row.status, row.best_ridge) == (status, pytest.approx(best, rel=0.01))
+
+
 def test_a_users_text_stays_text_in_latex():
     rows = pd.DataFrame({"attention": ["my_$.py:f", "softmax"], "alpha_c": 1.0, "alpha_c_err": 0.1})
     assert r"my\_\$.py:f & 1.0 $\pm$ 0.1" in latex(rows.assign(alpha_c_status="found"), DESCRIPTION)

@@ -71,7 +71,7 @@ def best_ridge(tables: Tables) -> Figure:
     bayes_line(axes[1], tables)
     if best.best_ridge.isna().all():
         note(axes[0], "no theory")
-    else:
+    elif best.best_ridge.min() > 0:
         log_y(axes[0])
     legend(figure)
     return figure

@@ -21,8 +21,8 @@ def best_ridge(
     """At each α. The status says how far `best_ridge` is refined.
 
     `interior`: solved for, between the grid's points. `bracketed`: between them, but interpolated.
-    `edge`: at an end of the grid, beyond which the best λ may lie. `branch_end`: beside a λ at
-    which another branch is the global one.
+    `edge`: at an end of the grid's positive λ, beyond which the best λ may lie. `branch_end`:
+    beside a λ at which another branch is the global one.
     """
     if "branch" not in theory:  # it has one fixed point
         return best_ridge(theory.assign(branch="", is_global=True), model).drop(columns="branch")
@@ -30,6 +30,8 @@ def best_ridge(
     solved = {} if tuning is None else tuning.set_index(own).to_dict("index")
     rows = []
     for keys, points in group_rows(theory, pooled=["ridge", "branch"]):
+        finite = points[points.status != "diverged"]  # a λ without a minimum is no candidate
+        points = finite if len(finite) else points
         failed = points.status[points.status.isin([*UNKNOWN, "too_narrow"])]
         tuned = {
             x: solved.get(tuple({**keys, "ridge": x}[k] for k in own), {}) for x in points.ridge
@@ -53,13 +55,15 @@ def _best(
     stretch = (lowest.branch != lowest.branch.shift()).cumsum()
     same = lowest[stretch == stretch[k]]
     low, high = ridges[max(k - 1, same.index[0])], ridges[min(k + 1, same.index[-1])]
-    if low < (own := tuned[ridges[k]]).get("best_ridge", np.nan) < high:
+    own = tuned[ridges[k] or high]  # no search in log λ starts from zero
+    if low < own.get("best_ridge", np.nan) < high:
         names = ["best_ridge", "best_ridge_err", *values]
         return row | {name: own[name] for name in names} | {"status": "interior"}
-    if k in (0, len(lowest) - 1):
+    if k in (0, len(lowest) - 1) or not low:
         return row | {"status": "edge"}
     if k in (same.index[0], same.index[-1]):
         return row | {"status": "branch_end"}
+    same = same[same.ridge > 0]
     x = np.log(same.ridge)
     known = same[values].dropna(axis=1)
     at, error = _least(CubicSpline(x, same.test_error), x[k - 1], x[k + 1])
@@ -111,10 +115,11 @@ def _alpha_l(thresholds: pd.DataFrame) -> dict[str, Any]:
         missing = dict.fromkeys(["alpha_l", "alpha_l_err", "alpha_l_ridge"], np.nan)
         return missing | {"alpha_l_status": min(rows.alpha_l_status)}
     k = rows.alpha_l.idxmin()
-    at, value, status = np.log(rows.ridge[k]), rows.alpha_l[k], "edge"
-    if len(near := rows.loc[k - 1 : k + 1].dropna(subset="alpha_l")) == 3:
-        x, status = np.log(near.ridge), "found"
+    ridge, value, status = rows.ridge[k], rows.alpha_l[k], "edge"
+    if len(near := rows.loc[k - 1 : k + 1].dropna(subset="alpha_l").query("ridge > 0")) == 3:
+        x = np.log(near.ridge)
         at, value = _least(CubicSpline(x, near.alpha_l), x.min(), x.max())
+        ridge, status = np.exp(at), "found"
     error = rows.alpha_l_err[k] + rows.alpha_l[k] - value
-    found = {"alpha_l": value, "alpha_l_err": error, "alpha_l_ridge": np.exp(at)}
+    found = {"alpha_l": value, "alpha_l_err": error, "alpha_l_ridge": ridge}
     return found | {"alpha_l_status": status}
