@@ -11,7 +11,7 @@ from attnphase.model.base import Model, has
 from attnphase.model.estimate import SCRAMBLES, Estimate
 from attnphase.model.fresh import Fresh, fresh, measured, sizes
 from attnphase.model.memory import remembered
-from attnphase.model.observables import TEST, observed, on
+from attnphase.model.observables import TEST, on
 from attnphase.model.scale import scale
 
 NODES = (2**13, 2**16)  # in each scramble: at first, and if that misses the target
@@ -22,6 +22,7 @@ RAREST, EXTREMES = 2**19, 64  # sentences to draw at L = 1, and those to look at
 INFINITESIMAL = 1e-6
 
 Student = tuple[Array, Array, Array]  # a, B², and the loss's further arguments
+Means = Callable[[Model, Array, Array, Array, Array], dict[str, float]]  # as `observed`
 
 
 def test_error(model: Model, a: Array, B2: Array, arguments: Array) -> Estimate:
@@ -39,13 +40,12 @@ def test_error(model: Model, a: Array, B2: Array, arguments: Array) -> Estimate:
     return found
 
 
-def on_fresh(model: Model, students: Sequence[Student]) -> dict[str, Estimate]:
-    """The test error and the observables. Several students are replicas, one for each scramble."""
+def on_fresh(model: Model, students: Sequence[Student], means: Means) -> dict[str, Estimate]:
+    """These means on fresh sentences. Several students are replicas, one for each scramble."""
     rules, rows = _nodes(model, NODES[-1] // 4), []
     for x, (a, B2, arguments) in zip(rules, cycle(students)):
         z = fields(x.u, a) + fields(x.xi, _root(model, B2))
-        own = {"error": float(x.weights @ errors(model, x.y, z, arguments))}
-        rows.append(on(TEST, own | observed(model, x.y, z, arguments, x.weights)))
+        rows.append(on(TEST, means(model, x.y, z, arguments, x.weights)))
     return {name: Estimate.of([row[name] for row in rows]) for name in rows[0]}
 
 

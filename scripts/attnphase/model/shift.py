@@ -7,8 +7,10 @@ import numpy as np
 
 from attnphase.errors import InputError
 from attnphase.model import coordinates
+from attnphase.model.arrays import Array
 from attnphase.model.base import Model
-from attnphase.model.generalisation import on_fresh
+from attnphase.model.generalisation import errors, on_fresh
+from attnphase.model.observables import observed
 
 
 def check_shift(trained: Model, tested: Model) -> None:
@@ -28,5 +30,10 @@ def evaluated(trained: Model, tested: Model, solution: Mapping[str, Any]) -> dic
         (np.array(x["a"]), noise * np.array(x["B2"]), np.array(x["arguments"]))
         for x in solution.get("replicas", [solution])
     ]
-    found = on_fresh(tested, students).items()
+    found = on_fresh(tested, students, _tested).items()
     return {name + end: x for name, own in found for end, x in zip(("", "_err"), own, strict=True)}
+
+
+def _tested(model: Model, y: Array, z: Array, arguments: Array, weights: Array) -> dict[str, float]:
+    error = float(weights @ errors(model, y, z, arguments))
+    return {"error": error} | observed(model, y, z, arguments, weights)

@@ -10,6 +10,7 @@ from attnphase.training.sample import Row
 
 MOST_STEPS = 200
 TOLERANCE = 0.02  # on the residual ‖H v − κ v‖, in units of λ
+BREAKDOWN = 1e-5  # the share of H v outside the basis that is only single precision's rounding
 
 
 def lanczos(
@@ -18,6 +19,7 @@ def lanczos(
     """After each step, for each cell: H in the basis so far, the next off-diagonal, and the basis.
 
     The basis (cells, steps, r d) grows from `start`, and is orthogonal to the rows of `avoided`.
+    Once H maps it into itself, it goes on from a random vector.
     """
     backend, cells, size = risk.backend, len(Q), Q.shape[1] * Q.shape[2]
     skip = 0 if avoided is None else len(avoided)
@@ -40,6 +42,9 @@ def lanczos(
         T[:, k, k] = backend.get((w * v).sum((1, 2)))
         v, norm = unit(w, basis[:, : skip + k + 1])
         T[:, k, k + 1] = T[:, k + 1, k] = backend.get(norm).ravel()
+        if (is_spent := norm <= BREAKDOWN * (w * w).sum(2)[..., None] ** 0.5).any():
+            fresh = backend.put(np.random.default_rng(k).standard_normal(size)) + 0 * w
+            v = backend.xp.where(is_spent, unit(fresh, basis[:, : skip + k + 1])[0], v)
         yield T[:, : k + 1, : k + 1], T[:, k, k + 1], basis[:, skip : skip + k + 1]
 
 

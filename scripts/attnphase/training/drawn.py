@@ -137,14 +137,11 @@ class ModelSample(Sample[Model]):
         if not names_of(self.model):
             return {}
         student, z = self.student(Q), XQ().T / self.d**0.5
-        z = z + INFINITESIMAL * typical(self.model).field * self.rng(9).standard_normal(
-            z.shape
-        ) * ~Q.any(1)
-        row = on(
-            TRAIN, observed(self.model, self.y.numpy(), z, student[2], np.full(self.n, 1 / self.n))
-        )
-        for name, (value, error) in on_fresh(self.model, [student]).items():
-            row |= {name: value, f"{name}_err": error} if name != "test_error" else {}
+        noise = INFINITESIMAL * typical(self.model).field * self.rng(9).standard_normal(z.shape)
+        z, weights = z + noise * ~Q[:, : self.d].any(1), np.full(self.n, 1 / self.n)
+        row = on(TRAIN, observed(self.model, self.y.numpy(), z, student[2], weights))
+        for name, (value, error) in on_fresh(self.model, [student], observed).items():
+            row |= {name: value, f"{name}_err": error}
         return row
 
     def baselines(self, models: Sequence[Model]) -> list[Row]:

@@ -19,7 +19,8 @@ def vanishing(risk: Risk, Q: Tensor) -> Array:
     for cell, column in np.argwhere(found):
         own, trial = risk.select(np.array([cell, cell])), weights[[cell, cell]]
         trial[:, column, : risk.width] *= [[0.5], [0.0]]
-        slopes = backend.get(own.gradient(backend.put(trial))).astype(float)
+        smaller = backend.put(trial)
+        slopes = backend.get(own.steepest(smaller, own.gradient(smaller))).astype(float)
         half, zero = slopes[:, column, : risk.width]
         is_stationary = np.linalg.norm(zero) <= STATIONARY * np.linalg.norm(half)
         found[cell, column] = is_stationary and half @ weights[cell, column, : risk.width] >= 0
