@@ -8,8 +8,9 @@ from matplotlib.text import Text
 
 import attnphase
 from attnphase.models.attention.branches import DESCRIPTION
+from attnphase.results.figures.draw import _select
 from attnphase.results.tables.text import member_names
-from attnphase.study import figures, grids
+from attnphase.study import figures, grids, loading
 from attnphase.study.config.schema import validate
 from helpers import ONE
 
@@ -64,6 +65,16 @@ def test_tables_name_the_rows_of_one_member_alone():
     assert runs.label.to_dict() == {(False, 1): "007", (True, 1): "NA", (False, 2): ""}
     fits = attnphase.sweep("baseline", progress=False, **settings)
     assert fits.set_index("causal").label.to_dict() == {False: "", True: "NA"}
+
+
+def test_a_member_without_parameters_is_whole_beside_one_that_has_them(tmp_path):
+    (file := tmp_path / "a.py").write_text("def cold(x, beta=1): return (beta * x).softmax(-1)")
+    members = [{"label": "plain"}, {"attention": f"{file}:cold", "parameters": {"beta": 2}}]
+    settings = {"members": members, "alpha": 2, "omega": 0.3, "figures": "transition"}
+    rows = attnphase.sweep("theory", progress=False, **settings)
+    assert sorted(rows.label[rows.is_global]) == ["", "plain"]
+    entry = figures.chosen(loading.loaded(validate(settings)))[0]
+    assert _select("theory", rows, entry["where"]).equals(rows[rows.label == "plain"])
 
 
 @pytest.mark.slow

@@ -10,6 +10,8 @@ from scipy.special import stdtrit
 import attnphase
 import structured as m
 from attnphase import InputError
+from attnphase.results.figures.draw import draw
+from attnphase.results.tables.cells import Tables
 from attnphase.study import credits, figures, grids, loading
 from attnphase.study.catalog.optimizers import Method
 from attnphase.study.config.schema import validate
@@ -173,6 +175,41 @@ def test_members_with_one_teacher_share_its_line():
     config = loading.loaded(validate({"members": members, "bayes": True}))
     assert grids.count(config, "bayes") == len(grids.cells(config, "bayes")) == 2
     assert "comparison_members" in [entry["name"] for entry in figures.chosen(config)]
+
+
+def test_teachers_that_differ_a_little_keep_their_own_lines_at_small_d():
+    class Thinned(Watched):
+        share: float = 0.1
+
+        def coordinates(self, i, d, random):
+            return torch.ones(len(i)), random.normal(1) * (random.uniform(1) < self.share)
+
+    members = [{"parameters": {"share": share}} for share in (0.5, 0.501)]
+    config = validate({"model": Thinned, "members": members, "dim": 20, "bayes": True})
+    assert grids.count(loading.loaded(config), "bayes") == 2
+
+
+def test_a_classs_figure_has_no_panel_of_another_class():
+    settings = {"members": [{"model": Watched}, {"model": Ridge}], "alpha": 1.5, "ridge": 0.5}
+    settings |= {"seeds": 0, "test_parameters": {"sigma": 2}, "figures": "shift"}
+    config = loading.loaded(validate(settings))
+    tables = Tables({x: table(x, **settings) for x in ("theory", "shifted")}, config.description)
+    drawn = [draw(entry, tables, "page").panel_names for entry in figures.chosen(config)]
+    assert drawn == [["test_error", "test_square", "test_right"], ["test_error"]]
+
+
+def test_a_student_that_l1_has_emptied_rests_and_guesses():
+    class Biased(Watched):
+        scalars = {"bias": 0.0}
+
+        def loss(self, y, z, bias):
+            return (y - z[:, 0, 0] - bias) ** 2 / 2
+
+    how = {"l1_penalty": 20, "dim": 400, "optimizer": "lbfgs", "curvature": True}
+    row = attnphase.train(**TASK | {"model": Biased}, **how).row
+    assert row["vanished"] and row["status"] == row["curvature_status"] == "converged"
+    assert row["curvature"] == pytest.approx(TASK["alpha"], rel=1e-3)  # that of the bias
+    assert row["train_right"] == pytest.approx(0.5, abs=0.07)  # 3.4 standard errors of 600 coins
 
 
 @pytest.mark.slow

@@ -20,6 +20,7 @@ from attnphase.model.random import Seeded
 from attnphase.model.running import PARAMETER, has_parameters
 
 SENTENCES = 1024
+COORDINATES = 2**16  # at any d: a few hundred would not tell two laws of the entries apart
 SIZES = (0.1, 1.0, 10.0)  # of the fields
 
 
@@ -93,7 +94,7 @@ def of_teacher(model: Model) -> list[Any]:
     u, y = calls.sentences(model, min(SENTENCES, sentences_at_once(sizes(model)[0])), 0)
     found = [*model.directions, model.sigma, u, y]
     if has(model, "coordinates"):
-        i = np.arange(0, model._dim, 1 + model._dim // 2**16)
+        i = np.arange(COORDINATES) * model._dim // COORDINATES
         found += calls.coordinates(model, i, model._dim, Seeded(len(i), 0))
     if has(model, "log_likelihood"):
         found.append(calls.each(model, "log_likelihood", y, 0.9 * u.permute(1, 2, 0)))

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -90,6 +90,16 @@ class Description:
         """The first named branch with the same directions."""
         own = self.directions_of(branch)
         return next((name for name, x in self.branches.items() if x == own), branch)
+
+    def without(self, values: Collection[str]) -> "Description":
+        """Of those of its classes that lack these overlaps and observables."""
+        overlaps = {k: x for k, x in self.overlaps.items() if x not in values}
+        return replace(
+            self,
+            overlaps=overlaps,
+            observed=[x for x in self.observed if x not in values],
+            starts={k: x for k, x in self.starts.items() if set(x) <= overlaps.keys()},
+        )
 
     def sides(self) -> tuple[list[str], list[str]]:
         """The named starts without the order parameter, and those with it."""

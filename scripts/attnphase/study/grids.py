@@ -52,7 +52,8 @@ def members(config: Config, code: revisions.Revisions | None = None, kind: str =
 
 
 def owners(config: Config, kind: str) -> list[Any]:
-    firsts = config.description.same_teacher if kind == "bayes" else ()
+    """For each member, the one whose cells of this kind it takes."""
+    firsts = config.description.same_teacher if kind and KINDS[kind].of_teacher else ()
     return [config["members"][k] for k in firsts] or list(config["members"])
 
 

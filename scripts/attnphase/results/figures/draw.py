@@ -20,7 +20,7 @@ from attnphase.results.tables.cells import Tables
 from attnphase.results.tables.doubts import unsettled
 from attnphase.study.catalog.axes import axis_named
 from attnphase.study.catalog.columns import RENAMED
-from attnphase.study.catalog.figures import FORMS
+from attnphase.study.catalog.figures import FINITE_D, FORMS
 from attnphase.study.catalog.values import suggestion
 from attnphase.study.figures import FigureEntry
 
@@ -39,6 +39,7 @@ WHOLE = Arrangement()
 
 def draw(entry: FigureEntry, tables: Tables, style: str, layout: Arrangement = WHOLE) -> Sheet:
     own = Tables({k: _select(k, x, entry["where"]) for k, x in tables.items()}, tables.model)
+    own.model = own.model.without(_of_other_classes(own, tables))
     with styled(style), picking(layout.panels):
         figure: Sheet = resolve_name(entry["draw"])(own, *entry["compared"])
         # A setting stays on one line when the title wraps.
@@ -114,8 +115,18 @@ def _select(name: str, table: pd.DataFrame, where: Mapping[str, str]) -> pd.Data
         if column in table and not is_result:
             is_own = table[column] == axis_named(axis).columns(text)[axis]
             # Rows of the theory in a table of both have no d, and no optimizer.
-            table = table[is_own | (table[column].isna() & (name == "shifted"))]
+            table = table[is_own | (table[column].isna() & (axis in FINITE_D))]
     return table
+
+
+def _of_other_classes(own: Tables, study: Tables) -> set[str]:
+    """The values that the study's rows have, and the figure's rows with numbers do not."""
+
+    def filled(tables: Tables) -> set[str]:
+        frames = (x for k, x in tables.items() if k in ("theory", "training", "dynamics"))
+        return {name for x in frames for name in x.filter(tables.model.drawn) if x[name].count()}
+
+    return filled(study) - filled(own) if filled(own) else set()
 
 
 def _remove_outdated(captions: Path, names: set[str]) -> None:

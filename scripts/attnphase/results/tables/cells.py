@@ -11,7 +11,7 @@ import pandas as pd
 from attnphase.model.description import NONZERO, Description
 from attnphase.study import migrations
 from attnphase.study.catalog.axes import AXES, axis_named
-from attnphase.study.catalog.kinds import TASK
+from attnphase.study.catalog.kinds import KINDS, TASK
 from attnphase.study.cells import paths, store
 from attnphase.study.plans import TablePlan
 
@@ -117,9 +117,9 @@ def read_cells(
 
 
 def _listed(kind: str, plan: TablePlan) -> list[tuple[str, paths.Cell, paths.Cell]]:
-    """Each cell's path, its settings, and those of a row. Members may share a Bayes cell."""
+    """Each cell's path, its settings, and those of a row. Members may share a cell."""
     grid, members, firsts = plan["grids"][kind], plan["members"], plan["model"]["same_teacher"]
-    if kind != "bayes" or not firsts:
+    if not (KINDS[kind].of_teacher and firsts):
         return [(path, cell, cell) for path, cell in paths.expand(kind, grid, members)]
     found: dict[str, Any] = {}
     for member, k in zip(members, firsts, strict=True):
@@ -138,6 +138,8 @@ def frame_of(
         {k: v for axis, text in cell.items() for k, v in _columns(axis, text).items()}
         for cell, _ in cells
     )
+    if "parameters" in frame and (frame.parameters == "{}").all():
+        del frame["parameters"]
     for axis, names in (typed or {}).items():
         if axis in frame:
             frame[axis] = frame[axis].replace(names)

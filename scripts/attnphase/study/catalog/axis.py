@@ -173,7 +173,7 @@ class ParametersAxis(Axis):
 
     def columns(self, text: str) -> dict[str, Any]:
         own = dict(self.read(text))
-        return own | {self.name: json.dumps(own, ensure_ascii=False)} if own else {}
+        return own | {self.name: json.dumps(own, ensure_ascii=False)}
 
     def label(self, text: str, others: Sequence[str]) -> str:
         return str(1 + others.index(text))

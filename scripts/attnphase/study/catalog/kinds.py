@@ -31,6 +31,7 @@ class Kind:
     narrow: Mapping[str, Callable[[Sequence[Any]], Sequence[Any]]] = field(default_factory=dict)
     on_device: bool = False
     keeps_files: bool = False  # beside its cells: `compute` then gets their paths last
+    of_teacher: bool = False  # members that draw the same labels then share its cells
     memory_mb: Callable[[Values, Shape], float] = memory.theory_mb
     cell_bytes: Callable[[Values, Shape], float] | None = None  # at least, if it has tokens
     refusal: Callable[[Values, float, float], str] | None = None  # given GB and threads
@@ -116,7 +117,13 @@ _DECLARED = [
         narrow={"method": _bare},
     ),
     Kind("escape", "dynamics:escapes", DESCENT, wanted.predicted_escapes, narrow={"method": _bare}),
-    Kind("bayes", "bayes:compute", (*affecting(Part.TEACHER), "effort"), wanted.bayes),
+    Kind(
+        "bayes",
+        "bayes:compute",
+        (*affecting(Part.TEACHER), "effort"),
+        wanted.bayes,
+        of_teacher=True,
+    ),
     Kind("extensive_theory", "extensive_theory:fixed_points", WIDE, batches=True),
     Kind(
         "extensive_training",
