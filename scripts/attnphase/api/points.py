@@ -79,8 +79,7 @@ def solve(
 
 def _with_omega(settings: Mapping[str, Any], omega: float | None) -> dict[str, Any]:
     """ω may be given by position, and is then a setting like any other."""
-    own = [] if omega is None else [("omega", omega)]
-    return canonical([*own, *settings.items()])
+    return dict(settings) if omega is None else {"omega": omega, **settings}
 
 
 def _branch(given: str, names: list[str]) -> str:
