@@ -1,5 +1,7 @@
 """Spectra, sparse teachers, scalars, the Gram matrix and penalties, in theory and in training."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ import attnphase
 import structured as m
 from attnphase import InputError
 from attnphase.model.base import Task, at_dim
+from attnphase.model.check_prior import check_penalty
 from attnphase.model.penalty import penalty_for
 from attnphase.model.symmetry import symmetries
 from attnphase.study.catalog.optimizers import OPTIMIZERS
@@ -110,6 +113,23 @@ def test_the_ridge_is_a_case_of_the_general_prior(branch):
     for name, x in first.values.items():
         assert second.values[name] == pytest.approx(x, abs=first.errors[name] + 1e-9), name
     assert second.growth == pytest.approx(first.growth, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "penalty, is_smooth",
+    [
+        (lambda w: w.norm(dim=1), False),
+        (lambda w: (w[:, 0] - w[:, 1]).abs(), False),
+        (lambda w: (w.square().sum(1) + 1e-4).sqrt(), True),
+        (lambda w: (w.abs() ** 1.5).sum(1), True),
+        (lambda w: w.relu().square().sum(1), True),
+        (lambda w: w.float().tanh().square().sum(1), True),
+    ],
+)
+def test_a_kink_between_columns_is_told_from_a_bend(penalty, is_smooth):
+    model = changed(Ridge, columns=("p", "q"), penalty=lambda self, w: penalty(w))()
+    with nullcontext() if is_smooth else pytest.raises(InputError, match="has a kink"):
+        check_penalty(model)
 
 
 def test_a_quadratic_penalty_is_a_ridge():
@@ -337,6 +357,8 @@ NORMAL, ONES = (lambda i, random: random.normal(1)), (lambda i: 1.0 + 0 * i)
         ({"penalty": lambda self, w: -(w**2).sum(1)}, "unbounded below"),
         ({"penalty": lambda self, w: w.sum(1)}, "unbounded below"),
         ({"penalty": lambda self, w: (w**2 + 1e-3).log().sum(1).neg()}, "unbounded below"),
+        ({"penalty": lambda self, w: (w**4 + 0.1 * w.abs()).sum(1)}, "has a kink"),
+        ({"penalty": lambda self, w: (w - 2).relu().sum(1)}, "has a kink"),
         ({"penalty": lambda self, w: w**2}, "one number for each row"),
         ({"penalty": lambda self, w: w.abs().sqrt().sum(1)}, "NaN or infinite"),
         (

@@ -14,6 +14,7 @@ from attnphase.model.random import Seeded
 
 SOME = 251  # a prime, so that no other axis is mistaken for theirs
 DECADES = 6  # of the weights' size, over which a penalty must stop falling
+HALVINGS = 12  # a bend this much sharper than its interval stalls coordinate descent as a kink does
 
 
 def check_coordinates(model: Model) -> None:
@@ -50,6 +51,28 @@ def check_penalty(model: Model) -> None:
     if lowest[-1] < lowest[-2] - 1e-3 * lowest[0].abs() or lowest.min() == -torch.inf:
         falls = f"it falls to {float(lowest.min()):.3g} at weights of size up to 1e{DECADES}"
         raise fault(model, f"penalty is unbounded below: {falls}")
+    if _has_kink(model, w * torch.logspace(-2, 1, SOME, dtype=w.dtype)):
+        why = "For |w| use l1_penalty, and otherwise round it, as in (x**2 + 0.01).sqrt()"
+        raise fault(model, f"penalty has a kink or as sharp a bend, and must be smooth. {why}")
+
+
+def _has_kink(model: Model, w: Tensor) -> bool:
+    """By bisection between two rows: a jump of the gradient does not shrink with the interval.
+
+    Half the intervals hold zero, where a norm has its kink.
+    """
+
+    def slope(rows: Tensor) -> Tensor:
+        return calls.penalty_with_gradient(model, rows)[1]
+
+    low, high, jumps = w.repeat(1, 2), torch.hstack([w.roll(1, 1), -0.7 * w]), []
+    for _ in range(HALVINGS):
+        middle = (low + high) / 2
+        first, second = ((slope(end) - slope(middle)).norm(dim=0) for end in (low, high))
+        low, high = low.where(first > second, middle), middle.where(first > second, high)
+        jumps.append(torch.maximum(first, second))
+    rounding = 1e-4 * jumps[0].clamp(min=jumps[0].median())
+    return bool((jumps[-1] > rounding.maximum(0.9 * jumps[-3])).any())
 
 
 def same(first: Tensor, second: Tensor) -> bool:
