@@ -12,6 +12,12 @@ REACH = 0.2  # the longest Newton step, as a share of ‖Q‖
 SMALL = 0.1  # ‖Q‖/√d counts as at least this, or a collapse to zero would never rest
 
 
+def is_level(risk: Risk, gradient: Tensor, losses: Array) -> Array:
+    """For each cell, whether the gradient is small."""
+    slope = np.linalg.norm(risk.backend.get(gradient), axis=(1, 2))
+    return slope**2 / (2 * risk.backend.get(risk.softest).ravel()) < SLACK * losses
+
+
 def at_rest(risk: Risk, Q: Tensor, gradient: Tensor, losses: Array) -> Array:
     """For each cell: the gradient is small, and it points to a minimum nearby.
 
@@ -20,7 +26,7 @@ def at_rest(risk: Risk, Q: Tensor, gradient: Tensor, losses: Array) -> Array:
     Newton step H⁻¹ ∇R that is long.
     """
     slope, size = (np.linalg.norm(risk.backend.get(x), axis=(1, 2)) for x in (gradient, Q))
-    resting = slope**2 / (2 * risk.backend.get(risk.softest).ravel()) < SLACK * losses
+    resting = is_level(risk, gradient, losses)
     judged = np.flatnonzero(resting & (slope > 0))
     if len(judged):
         index = risk.backend.put(judged)

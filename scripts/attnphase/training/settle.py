@@ -13,7 +13,7 @@ import numpy as np
 from attnphase import progress
 from attnphase.model.arrays import Array, Tensor
 from attnphase.training.optimizer import Watch
-from attnphase.training.rest import at_rest
+from attnphase.training.rest import at_rest, is_level
 from attnphase.training.risk import Risk
 
 MEMORY = 12  # pairs of a step and the change of the gradient over it
@@ -39,7 +39,12 @@ def settled(risk: Risk, Q: Tensor, losses: Array, watch: Watch | None = None) ->
     for slack in SLACK * 0.1 ** np.arange(TIGHTENINGS + 1):
         own, index = risk.select(cells), put(cells)
         final[index], G = _descend(own, final[index], put(slack * losses[cells]), seen)
-        cells = cells[~at_rest(own, final[index], G, losses[cells])]
+        end = final[index]
+        resting = at_rest(own, end, G, losses[cells])
+        # As the run will be judged: by its last R, and after that test has shifted lazy tokens.
+        size = own.size(end, own.value(end))
+        resting &= is_level(own, own.steepest(end, own.gradient(end)), size)
+        cells = cells[~resting]
         if not len(cells):
             break
     return final
