@@ -47,7 +47,6 @@ def solve(
     from attnphase.results.tables.theory import fixed_points
     from attnphase.theory.describe import row_at, rows_at
     from attnphase.theory.diagram import diagram_of
-    from attnphase.theory.thresholds.reading import candidates
 
     settings = _with_omega(settings, omega)
     config, cell, own = one_cell("theory", settings, alpha=alpha)
@@ -61,8 +60,7 @@ def solve(
         if branch != GLOBAL or not system.is_supported:
             found = [{"branch": branch, **row_at(diagram, alpha, branch)}]
         else:
-            rivals = {curve.branch for curve in candidates(diagram, diagram.branches, alpha)}
-            found = rows_at(diagram, alpha, [x for x in diagram.branches if x in rivals])
+            found = rows_at(diagram, alpha, only_rivals=True)
     solutions = {x["branch"]: x.get("matrices") for x in found}
     cells = (
         (cell | {"branch": x.pop("branch")}, x)

@@ -12,12 +12,22 @@ import numpy as np
 
 from attnphase.compiler.derivatives import dependent, gradient
 from attnphase.compiler.machine import Given, Routine, run
-from attnphase.compiler.terms import Array, Graph, Scalar, Untraceable, ancestors
+from attnphase.compiler.terms import (
+    TINY,
+    Array,
+    Graph,
+    Scalar,
+    Untraceable,
+    ancestors,
+    less,
+    select,
+)
 
 Definition = Callable[..., Scalar]  # of y, z and each p, as the terms of one sentence
 Eager = Callable[..., tuple[Array, Array]]  # of the same: the loss and its gradient in z
 SINGLE = 1e-4  # the eager loss may round to single precision
 NUDGE = 1e-3  # of an argument, in the difference that gives an eager loss's derivative
+PROJECTIONS = 20  # a field on several kinks at once needs more than one
 
 
 class Loss:
@@ -89,6 +99,21 @@ class Loss:
         for k, slope in enumerate(slopes):
             hessian[k, k:] = hessian[k:, k] = gradient(slope, z[k:])
         return self._value, self._gradient, hessian
+
+    def onto_kinks(self, y: Array, z: Array, within: Given) -> Array:
+        """Project z onto each kink whose argument is smaller than its width in `within`."""
+        for _ in range(PROJECTIONS):
+            z = run([self._projection], [*self._given(y, z), *within], [self.gradient])[0]
+        return z
+
+    @cached_property
+    def _projection(self) -> Routine:
+        z = self.z.terms
+        for argument, width in self.kinks:
+            normal = gradient(argument, self.z.terms)
+            is_on = less(argument * argument, width.terms.item() * width.terms.item())
+            z = z - select(is_on, argument / ((normal * normal).sum() + TINY), 0.0) * normal
+        return Routine(self.graph, [(self.gradient, z)])
 
     def spreads(self, y: Array, z: Array) -> Array:
         """Of each kink's argument, its standard deviation over these sentences.

@@ -10,9 +10,10 @@ from attnphase.compiler.terms import Scalar, Untraceable
 from attnphase.compiler.tracing import trace
 from attnphase.errors import InputError
 from attnphase.model import calls
-from attnphase.model.arguments import scalars_of, sees_gram, usual
+from attnphase.model.arguments import scalars_of, sees_gram
 from attnphase.model.arrays import Array, Tensor, sentences_at_once
 from attnphase.model.base import Model
+from attnphase.model.intercept import typical_arguments
 from attnphase.model.memory import remembered
 from attnphase.model.scale import scale
 
@@ -46,7 +47,7 @@ def loss_of(model: Model) -> Loss:
         fields = torch.from_numpy(z[..., -len(labels) :]).permute(2, 0, 1)
         return _traced(
             lambda y, z, *p: calls.each(model, "loss", y, z.permute(1, 2, 0), *p),
-            [labels, fields, torch.from_numpy(usual(model))][: 2 + bool(p)],
+            [labels, fields, torch.tensor(typical_arguments(model))][: 2 + bool(p)],
             [y_terms, z_terms, np.array(p, object)][: 2 + bool(p)],
         )
 
@@ -60,7 +61,8 @@ def loss_of(model: Model) -> Loss:
             slopes.append(found[1].numpy())
         return np.concatenate(values), np.concatenate(slopes, -1)
 
-    return compiled(definition, eager, y, z, f"The loss of {type(model).__name__}", *usual(model))
+    name = f"The loss of {type(model).__name__}"
+    return compiled(definition, eager, y, z, name, *typical_arguments(model))
 
 
 @remembered(16)
@@ -71,7 +73,7 @@ def rescales(model: Model) -> bool:
     """
     if not (count := len(scalars_of(model))) or sees_gram(model):
         return False
-    (y, z), loss = examples(model), loss_of(model).at(usual(model) + 0.01)
+    (y, z), loss = examples(model), loss_of(model).at(typical_arguments(model) + 0.01)
     of_scalars, of_sizes = loss.in_arguments(y, z)[:count].T, (z * loss(y, z)[1]).sum(0)
     of_sizes = np.nan_to_num(np.vstack([of_sizes, of_sizes.sum(0)]).T)
     fit = np.nan_to_num(of_scalars) @ np.linalg.lstsq(np.nan_to_num(of_scalars), of_sizes)[0]

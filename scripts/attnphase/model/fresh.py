@@ -8,7 +8,7 @@ from typing import NamedTuple
 from attnphase.model.arrays import Array, sentences_at_once
 from attnphase.model.base import Model
 from attnphase.model.memory import remembered
-from attnphase.model.random import Quadrature, Seeded
+from attnphase.model.random import Quadrature, Seeded, Weighted
 
 
 class Fresh(NamedTuple):
@@ -27,13 +27,17 @@ def sizes(model: Model) -> tuple[int, int]:
     return calls.draw(model, random)[0].shape[1], random.used
 
 
-def fresh(model: Model, count: int, scramble: int) -> Fresh:
+def fresh(model: Model, count: int, scramble: int, widths: tuple[int, ...] = ()) -> Fresh:
+    """Draw `count` nodes of one scramble, with any `widths` of `importance`."""
+    L, used = sizes(model)
+    return drawn_with(model, Quadrature(count, used + L * len(model.columns), scramble, widths))
+
+
+def drawn_with(model: Model, random: Weighted) -> Fresh:
     from attnphase.model import calls
 
-    (L, used), R = sizes(model), len(model.columns)
-    random = Quadrature(count, used + L * R, scramble)
     u, y = calls.draw(model, random)
-    xi = random.normal(R, L).mT
+    xi = random.normal(len(model.columns), u.shape[1]).mT
     return Fresh(u.numpy(), y.numpy(), xi.numpy(), random.weights)
 
 

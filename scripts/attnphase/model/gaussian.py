@@ -18,13 +18,19 @@ def inside_cube(dim: int, count: int, scramble: int) -> Array:
     return np.concatenate([points, rest]) + 0.5 / 2**BITS
 
 
-def widened(points: Array, dim: int) -> tuple[Array, Array]:
-    """Normal nodes from a wider Gaussian, and the factors that weight them back.
+def usual_width(dim: int) -> float:
+    """Return the width of the normal from which nodes in so many dimensions are drawn.
 
-    The integrand then vanishes at the faces of the cube, where Sobol points converge worst.
+    It exceeds 1, so that the integrand vanishes at the faces of the cube, where Sobol points
+    converge worst.
     """
-    x, width = normal_quantile(points), 1 + 1 / dim
-    return width * x, np.exp(-0.5 * (width**2 - 1) * (x * x).sum(0))
+    return 1 + 1 / dim
+
+
+def widened(points: Array, width: float | Array) -> tuple[Array, Array]:
+    """Turn points (dim, n) into normal nodes of this width, with the weights that undo it."""
+    x = normal_quantile(points)
+    return width * x, np.exp(-0.5 * ((width**2 - 1) * x * x).sum(0))
 
 
 def sobol_rule(
@@ -36,7 +42,7 @@ def sobol_rule(
     """
     points = inside_cube(dim, count, scramble)
     points[list(folded)] = 0.5 + 0.5 * points[list(folded)]
-    x, weights = widened(points, dim)
+    x, weights = widened(points, usual_width(dim))
     return x, weights / weights.sum()
 
 

@@ -1,5 +1,6 @@
 """The test error E error(y, z) of a model's student, with z = a u + B ξ."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import cycle
 
@@ -10,12 +11,15 @@ from attnphase.model.arrays import Array, Tensor, fields, power, sentences_at_on
 from attnphase.model.base import Model, has
 from attnphase.model.estimate import SCRAMBLES, Estimate
 from attnphase.model.fresh import Fresh, fresh, measured, sizes
+from attnphase.model.importance import proposal
+from attnphase.model.intercept import typical_arguments
 from attnphase.model.memory import remembered
 from attnphase.model.observables import TEST, on
 from attnphase.model.scale import scale
 
 NODES = (2**13, 2**16)  # in each scramble: at first, and if that misses the target
 TARGET = 0.02
+PILOT = 2**12  # sentences, which choose the widths of the nodes
 RAREST, EXTREMES = 2**19, 64  # sentences to draw at L = 1, and those to look at
 # A column that is zero stands for a random one of this size, in typical fields. A count of
 # mistakes has no meaning at zero itself, and single precision can still tell this from zero.
@@ -27,14 +31,16 @@ Means = Callable[[Model, Array, Array, Array, Array], dict[str, float]]  # as `o
 
 def test_error(model: Model, a: Array, B2: Array, arguments: Array) -> Estimate:
     B = _root(model, B2)
+
+    def each(x: Fresh) -> Array:
+        return errors(model, x.y, fields(x.u, a) + fields(x.xi, B), arguments)
+
+    widths, unresolved = proposal(model, lambda x: each(x)[None], _size(model, PILOT))
     for count in NODES:
-        means = [
-            x.weights @ errors(model, x.y, fields(x.u, a) + fields(x.xi, B), arguments)
-            for x in _nodes(model, count)
-        ]
-        labels = np.concatenate([x.y for x in _nodes(model, count)])
-        found = Estimate.of(means)
-        found = Estimate(found.value, float(np.hypot(found.error, unseen(model, "error", labels))))
+        rules = _nodes(model, count, widths)
+        value, error = Estimate.of([x.weights @ each(x) for x in rules])
+        rare = unseen(model, "error", np.concatenate([x.y for x in rules]))
+        found = Estimate(value, math.hypot(error, rare, unresolved * value))
         if found.error <= TARGET * abs(found.value):
             break
     return found
@@ -97,7 +103,8 @@ def unseen(model: Model, method: str, labels: Array) -> float:
     many, largest = _largest_labels(model)
     own = np.concatenate([_largest(labels), largest])
     z = np.zeros((len(own), sizes(model)[0], len(model.columns)))
-    seen, rare = np.split(np.nan_to_num(np.abs(measured(model, method, own, z))), [-len(largest)])
+    values = measured(model, method, own, z, typical_arguments(model))
+    seen, rare = np.split(np.nan_to_num(np.abs(values)), [-len(largest)])
     return float((rare - seen.max()).clip(0).sum() / many)
 
 
@@ -119,7 +126,11 @@ def _largest(labels: Array) -> Array:
 
 
 @remembered(2)
-def _nodes(model: Model, count: int) -> list[Fresh]:
-    """A long sentence averages over its own tokens, and needs fewer."""
-    share = sentences_at_once(sizes(model)[0]) / sentences_at_once(1)
-    return [fresh(model, max(count // 16, int(count * share)), k) for k in range(SCRAMBLES)]
+def _nodes(model: Model, count: int, widths: tuple[int, ...] = ()) -> list[Fresh]:
+    return [fresh(model, _size(model, count), k, widths) for k in range(SCRAMBLES)]
+
+
+def _size(model: Model, count: int) -> int:
+    """Lower the count for a long sentence, which averages over its own tokens."""
+    fraction = sentences_at_once(sizes(model)[0]) / sentences_at_once(1)
+    return max(count // 16, int(count * fraction))

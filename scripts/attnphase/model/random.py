@@ -2,12 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
-from attnphase.model.gaussian import inside_cube, widened
+from attnphase.model.gaussian import inside_cube, usual_width, widened
 from attnphase.model.sobol import normal_quantile
+
+FARTHEST = 8.0  # standard deviations. Beyond, a uniform number rounds to 1.
+PILOT_WIDTH = 3.0
 
 
 class Random(ABC):
@@ -57,26 +61,71 @@ class Seeded(Random):
         return np.random.default_rng([*self.seed, self.used]).random((self.n, count)).T
 
 
-class Quadrature(Random):
-    """One scrambled Sobol sequence in `dim` dimensions, with the `weights` of its nodes."""
+class Weighted(Random):
+    """Sentences that are not drawn with their own probability, and so carry weights."""
 
-    def __init__(self, n: int, dim: int, scramble: int) -> None:
+    def __init__(self, n: int) -> None:
         super().__init__(n)
-        self.points, self.density = inside_cube(dim, n, scramble), np.ones(n)
+        self.density = np.ones(n)
 
     @property
     def weights(self) -> Array:
         return self.density / self.density.sum()
 
+    def _next(self, rows: Array, count: int) -> Array:
+        if self.used + count > len(rows):
+            raise ValueError("it asks for more random numbers in one call than in another")
+        return rows[self.used : self.used + count]
+
+
+class Quadrature(Weighted):
+    """One scrambled Sobol sequence in `dim` dimensions.
+
+    A random number with one of the `widths` above 1 is importance sampled, as `importance` says.
+    """
+
+    def __init__(self, n: int, dim: int, scramble: int, widths: Sequence[int] = ()) -> None:
+        super().__init__(n)
+        self.points = inside_cube(dim, n, scramble)
+        self.widths = np.array(widths or [1] * dim, float)[:, None]
+
     def _normal(self, count: int) -> Array:
-        x, density = widened(self._uniform(count), len(self.points))
+        widths = np.maximum(self._next(self.widths, count), usual_width(len(self.points)))
+        x, density = widened(self._next(self.points, count), widths)
         self.density *= density
-        return x
+        return x.clip(-FARTHEST, FARTHEST)
 
     def _uniform(self, count: int) -> Array:
-        if self.used + count > len(self.points):
-            raise ValueError("it asks for more random numbers in one call than in another")
-        return self.points[self.used : self.used + count]
+        points, widths = self._next(self.points, count), self._next(self.widths, count)
+        if (widths == 1).all():
+            return points
+        x, density = widened(points, widths)
+        self.density *= density
+        return _normal_cdf(x.clip(-FARTHEST, FARTHEST))
+
+
+class Pilot(Weighted):
+    """Random normal numbers `x` of these widths, of which one in a sentence is wider still.
+
+    So a sample of a few thousand sentences meets an event of probability 10⁻⁹ at the end of any
+    one number's range.
+    """
+
+    def __init__(self, n: int, widths: Array) -> None:
+        super().__init__(n)
+        rng, chance = np.random.default_rng(0), 1 / (1 + len(widths))
+        t = rng.standard_normal((len(widths), n))
+        t[rng.random(t.shape) < chance] *= PILOT_WIDTH
+        x, wide = widths[:, None] * t, -((t / PILOT_WIDTH) ** 2) / 2
+        drawn = np.logaddexp(np.log(1 - chance) - t**2 / 2, np.log(chance / PILOT_WIDTH) + wide)
+        self.density = np.exp((-(x**2) / 2 - drawn).sum(0))
+        self.x = x.clip(-FARTHEST, FARTHEST)
+
+    def _normal(self, count: int) -> Array:
+        return self._next(self.x, count).copy()  # a model may write to what it gets
+
+    def _uniform(self, count: int) -> Array:
+        return _normal_cdf(self._next(self.x, count))
 
 
 class Common(Random):
@@ -91,3 +140,9 @@ class Common(Random):
 
     def _uniform(self, count: int) -> Array:
         return np.full((count, self.n), self.quantile)
+
+
+def _normal_cdf(x: Array) -> Array:
+    import torch
+
+    return torch.special.erfc(torch.from_numpy(-x / 2**0.5)).numpy() / 2

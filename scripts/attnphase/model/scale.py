@@ -6,6 +6,7 @@ import numpy as np
 
 from attnphase.model.base import Model
 from attnphase.model.fresh import fresh, measured
+from attnphase.model.intercept import typical_arguments
 from attnphase.model.memory import remembered
 
 SIZES = 2.0 ** np.arange(-48, 49)  # of the fields, among which the typical one is sought
@@ -29,7 +30,8 @@ def scale(model: Model) -> Scale:
     xi = rng.standard_normal((TRIALS // 2, *nodes.xi.shape))
     z = np.multiply.outer(np.append(0, SIZES), np.concatenate([xi, -xi]))
     y = np.concatenate([nodes.y] * (len(z) * TRIALS))
-    losses = measured(model, "loss", y, z.reshape(-1, *xi.shape[2:])).reshape(z.shape[:3])
+    losses = measured(model, "loss", y, z.reshape(-1, *xi.shape[2:]), typical_arguments(model))
+    losses = losses.reshape(z.shape[:3])
     lowest = np.fmin.accumulate(np.fmin.reduce(np.where(np.isfinite(losses), losses, np.nan), 1))
     gains = np.mean(lowest[0] - lowest[1:], 1)
     k = int(np.argmax(gains >= gains[-1] / 2))

@@ -19,6 +19,7 @@ from attnphase.model.arrays import Array, fields, power, sentences_at_once
 from attnphase.model.base import Model, has
 from attnphase.model.coordinates import Coordinates
 from attnphase.model.fresh import fresh, sizes
+from attnphase.model.intercept import typical_arguments
 from attnphase.model.memory import remembered
 from attnphase.model.scale import scale
 
@@ -69,6 +70,31 @@ def symmetries(model: Model) -> list[Symmetry]:
     return found[1:]
 
 
+def invariants(model: Model, a: Array) -> Array:
+    """Return the entries of a and their products, each averaged over the mirror images of a.
+
+    The entries are multiplied by ‖a‖, so that all have the same units.
+    """
+    linear, quadratic = _averages(model)
+    products = np.einsum("rj,sk->jkrs", a, a).reshape(*quadratic.shape[:3], 1)
+    return np.append(np.linalg.norm(a) * linear @ a.T[..., None], quadratic @ products)
+
+
+@remembered(16)
+def _averages(model: Model) -> tuple[Array, Array]:
+    """Return the means over the group, on one direction (K, R, R) and on two (K, K, R², R²).
+
+    They are the limits of a lazy random walk on the group.
+    """
+    same = Symmetry(np.eye(len(model.columns)), np.ones(len(model.directions)))
+    steps = symmetries(model) + [same] * (1 + len(symmetries(model)))
+    D, T = np.array([g.D for g in steps]), np.array([g.T for g in steps])
+    linear = np.einsum("gj,grs->jrs", D, T)
+    quadratic = np.einsum("gj,gk,grs->jkrs", D, D, np.array([np.kron(x, x) for x in T]))
+    first, second = (np.linalg.matrix_power(x / len(steps), 2**10) for x in (linear, quadratic))
+    return first, second
+
+
 def turns(R: int) -> Iterator[Array]:
     """The identity first. Beyond `MAX_COLUMNS` there is only its negative besides."""
     if R > MAX_COLUMNS:
@@ -101,7 +127,8 @@ class _SymmetryTest:
             (own * rng.standard_normal((R, K)) / size, 0.2 * field * rng.standard_normal((R, R)))
             for own in field * np.geomspace(0.4, 1.2, STUDENTS)
         ]
-        self.scalars = [x + 0.1 * (abs(x) or 1) * rng.normal() for x in scalars_of(model).values()]
+        starts = zip(typical_arguments(model), scalars_of(model).values(), strict=False)
+        self.scalars = [x + 0.1 * (abs(start) or 1) * rng.normal() for x, start in starts]
         self.same, self.known = Symmetry(np.eye(R), np.ones(K)), dict[tuple[int, int], Array]()
 
     def passes(self, g: Symmetry) -> bool:

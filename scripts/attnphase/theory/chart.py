@@ -40,18 +40,17 @@ class Chart:
         state = system.prior.completed(state)
         self.system, self.branch, self.state = system, branch, state
         projectors = system.projectors(state, branch)
-        self.signals = signals(system, state, projectors)
+        self.signals = signals(system, state, projectors @ state.overlaps)
         self.entries = np.diagonal(projectors, 0, 1, 2) > 0.99  # that each overlap has whole
         is_whole = self.entries.sum(1) > np.trace(projectors, 0, 1, 2) - 0.01
         bounds = [WEAK * (1.5 if k in before else 1) for k in range(len(projectors))]
         self.weak = tuple(np.flatnonzero(is_whole & (self.signals < bounds)).tolist())
         self.lower, self.count = np.tril(state.coupled), int(state.free.sum())
         self.last = self.count + len(state.factors) * int(self.lower.sum())  # of the factors
-        self.of_Gamma = np.zeros((0, 0), bool)
-        if state.Gamma is not None:
-            self.of_Gamma = (
-                np.eye(system.R, dtype=bool) if state.G is None else np.tri(system.R) > 0
-            )
+        # Unless the loss sees the Gram matrix, Γ is diagonal.
+        self.of_symmetric = (
+            np.eye(system.R, dtype=bool) if state.G is None else np.tri(system.R) > 0
+        )
         self.units, self.further_units = self._units(state), self._further_units(state)
         self.size = self.last + len(self.further_units)
         self.of_scalars = slice(self.last, self.last + len(state.scalars))
@@ -68,9 +67,10 @@ class Chart:
         if self.size > self.last:
             further = self._further(state) + self.further_units * step[self.last :]
             new["scalars"], entries = np.split(further, [len(state.scalars)])
-            if state.Gamma is not None:
-                new["Gamma"] = np.zeros_like(state.Gamma)
-                new["Gamma"][self.of_Gamma] = new["Gamma"].T[self.of_Gamma] = entries
+            matrices = np.zeros((len(state.symmetric), *self.of_symmetric.shape))
+            entries = entries.reshape(len(matrices), self.of_symmetric.sum())
+            matrices[:, self.of_symmetric] = matrices.mT[:, self.of_symmetric] = entries
+            new |= zip(state.symmetric, matrices, strict=True)
         return replace(state, a=a, c=c, **new)
 
     def to(self, step: Array) -> "Chart":
@@ -97,10 +97,13 @@ class Chart:
 
     def conjugates(self, inner: Inner, state: State | None = None) -> eq.Conjugates:
         state = state or self.state
-        nodes = reweighted(
-            self.system, state, inner.nodes, self.entries[list(self.weak)].sum(0) > 0
-        )
-        return eq.conjugates(self.system, state, nodes, inner)
+        if self.weak and (inner.has_jumps or not inner.is_searched):
+            entries = self.entries[list(self.weak)].any(0)
+            nodes = reweighted(self.system, state, inner.nodes, entries)
+            hats = eq.conjugates(self.system, state, nodes, inner)
+            if inner.has_jumps:
+                return hats
+        return eq.conjugates(self.system, state, inner.nodes, inner)
 
     def residuals(self, alpha: float, hats: eq.Conjugates, state: State | None = None) -> Array:
         """For each scramble, a flow toward the fixed point.
@@ -124,10 +127,16 @@ class Chart:
             flows["F"] = flows["F"] + of_V
         parts = [changes.overlaps[:, state.free] / units]
         parts += [flows[name][:, self.lower] * half for name in state.factors]
-        parts.append(-(hats.in_arguments / (hats.spreads + 1e-300))[:, : len(state.scalars)])
-        return np.hstack(
-            parts if state.Gamma is None else [*parts, flows["Gamma"][:, self.of_Gamma]]
-        )
+        parts.append(self._of_scalars(state, hats))
+        return np.hstack(parts + [flows[name][:, self.of_symmetric] for name in state.symmetric])
+
+    def _of_scalars(self, state: State, hats: eq.Conjugates) -> Array:
+        """Return their flow, which leads no further than to the values that stand for ±∞."""
+        flows = -(hats.in_arguments / (hats.spreads + 1e-300))[:, : len(state.scalars)]
+        units = self.further_units[: len(state.scalars)]
+        lowest, highest = (self.system.infinities - state.scalars) / units
+        mean = flows.mean(0)
+        return np.where((lowest < mean) & (mean < highest), flows, mean.clip(lowest, highest))
 
     def jacobian(
         self, alpha: float, inner: Inner, hats: eq.Conjugates, entries: Array | None = None
@@ -157,9 +166,11 @@ class Chart:
         system = self.system
         if not len(self.state.scalars):
             return False
-        usual = np.maximum(system.scalar_units, np.abs([*scalars_of(system.model).values()]))
+        starts = np.abs([*scalars_of(system.model).values()])
+        usual, moved = np.maximum(system.scalar_units, starts), self._moved_scalars(self.state)
+        has_limit = np.isfinite(np.where(moved < 0, *system.infinities))
         small = (system.proximal.field / system.sigma) ** 2 / (system.task.norm or np.inf)
-        return bool((np.abs(self.state.scalars) > FAR * usual * max(1, small)).any())
+        return bool((~has_limit & (np.abs(moved) > FAR * usual * max(1, small))).any())
 
     def without_collapsed(self, margin: float = 1.0) -> "Chart":
         """It keeps each principal column that is large, or that the loss pulls away from zero."""
@@ -200,15 +211,17 @@ class Chart:
         whole = self._entries(np.sqrt(self._fields(state).diagonal()))
         return np.minimum(whole, least + 1e-100 * whole)[state.free]
 
+    def _moved_scalars(self, state: State) -> Array:
+        return state.scalars - self.system.first_scalars
+
     def _further(self, state: State) -> Array:
-        own = state.scalars
-        return own if state.Gamma is None else np.append(own, state.Gamma[self.of_Gamma])
+        matrices = (x[self.of_symmetric] for x in state.symmetric.values())
+        return np.concatenate([state.scalars, *matrices])
 
     def _further_units(self, state: State) -> Array:
-        own = np.maximum(self.system.scalar_units, np.abs(state.scalars))
-        if state.Gamma is None:
-            return own
-        return np.append(own, [self.system.prior.unit_of_Gamma(state)] * self.of_Gamma.sum())
+        of_scalars = np.maximum(self.system.scalar_units, np.abs(self._moved_scalars(state)))
+        of_matrices = [self.system.prior.unit_of(name, state) for name in state.symmetric]
+        return np.append(of_scalars, np.repeat(of_matrices, self.of_symmetric.sum()))
 
 
 def _looks_alike(first: State, second: State) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from attnphase import progress
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
+from attnphase.model.importance import Proposal
 from attnphase.theory import equations as eq
 from attnphase.theory.chart import Chart
 from attnphase.theory.inner import Inner
@@ -22,6 +24,15 @@ FARTHEST, STRAIGHT = 0.3, 0.8  # correction, and cosine of two tangents. Larger 
 UNSTABLE = 0.15  # an eigenvalue above the noise of the Jacobian
 SOFT, CAUTIOUS = -0.25, 0.35  # an eigenvalue that warns of a fold, and then the step in log α
 MARGIN = 2.0  # a curve ends at so many times the size at which an overlap or a column is zero
+
+
+class End(Enum):
+    """It says why a curve ends."""
+
+    DONE = auto()  # it has reached the end of the range, or a curve that is known
+    FADES = auto()  # an overlap goes to zero, at a bifurcation of its parent
+    COLUMN = auto()  # a column collapses or starts to grow, or a scalar runs away
+    FOLD = auto()  # it turns back, or stops being a minimum
 
 
 @dataclass(frozen=True)
@@ -52,6 +63,11 @@ class Point:
         return self.chart.system.prior.size(self.chart.state)
 
     @cached_property
+    def proposal(self) -> Proposal:
+        """It chooses the nodes on which points nearby are refined."""
+        return self.chart.system.proposal_at(self.alpha, self.chart.state, self._inner.nodes)
+
+    @cached_property
     def is_soft(self) -> bool:
         return instability(self.jacobian) > SOFT
 
@@ -59,7 +75,7 @@ class Point:
     def column_grows(self) -> bool:
         """Whether a column that has collapsed would grow."""
         system, state = self.chart.system, self.chart.state
-        return state.rank < system.R and self.growth["columns"] > 1
+        return state.rank < system.seen and self.growth["columns"] > 1
 
     @cached_property
     def growth(self) -> dict[str, float]:
@@ -67,18 +83,30 @@ class Point:
 
     def tangent(self, before: Array) -> Array:
         """In the chart and in log α, of unit length, on the side of `before`."""
-        direction = np.linalg.solve(self.bordered(before), np.eye(len(before))[-1])
+        direction = np.linalg.solve(bordered(self.jacobian, before), np.eye(len(before))[-1])
         return direction / np.linalg.norm(direction)
 
-    def bordered(self, row: Array) -> Array:
-        return np.vstack([self.jacobian - np.eye(*self.jacobian.shape) / NEWTON, row])
+
+def bordered(jacobian: Array, row: Array) -> Array:
+    """Make the Jacobian square, with a row for the direction in which a step may not move."""
+    return np.vstack([jacobian - np.eye(*jacobian.shape) / NEWTON, row])
 
 
-def follow(start: Point, end: float, is_known: Callable[[Point], bool]) -> tuple[list[Point], bool]:
-    """The points from `start` toward α = `end`, and whether the branch may go on past them.
+def follow(
+    start: Point, end: float, is_known: Callable[[Point], bool], count: int
+) -> tuple[list[Point], End]:
+    """List the points from `start` toward α = `end`, on `count` nodes, and say why they end."""
+    points, why = _follow(start, end, is_known, count)
+    onward = [start]
+    for point in points:  # where a curve is steep, the noise of a step can outweigh its advance
+        if (point.alpha - onward[-1].alpha) * (end - start.alpha) > 0:
+            onward.append(point)
+    return onward[1:], why
 
-    It may after a fold, a loss of stability or the collapse of a column, as another minimum.
-    """
+
+def _follow(
+    start: Point, end: float, is_known: Callable[[Point], bool], count: int
+) -> tuple[list[Point], End]:
     way = 1.0 if end > start.alpha else -1.0
     points, h = [start], FIRST
     tangent = start.tangent(way * np.eye(start.chart.size + 1)[-1])
@@ -87,35 +115,37 @@ def follow(start: Point, end: float, is_known: Callable[[Point], bool]) -> tuple
         progress.doing(f"following the {last.chart.branch} branch, at α = {last.alpha:.3g}")
         stride = min(abs(np.log(end / last.alpha)), CAUTIOUS if last.is_soft else np.inf)
         h = min(h * last.chart.share(h * tangent[:-1]), stride / abs(tangent[-1]))
-        point, correction = _corrected(last, h * tangent)
+        point, correction = _corrected(last, h * tangent, count)
         onward = point.tangent(tangent) if point else tangent
         is_bent = onward @ tangent < STRAIGHT and h > 3 * SHORTEST
         if not point or is_bent or way * onward[-1] <= 0 or instability(point.jacobian) > UNSTABLE:
             if (h := h / 2) < SHORTEST:
-                return points[1:], True
+                return points[1:], End.FOLD
             continue
         is_lost = point.chart.without_collapsed(MARGIN) is not point.chart
         if is_lost or point.chart.has_run_away() or point.column_grows:
-            return points[1:], True
+            return points[1:], End.COLUMN
         points.append(point)
-        if point.chart.has_left(MARGIN) or is_known(point):
+        if point.chart.has_left(MARGIN):
+            return points[1:], End.FADES
+        if is_known(point):
             break
         tangent, h = (
             onward,
             min(LONGEST, h * np.clip((0.12 / (correction + 1e-9)) ** 0.5, 0.6, 1.6)),
         )
-    return points[1:], False
+    return points[1:], End.DONE
 
 
-def _corrected(last: Point, step: Array) -> tuple[Point | None, float]:
+def _corrected(last: Point, step: Array, count: int) -> tuple[Point | None, float]:
     """From the predicted point back to the curve, at right angles to the step."""
     chart, alpha = last.chart.to(step[:-1]), last.alpha * np.exp(step[-1])
-    inner, total = chart.inner(chart.system.counts.coarse), np.zeros(len(step))
+    inner, total = chart.inner(count), np.zeros(len(step))
     hats = chart.conjugates(inner)
     point = Point(alpha, chart, chart.jacobian(alpha, inner, hats))
     if not np.isfinite(point.jacobian).all():
         return None, np.inf
-    inverse, state = np.linalg.inv(point.bordered(step))[:, :-1], chart.state
+    inverse, state = np.linalg.inv(bordered(point.jacobian, step))[:, :-1], chart.state
     for _ in range(CORRECTIONS):
         each = -chart.residuals(alpha * np.exp(total[-1]), hats, state) @ inverse.T
         total += (correction := each.mean(0))
@@ -126,7 +156,7 @@ def _corrected(last: Point, step: Array) -> tuple[Point | None, float]:
                 alpha * np.exp(total[-1]),
                 chart.to(total[:-1]),
                 point.jacobian,
-                None if chart.weak else inner,
+                inner if count == chart.system.counts.coarse and not chart.weak else None,
             )
             return found, float(np.abs(total).max())
         state = chart.moved(total[:-1])

@@ -1,78 +1,114 @@
 """A fixed point as its row of theory.csv."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from attnphase import progress
 from attnphase.model.description import nonzero
-from attnphase.model.estimate import SCRAMBLES, is_precise
+from attnphase.model.estimate import SCRAMBLES, is_precise, standard_error
+from attnphase.theory import reasons
 from attnphase.theory.diagram import Diagram
+from attnphase.theory.limits import infinite_scalars, without_ridge
 from attnphase.theory.matrices import matrices
 from attnphase.theory.point import FixedPoint
 from attnphase.theory.row import ALL, Diagnostics
-from attnphase.theory.solve import at_ridge, minima, refined
+from attnphase.theory.solve import minima, refined
 from attnphase.theory.stability import replicon
 from attnphase.theory.system import VANISHING
+from attnphase.theory.thresholds.reading import candidates
+from attnphase.theory.verdicts import is_clear_saddle, lowest_row
 
 Row = dict[str, Any]
 KINKED = 0.02  # the largest share of the minima that may sit on a kink which was not rounded
 FLAT = 1e-3  # a stiffness, against the usual one, that stands for none
-GROWING = 0.02  # the share by which q grows, as λ falls to a third, if it has no limit
+DOUBTFUL = 2.0  # a growth factor between 1 and this gets a standard error
 
 
 def row_at(diagram: Diagram, alpha: float, branch: str) -> Row:
     """Of the branch's lowest minimum. For `ALL`, the row of each fixed point is in `points`."""
-    if not diagram.system.is_supported:
-        return {"status": diagram.system.without_theory}
+    if lacking := diagram.system.without_theory:
+        return _without_numbers(*lacking)
     if branch != ALL:
         curves = minima(diagram, branch, alpha)
-        return describe(refined(diagram, curves[0], alpha)) if curves else {"status": "absent"}
-    rows = rows_at(diagram, alpha, diagram.branches)
+        return (
+            describe(refined(diagram, curves[0], alpha)) if curves else _without_numbers("absent")
+        )
+    rows = rows_at(diagram, alpha)
     return {"status": "solved" if rows else diagram.without_minimum, "points": rows}
 
 
-def rows_at(diagram: Diagram, alpha: float, branches: Sequence[str]) -> list[Row]:
-    """One for each minimum of these branches."""
-    rows = []
-    for name in progress.over(branches):
-        points = (refined(diagram, curve, alpha) for curve in minima(diagram, name, alpha))
-        for k, point in enumerate(x for x in points if x.status != "absent"):
-            rows.append({"branch": f"{name} #{k + 1}" if k else name, **describe(point)})
-    return rows
+def rows_at(diagram: Diagram, alpha: float, only_rivals: bool = False) -> list[Row]:
+    """List a row for each minimum of every branch, or of those that may be the lowest.
+
+    A saddle has a minimum below it. So while the lowest row is one, the search goes on from there.
+    """
+    while True:
+        rivals = {curve.branch for curve in candidates(diagram, diagram.branches, alpha)}
+        rows, points = [], []
+        for name in progress.over([x for x in diagram.branches if x in rivals or not only_rivals]):
+            found = (refined(diagram, curve, alpha) for curve in minima(diagram, name, alpha))
+            for k, point in enumerate(x for x in found if x.status != "absent"):
+                rows.append({"branch": f"{name} #{k + 1}" if k else name, **describe(point)})
+                points.append(point)
+        best = lowest_row(rows)
+        if (
+            best is None
+            or not is_clear_saddle(rows[best])
+            or not diagram.search_below(points[best])
+        ):
+            return rows
 
 
 def describe(point: FixedPoint, is_brief: bool = False) -> Row:
     """A brief row leaves out whatever costs as much as the solve."""
-    if point.status == "absent":
-        return {"status": point.status, "nodes": point.count}
-    if point.status == "diverged" or _diverges(point):
-        return {"status": "diverged", "nodes": point.count}
+    if not (limit := without_ridge(point)):
+        return _without_numbers("diverged", reasons.NO_LIMIT) | {"nodes": point.count}
+    if (point := limit).status in ("absent", "diverged"):
+        return _without_numbers(point.status) | {"nodes": point.count}
     alpha, system, state, inner = point.alpha, point.system, point.state, point.inner
     diagnostics = Diagnostics(
         V=float(np.diag(state.V).mean()) if state.rank else None,
         active_rank=state.rank,
         residual=point.solution.residual,
         quadrature_error=float(np.max(list(point.relative_errors.values()))),
-        nodes=point.count,
+        nodes=len(inner.nodes.weights),
         replicon=_replicon(point),
         two_minima_share=float(inner.nodes.weights[inner.split].sum()),
         inner_jumps=bool(len(inner.split)),
     )
-    # An overlap is left out: at its onset it is small, and so is its error beside q.
-    is_met = all(is_precise(1, point.relative_errors[x]) for x in ("q", "train_loss", "test_error"))
-    status = point.status if is_met else "not_converged"
-    status = "kinked" if state.rank and inner.kinked_share() > KINKED else status
-    status = "not_converged" if _is_flat(point) else status
+    fastest = max(point.growth, key=point.growth.__getitem__, default=None)
+    if fastest and 1 < point.growth[fastest] < DOUBTFUL and not is_brief:
+        diagnostics["growth_err"] = standard_error(point.growths[fastest])
     values = {name: point.values[name] for name in system.description.values}
-    errors = {f"{name}_err": point.errors[name] for name in system.description.values}
-    remarks = system.remarks(alpha, point.branch, state, point.growth, is_brief)
+    errors = {name: point.errors[name] for name in system.description.values}
+    infinite = infinite_scalars(system, state)
+    values, errors = values | infinite, errors | dict.fromkeys(infinite, 0.0)
     if system.task.l1:
-        shares, own = (nonzero(system.model, x) for x in point.nonzero)
-        values, errors = values | shares, errors | {f"{name}_err": x for name, x in own.items()}
+        shares, of_shares = (nonzero(system.model, x) for x in point.nonzero)
+        values, errors = values | shares, errors | of_shares
+    errors = {f"{name}_err": x for name, x in errors.items()}
+    remarks = system.remarks(alpha, point.branch, state, point.growth, is_brief)
     whole = {} if is_brief else {"matrices": matrices(point)}
-    return {"status": status, **values, **errors, **diagnostics, **remarks, **whole}
+    return {**_verdict(point), **values, **errors, **diagnostics, **remarks, **whole}
+
+
+def _verdict(point: FixedPoint) -> Row:
+    """Return the status, with a reason unless it is `converged`."""
+    if _is_flat(point):
+        return {"status": "not_converged", "reason": reasons.FLAT}
+    if point.state.rank and point.inner.kinked_share() > KINKED:
+        return {"status": "kinked", "reason": reasons.KINKED}
+    # An overlap is left out: at its onset it is small, and so is its error beside q.
+    if not all(is_precise(1, point.relative_errors[x]) for x in ("q", "train_loss", "test_error")):
+        return {"status": "not_converged", "reason": reasons.IMPRECISE_MEAN}
+    if point.status != "converged":
+        return {"status": point.status, "reason": reasons.UNSOLVED}
+    return {"status": "converged"}
+
+
+def _without_numbers(status: str, reason: str = "") -> Row:
+    return {"status": status, "reason": reason or reasons.BY_STATUS[status]}
 
 
 def _is_flat(point: FixedPoint) -> bool:
@@ -82,20 +118,6 @@ def _is_flat(point: FixedPoint) -> bool:
         return False
     is_free = np.trace(point.state.V) * system.ridge / system.sigma**2 > VANISHING / FLAT
     return bool(is_free and np.linalg.svd(J)[1].min() < FLAT)
-
-
-def _diverges(point: FixedPoint) -> bool:
-    """Without a ridge: whether the small one in its place is what holds the weights.
-
-    It then pulls harder than the L1 penalty does, and the weights grow as it shrinks.
-    """
-    system, size = point.system, np.trace(point.state.q)
-    if system.task.ridge or system.task.norm:
-        return False
-    if system.ridge * size**0.5 / system.sigma <= system.task.l1:
-        return False
-    other = np.trace(at_ridge(point, 3 * system.ridge, point.count).state.q)
-    return bool(size > (1 + GROWING) * other + 1e-6 * system.proximal.field**2)
 
 
 def _replicon(point: FixedPoint) -> float:

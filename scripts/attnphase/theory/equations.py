@@ -6,13 +6,15 @@ A fixed point is a maximum of Ψ over W and a minimum over (m, a, S), and Ψ is 
 loss. Arrays of conjugates have the scrambles first.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
+from attnphase.model.fresh import Fresh
 from attnphase.model.generalisation import INFINITESIMAL
 from attnphase.model.observables import TEST, TRAIN, observed, on
 from attnphase.theory.inner import Inner
@@ -96,6 +98,15 @@ def potential(alpha: float, system: System, state: State, hats: Conjugates) -> A
     return alpha * hats.M + system.prior.potential(alpha, state, hats)
 
 
+def integrands(system: System, state: State, sentences: Fresh) -> Array:
+    """Return each column's squared force, M and the error, as an array (columns + 2, n)."""
+    nodes = Nodes.of(sentences, system.sigma)
+    inner = Inner(system.proximal, nodes)
+    g = forces(state, nodes, inner)
+    errors = system.errors(nodes.labels, inner.mu.transpose(2, 0, 1), state.arguments)
+    return np.vstack([(g * g).sum(0), inner.M, errors])
+
+
 def tested(system: System, state: State, nodes: Nodes) -> dict[str, float]:
     """E error(y, μ), and the observables. Collapsed columns are the limit of small random ones."""
     collapsed = INFINITESIMAL * system.proximal.field * state.layout.basis[:, state.rank :]
@@ -114,6 +125,15 @@ def trained(system: System, state: State, inner: Inner) -> dict[str, float]:
     z = z @ nodes.xi[:, state.rank :]
     if state.rank:
         forces(state, nodes, inner)
-        z = z + inner.z
-    own = observed(system.model, nodes.labels, z.transpose(2, 0, 1), state.arguments, nodes.weights)
+        z = z + inner.proximal.exact_fields(nodes.y, inner.mu, inner.F, inner.x)
+    with _comparisons(system):
+        own = observed(
+            system.model, nodes.labels, z.transpose(2, 0, 1), state.arguments, nodes.weights
+        )
     return on(TRAIN, own)
+
+
+def _comparisons(system: System) -> AbstractContextManager[Any]:
+    from attnphase.model.corners import EqualWithinRounding  # it loads torch
+
+    return EqualWithinRounding() if len(system.proximal.spreads) else nullcontext()

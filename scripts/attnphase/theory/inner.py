@@ -28,6 +28,7 @@ class Inner:
         self.split, self.second_minima = np.empty(0, int), self.x[..., :0]
         self.missed = 0.0  # the share of the nodes at which more starts would find a lower one
         self.is_searched, self.decrement = False, DECREMENT
+        self.has_jumps = False  # whether any node has had a second minimum
 
     def scramble(self, k: int) -> "Inner":
         """With the minima that are known on one scramble of the nodes."""
@@ -54,6 +55,7 @@ class Inner:
             self._search()
         self.split, self.is_searched = np.flatnonzero(self._second_M < np.inf), True
         self.second_minima = self._second.take(self.split, -1)
+        self.has_jumps |= bool(len(self.split))
 
     @property
     def z(self) -> Array:

@@ -16,20 +16,24 @@ from attnphase.model.estimate import SCRAMBLES
 from attnphase.theory import equations as eq
 from attnphase.theory.chart import COLLAPSED, LONGEST, Chart
 from attnphase.theory.inner import Inner
-from attnphase.theory.stability import linearised
+from attnphase.theory.stability import LINEAR, linearised
 from attnphase.theory.state import State
 
-NEWTON = 1e3  # Δt at most, which keeps a step finite along a direction that the loss ignores
+NEWTON = 1e6  # Δt at most, which keeps a step finite along a direction that the loss ignores
 MOST_STEPS, EXPLICIT_STEPS = 40, 25
 FEWEST = 256  # nodes for explicit steps
 FIRST_RATE, LAST_RATE = 0.25, 4.0  # of explicit steps
 EXPLICIT_TOLERANCE = 0.03  # the residual that ends them
 TOLERANCE = 2e-4  # stands for a standard error that is smaller
+ROUNDING = 1e-7  # likewise, in a residual. Beside a peak, a small one may need a long step.
 LAST_STEP = 0.1  # at most. It is also below half of its standard error.
 FROM_NEAR = 50.0  # Δt at first, for a start from a branch's curve
 NEAR = 0.25  # how far a state may move before its Jacobian and its inner minima are sought anew
 STALE = 0.05  # likewise, for the inner minima of a final answer
 SOFT = -0.4  # an eigenvalue that the noise of the coarse nodes changes by a large share
+REGROWN = (
+    20 * COLLAPSED
+)  # the size at which a collapsed column is taken up again, in typical fields
 CERTAIN = 4  # standard errors
 
 
@@ -99,22 +103,35 @@ def converge(
     progress.doing(f"solving the {chart.branch} branch at α = {alpha:.4g} on {count:,} nodes")
     found = _converge(alpha, chart, count, jacobian, dt)
     system, state = chart.system, found.chart.state
-    if state.rank == system.R or found.status in ("absent", "diverged"):
+    if state.rank == system.seen or found.status in ("absent", "diverged"):
         return found
     small = linearised(alpha, system, state, found.inner.nodes)
     if small.growth <= 1:
         return found
-    size = 20 * COLLAPSED * system.proximal.field
-    whole = state.widened(size, float(small.state.V[-1, -1]))
+    size = REGROWN * system.proximal.field
+    whole = state.widened(system.seen, size, float(small.state.V[-1, -1]))
     whole = whole if state.F0 is None else replace(whole, F0=small.state.F0)
     seeds = np.where(whole.free & (whole.overlaps == 0), size / 2, whole.overlaps)
     whole = replace(whole, a=whole.split(seeds)[0], c=whole.split(seeds)[1])
-    return _converge(alpha, Chart(system, chart.branch, whole), count, None, 1.0)
+    # It is known to grow at the size `LINEAR`, and so must not be dropped above that.
+    return _converge(
+        alpha, Chart(system, chart.branch, whole), count, None, 1.0, LINEAR / COLLAPSED / 2
+    )
 
 
-def _converge(alpha: float, chart: Chart, count: int, J: Array | None, dt: float) -> Solution:
+def jacobian_at(alpha: float, chart: Chart, count: int, inner: Inner, hats: eq.Conjugates) -> Array:
+    """Return the Jacobian for a solve on `count` nodes, from fewer unless those are coarse."""
+    counts = chart.system.counts
+    if (sparser := max(counts.coarse, min(count // 4, counts.first))) != count:
+        inner = chart.inner(sparser)
+        hats = chart.conjugates(inner)
+    return chart.jacobian(alpha, inner, hats)
+
+
+def _converge(
+    alpha: float, chart: Chart, count: int, J: Array | None, dt: float, margin: float = 1.0
+) -> Solution:
     counts, inner = chart.system.counts, chart.inner(count)
-    sparser = max(counts.coarse, min(count // 4, counts.first))
     travelled, unsearched, last, before, closest = 0.0, 0.0, np.zeros(chart.size), None, np.inf
     has_soft_mode = False
     for _ in range(MOST_STEPS):
@@ -122,8 +139,7 @@ def _converge(alpha: float, chart: Chart, count: int, J: Array | None, dt: float
         each = chart.residuals(alpha, hats)
         r = each.mean(0)
         if J is None:
-            own = inner if count == sparser else chart.inner(sparser)
-            J = chart.jacobian(alpha, own, hats if own is inner else chart.conjugates(own))
+            J = jacobian_at(alpha, chart, count, inner, hats)
         elif before is not None and _largest(last) > 0.01 and not has_soft_mode:
             J = _broyden(J, last, r - before)
         if not (np.isfinite(J).all() and np.isfinite(each).all()):
@@ -138,7 +154,7 @@ def _converge(alpha: float, chart: Chart, count: int, J: Array | None, dt: float
         if chart.has_run_away():
             return replace(found, status="diverged")
         is_near = _score(steps) <= 0.5 and _score(each) <= 1 and _largest(newton) < LAST_STEP
-        if is_near or _score(each) <= 0.1:  # or some direction is flat within the noise
+        if is_near or _score(each, ROUNDING) <= 0.1:  # or some direction is flat within the noise
             if unsearched > STALE and len(inner.split):
                 inner.is_searched, unsearched, before = False, 0.0, None
                 continue
@@ -159,7 +175,7 @@ def _converge(alpha: float, chart: Chart, count: int, J: Array | None, dt: float
         step = np.linalg.solve(np.eye(chart.size) / min(dt, _stable_dt(J)) - J[:, :-1], r)
         last, before = step * chart.share(step), r
         travelled, unsearched = travelled + _largest(last), unsearched + _largest(last)
-        old, chart = chart, chart.to(last).without_collapsed()
+        old, chart = chart, chart.to(last).without_collapsed(margin)
         if chart.has_left():
             return replace(found, status="absent", is_sure=closest > CERTAIN)
         if travelled > NEAR or chart.weak != old.weak or chart.size != old.size:
@@ -186,9 +202,9 @@ def _errors(replicas: Array) -> Array:
     return replicas.std(0, ddof=1) / SCRAMBLES**0.5
 
 
-def _score(replicas: Array) -> float:
+def _score(replicas: Array, least: float = TOLERANCE) -> float:
     """How many standard errors their mean is from zero, at most."""
-    return _largest(replicas.mean(0) / np.maximum(_errors(replicas), TOLERANCE))
+    return _largest(replicas.mean(0) / np.maximum(_errors(replicas), least))
 
 
 def instability(J: Array) -> float:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from attnphase.model.arrays import Array
+from attnphase.model.arrays import Array, power
 from attnphase.model.base import Model
 from attnphase.model.coordinates import Coordinates
 from attnphase.model.estimate import SCRAMBLES
-from attnphase.model.fresh import fresh
+from attnphase.model.fresh import Fresh, fresh
 from attnphase.model.memory import remembered
 from attnphase.model.patterns import patterns
 from attnphase.model.symmetry import symmetries
@@ -42,6 +42,11 @@ class Nodes:
         labels = np.concatenate([x.labels for x in parts], out=np.moveaxis(labels, -1, 0))
         return cls(xi, eta, weights / len(parts), labels)
 
+    @classmethod
+    def of(cls, x: Fresh, sigma: float) -> "Nodes":
+        xi, u = (np.ascontiguousarray(part.transpose(1, 2, 0)) for part in (x.xi, x.u))
+        return cls(xi, u / sigma, x.weights, x.y)
+
     @cached_property
     def y(self) -> Array:
         """The labels as a compiled loss takes them."""
@@ -59,10 +64,10 @@ class Nodes:
         )
 
 
-def nodes_for(model: Model, count: int, branch: str, weak: bool) -> Nodes:
+def nodes_for(model: Model, count: int, branch: str, weak: bool, widths: tuple[int, ...]) -> Nodes:
     """Those for a weak overlap are the others with their mirror images, so losses compare."""
     mirrors = _mirrors(model, branch)
-    return mirrored(model, count // (2 * SCRAMBLES), mirrors if weak else mirrors[:2])
+    return mirrored(model, count // (2 * SCRAMBLES), mirrors if weak else mirrors[:2], widths)
 
 
 @remembered(256)
@@ -90,20 +95,20 @@ def _mirrors(model: Model, branch: str) -> tuple[tuple[float, ...], ...]:
 
 
 @remembered(12)
-def mirrored(model: Model, size: int, mirrors: tuple[tuple[float, ...], ...]) -> Nodes:
-    rules = [fresh(model, size, k) for k in range(SCRAMBLES)]
-    return Nodes.pooled(
-        [
-            Nodes(
-                sign[-1] * x.xi.transpose(1, 2, 0),
-                (x.u * sign[:-1]).transpose(1, 2, 0) / model.sigma,
-                x.weights,
-                x.y,
-            )
-            for x in rules
-            for sign in mirrors
-        ]
-    )
+def mirrored(
+    model: Model, size: int, mirrors: tuple[tuple[float, ...], ...], widths: tuple[int, ...] = ()
+) -> Nodes:
+    """Draw `size` sentences for each scramble, and add their images under these signs.
+
+    ξ is whitened, since beside a peak of the error V̂ is a small difference of its moments.
+    """
+    parts = []
+    for scramble in range(SCRAMBLES):
+        x = Nodes.of(fresh(model, size, scramble, widths), model.sigma)
+        xi = power(((x.xi * x.weights) @ x.xi.mT).mean(0), -0.5) @ x.xi
+        for *flips, sign in mirrors:
+            parts.append(Nodes(sign * xi, np.array(flips)[:, None] * x.eta, x.weights, x.labels))
+    return Nodes.pooled(parts)
 
 
 def mirrored_coordinates(rules: Sequence[Coordinates], flips: Sequence[Any]) -> Coordinates:

@@ -50,7 +50,7 @@ class FixedPoint:
     def plain(self) -> tuple[State, Inner, eq.Conjugates]:
         """The equations evaluated without the importance weights of `weak`, which add noise."""
         found = self.solution
-        if not found.chart.weak:
+        if not (found.chart.weak and found.inner.has_jumps):
             return found.evaluated, found.inner, found.hats
         inner = found.chart.inner(self.count)
         return self.state, inner, eq.conjugates(self.system, self.state, inner.nodes, inner)
@@ -78,8 +78,15 @@ class FixedPoint:
         found = self._measured(self.state, self.solution.inner.nodes, self.inner)
         return found | {"train_loss": self.loss}
 
+    def with_ignored(self, state: State, inner: Inner) -> State:
+        """Add to a state nearby the directions that the loss ignores, but the penalty does not."""
+        if self.system.seen == self.system.R or state.F0 is None:
+            return state
+        hats = eq.conjugates(self.system, state, inner.nodes, copy(inner))
+        return self.system.prior.with_ignored(self.alpha, state, hats)
+
     def _measured(self, state: State, nodes: Nodes, inner: Inner) -> dict[str, float]:
-        system = self.system
+        system, state = self.system, self.with_ignored(state, inner)
         return (
             system.values(state)
             | eq.tested(system, state, nodes)
@@ -109,10 +116,8 @@ class FixedPoint:
     @cached_property
     def errors(self) -> dict[str, float]:
         """With the inner minima that the search has missed, and the sentences that no node has."""
-        missed, (loss, error) = (
-            self.solution.inner.missed,
-            self.system.unseen(self.solution.inner.nodes.labels),
-        )
+        missed = self.solution.inner.missed + self.system.proposal.unresolved
+        loss, error = self.system.unseen(self.solution.inner.nodes.labels)
         more = {name: missed * abs(x) for name, x in self.values.items()}
         more["train_loss"] = missed * self.ridge_side + self.alpha * loss
         more["test_error"] += error

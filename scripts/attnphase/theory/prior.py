@@ -26,7 +26,7 @@ from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.penalty import penalty_for
 from attnphase.theory.equations import Conjugates
 from attnphase.theory.ridge import Changes, Ridge
-from attnphase.theory.state import State, joined
+from attnphase.theory.state import Layout, State, joined
 from attnphase.theory.system import System
 
 FEWEST = 2**12  # nodes, unless w is linear in h. Otherwise they are as many as the sentences'.
@@ -56,6 +56,7 @@ class Prior(Ridge):
         self.sees_gram, self.ridge = sees_gram(system.model), self.ridge + self.penalty.ridge
         self.s, self.shares = self.s2 * system.moments.v, system.moments.shares
         self.least, self.top = float(self.s.min()), float(self.s.max())
+        self.ignored = system.R - system.seen
 
     def completed(self, state: State) -> State:
         if state.F0 is not None:
@@ -66,13 +67,17 @@ class Prior(Ridge):
         F, F0 = (np.linalg.cholesky(vectors * own @ vectors.T) for own in (V, 1 / x))
         gram = state.q / (self.shares @ self.s)
         scale = (self.norm * self.system.R / np.trace(gram)) ** 0.5 if self.norm else 1.0
+        R, has_Gamma = self.system.R, self.sees_gram or self.norm
+        # Only the penalty holds a direction that the loss ignores, so it must not start at none.
+        Gamma = SOFTEST * self.s2 * values.min(initial=1) * bool(self.norm and self.ignored)
         return replace(
             state,
             **{name: scale * getattr(state, name) for name in ("a", "c", "S")},
             F=F,
             F0=F0,
             G=scale * np.linalg.cholesky(gram) if self.sees_gram else None,
-            Gamma=np.zeros((self.system.R,) * 2) if self.sees_gram or self.norm else None,
+            Gamma=Gamma * np.eye(R) if has_Gamma else None,
+            ignored_gram=np.zeros((R, R)) if self.sees_gram and self.ignored else None,
         )
 
     def V_hat(self, state: State) -> Array:
@@ -95,6 +100,11 @@ class Prior(Ridge):
         more = {"F": _relative(state, (V + V.mT) / 2 + least * state.F0 @ state.F0.T, state.F)}
         if state.G is not None:
             more["G"] = _relative(state, state.basis.T @ gram @ state.basis, state.G)
+        if state.ignored_gram is not None:
+            lacking = (
+                gram - state.in_columns(state.basis.T @ gram @ state.basis) - state.ignored_gram
+            )
+            more["ignored_gram"] = self._allowed(state, lacking, "ignored_gram")
         of_overlaps = (self._flat(state, a) - state.overlaps) * state.free
         of_V = -state.F0.T @ (excess * state.coupled) @ state.F0
         found = Changes(of_overlaps, _relative(state, s2, state.S), of_V, more)
@@ -117,7 +127,7 @@ class Prior(Ridge):
         G += self.ridge * np.trace(gram, axis1=1, axis2=2) / 2
         if state.Gamma is None:
             return G
-        held = state.in_columns(state.gram)
+        held = state.whole_gram
         held = held + np.diag(self.norm - np.diag(held)) * bool(self.norm)
         return G + (self._symmetric(state, state.Gamma) * (gram - held)).sum((1, 2)) / 2
 
@@ -152,9 +162,34 @@ class Prior(Ridge):
         x = self._solved(state, *self._fields(alpha, state, hats), hats.nodes)
         return ((x.w != 0) * x.nodes.weights).sum(2)
 
-    def unit_of_Gamma(self, state: State) -> float:
-        assert state.Gamma is not None
-        return float(np.abs(state.Gamma).max()) / 2 + self._stiffness(state)
+    def unit_of(self, name: str, state: State) -> float:
+        """For Γ it is about the coordinates' stiffness, or Γ itself if that is larger."""
+        if name == "Gamma":
+            return float(np.abs(state.symmetric[name]).max()) / 2 + self._stiffness(state)
+        return float(np.abs(state.whole_gram).max()) + 1e-100
+
+    def with_ignored(self, alpha: float, state: State, hats: Conjugates) -> State:
+        """Add them as the penalty sets them. They follow the other columns, and act on no loss."""
+        if not (self.ignored and state.rank):
+            return state
+        a_hat, root = (x.mean(0) for x in self._fields(alpha, state, hats))
+        x, k, old = self._solved(state, a_hat, root, hats.nodes), state.rank, state.layout
+        order = np.r_[:k, self.system.seen : self.system.R, k : self.system.seen]
+        layout = Layout(
+            old.basis[:, order], old.free_a[order], old.free_c[order], old.sectors[order]
+        )
+        omega = np.sqrt(self.s2 * x.nodes.v) * (layout.basis[:, : k + self.ignored].T @ x.w)
+        a = x.mean(omega, x.nodes.e)
+        s2 = x.mean(omega - a @ x.nodes.e, omega - a @ x.nodes.e).mean(0)
+        V = x.mean(omega, x.nodes.zeta[:, :k]).mean(0) @ np.linalg.pinv(root, hermitian=True)
+        s2[k:, k:] += (LEAST * self.system.proximal.field) ** 2 * np.eye(self.ignored)
+        S = np.linalg.cholesky(s2 + ROUNDING * np.diag(np.diag(s2)))
+        F = np.diag(np.full(len(S), LEAST * np.abs(state.F).max()))
+        S[:k, :k], F[:k, :k], F[k:, :k] = state.S, state.F, V[k:] @ np.linalg.inv(state.F).T
+        a = np.vstack([state.a, a.mean(0)[k:] * layout.free_a[k : len(S)]])
+        G = None if state.G is None else np.pad(state.G, (0, self.ignored))
+        c = np.pad(state.c, [(0, 0), (0, self.ignored)])
+        return replace(state, a=a, c=c, S=S, F=F, F0=F, G=G, layout=layout)
 
     def _stiffness(self, state: State) -> float:
         """Its harmonic mean over the coordinates."""
@@ -188,15 +223,22 @@ class Prior(Ridge):
 
     def _of_Gamma(self, alpha: float, state: State, hats: Conjugates, multipliers: Array) -> Array:
         assert state.Gamma is not None
-        R, unit = self.system.R, self.unit_of_Gamma(state)
+        R = self.system.R
         own, found = self._symmetric(state, state.Gamma), np.zeros((SCRAMBLES, R, R))
         if self.sees_gram:
             slopes = hats.in_arguments[:, -R * R :].reshape(-1, R, R)
-            found = (alpha * (slopes + slopes.mT) - own) / unit
+            found = alpha * (slopes + slopes.mT) - own
         if self.norm:
-            found[:, range(R), range(R)] = multipliers * self._stiffness(state) / unit
-        # The part that symmetry forbids has no effect, and would otherwise be left undetermined.
-        return self._symmetric(state, found) - (state.Gamma - own) / unit
+            found[:, range(R), range(R)] = multipliers * self._stiffness(state)
+        return self._allowed(state, found, "Gamma")
+
+    def _allowed(self, state: State, change: Array, name: str) -> Array:
+        """Turn the change of a symmetric matrix into its flow, which keeps the branch's symmetries.
+
+        The part that they forbid has no effect, and would otherwise be left undetermined.
+        """
+        forbidden = state.symmetric[name] - self._symmetric(state, state.symmetric[name])
+        return (self._symmetric(state, change) - forbidden) / self.unit_of(name, state)
 
     def _symmetric(self, state: State, matrix: Array) -> Array:
         """The part of an R × R matrix that the branch's symmetries allow."""
@@ -204,10 +246,26 @@ class Prior(Ridge):
         return basis @ (basis.T @ matrix @ basis * np.equal.outer(sectors, sectors)) @ basis.T
 
     def Lambda(self, state: State) -> Array:
-        own = (
-            0 if state.Gamma is None else state.basis.T @ state.Gamma @ state.basis * state.coupled
-        )
-        return self.ridge * np.eye(state.rank) + own
+        if state.Gamma is None:
+            return self.ridge * np.eye(state.rank)
+        lift = self._lift(state)
+        return lift.T @ self._whole_Lambda(state) @ lift * state.coupled
+
+    def _whole_Lambda(self, state: State) -> Array:
+        """Return λ + Γ in the model's columns, with only λ on those that have collapsed."""
+        ridge = self.ridge * np.eye(self.system.R)
+        if state.Gamma is None:
+            return ridge
+        alive = np.hstack([state.basis, state.layout.basis[:, self.system.seen :]])
+        return ridge + alive @ alive.T @ self._symmetric(state, state.Gamma) @ alive @ alive.T
+
+    def _lift(self, state: State) -> Array:
+        """Return the (R, k) matrix from the state's columns to the weights of least ½ wᵀ (λ + Γ) w."""
+        if state.Gamma is None or not self.ignored:
+            return state.basis
+        ignored = state.layout.basis[:, self.system.seen :]
+        pull = ignored.T @ self._whole_Lambda(state)
+        return state.basis - ignored @ np.linalg.solve(pull @ ignored, pull @ state.basis)
 
     def _per_c(self, state: State) -> float:
         return float((self.s2 * state.geometry.harmonic_mean) ** 0.5)
@@ -240,13 +298,13 @@ class Prior(Ridge):
             root = power(Lambda + self.top * V_hat, -0.5)
             T = root @ np.linalg.eigh(root @ Lambda @ root)[1]
             D = np.diag(T.T @ Lambda @ T)[:, None] + s * np.diag(T.T @ V_hat @ T)[:, None]
-            w = basis @ T @ (T.T @ b / D)
-        else:  # in the model's columns, with nothing but the ridge on those that have collapsed
+            w = self._lift(state) @ T @ (T.T @ b / D)
+        else:  # in the model's columns
             R, s = self.system.R, s.clip(self.least, self.top)
-            Lambda = self.ridge * np.eye(R) + state.in_columns(
-                Lambda - self.ridge * np.eye(state.rank)
+            D = (
+                self._whole_Lambda(state)[..., None]
+                + state.in_columns(V_hat)[..., None] * s.ravel()
             )
-            D = Lambda[..., None] + state.in_columns(V_hat)[..., None] * s.ravel()
             w = self.penalty.argmin((basis @ b).swapaxes(0, 1).reshape(R, -1), D)
             w = w.reshape(R, len(s), -1).swapaxes(0, 1)
         return Solved(nodes, h, w, np.sqrt(s) * (basis.T @ w))

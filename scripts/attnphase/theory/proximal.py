@@ -5,6 +5,7 @@ With V = F Fᵀ and z = μ + C^½ x Fᵀ, the problem has no units but those of 
     M = min over x of  ½ ‖x‖² + loss(y, z)
 """
 
+from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -27,6 +28,8 @@ LEAST_CURVATURE = 0.02  # of Newton's model, against the 1 of ½ ‖x‖²
 PAIRS = 3  # that L-BFGS remembers
 HESSIAN_TERMS = 2000  # up to which Newton's method repays its compilation
 WIDTHS = (1e-1, 1e-2, 1e-3, 1e-4)  # of a kink in turn, against the spread of its argument
+SHARPER = (1e-1, 1e-2, 1e-3)  # further factors on the last width, for the observables
+ON_KINK = 100  # widths, within which all but one in 20,000 of the fields on a kink lie
 TAIL = 20  # √(V slope/field), past which the last width shrinks in proportion
 
 
@@ -61,11 +64,20 @@ class Proximal:
         return other
 
     def descend(
-        self, y: Array, mu: Array, F: Array, x: Array, decrement: float = DECREMENT
+        self,
+        y: Array,
+        mu: Array,
+        F: Array,
+        x: Array,
+        decrement: float = DECREMENT,
+        ladder: Sequence[float] = (),
     ) -> tuple[Array, Array]:
-        """From x to the minimum below it: its x and M."""
+        """Descend from x to the minimum below it, and return its x and M.
+
+        The kinks take each width of the `ladder` in turn, or else the usual ones.
+        """
         radius = FIRST_STEP * self.field * len(mu) ** 0.5 / np.abs(F).max()
-        for width in self._ladder(F) if len(self.spreads) else WIDTHS[:1]:
+        for width in ladder or (self._ladder(F) if len(self.spreads) else WIDTHS[:1]):
             given: list[tuple[Variables, Any]] = [
                 (self.loss.y, y),
                 (self.mu, mu),
@@ -79,6 +91,14 @@ class Proximal:
             given += [*self._widths(width), (self.loss.p, self.loss.arguments)]
             x, M = run(self._routines, given, [self.found, self.value], self.going, MOST_ROUNDS)
         return x, M
+
+    def exact_fields(self, y: Array, mu: Array, F: Array, x: Array) -> Array:
+        """Return z at these minima, with those that lie on a rounded kink exactly on its corner."""
+        if not len(self.spreads):
+            return self.fields(mu, F, x)
+        ladder = [self._ladder(F)[-1] * factor for factor in SHARPER]
+        x = self.descend(y, mu, F, x, DECREMENT * SHARPER[-1], ladder)[0]
+        return self.loss.onto_kinks(y, self.fields(mu, F, x), self._widths(ON_KINK * ladder[-1]))
 
     def widths(self, F: Array) -> Given:
         """Of the kinks, at the end of a descent."""

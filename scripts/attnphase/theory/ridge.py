@@ -78,9 +78,13 @@ class Ridge:
         """E J ⊗ J over the coordinates, where J is each one's share of V."""
         return np.kron(state.V, state.V)
 
-    def unit_of_Gamma(self, state: State) -> float:
-        """About the coordinates' stiffness, or Γ itself if that is larger."""
+    def unit_of(self, name: str, state: State) -> float:
+        """Return the size of a step in one of the state's `symmetric` matrices."""
         raise NotImplementedError
+
+    def with_ignored(self, alpha: float, state: State, hats: "Conjugates") -> State:
+        """Add the directions that the loss ignores, which under a ridge alone are zero."""
+        return state
 
     def nonzero(self, alpha: float, state: State, hats: "Conjugates") -> Array:
         """For each scramble, the share of each column's weights that an L1 penalty leaves."""

@@ -15,3 +15,4 @@ class Diagnostics(TypedDict, total=False):
     replicon: float
     two_minima_share: float
     inner_jumps: bool
+    growth_err: float  # of the largest growth factor, where that is just above 1

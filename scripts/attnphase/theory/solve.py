@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from attnphase.theory.chart import Chart
-from attnphase.theory.diagram import ALIKE, Curve, Diagram, distance
+from attnphase.theory.curve import ALIKE, Curve, distance
+from attnphase.theory.diagram import Diagram
 from attnphase.theory.newton import converge
 from attnphase.theory.point import FixedPoint
-from attnphase.theory.system import system_of
 
 CONVERGENCE = 0.7  # the quadrature error falls as nodes^−0.7
 
@@ -57,5 +57,5 @@ def _repeats(point: FixedPoint, others: Sequence[FixedPoint]) -> bool:
 
 def at_ridge(point: FixedPoint, ridge: float, count: int) -> FixedPoint:
     """Where it goes under another λ."""
-    system = system_of(*point.system.task._replace(ridge=ridge))
+    system = point.system.with_ridge(ridge)
     return FixedPoint(converge(point.alpha, Chart(system, point.branch, point.state), count), count)

@@ -34,7 +34,7 @@ def growth(alpha: float, system: System, state: State, inner: Inner) -> dict[str
     `columns` is the factor on a column that has collapsed.
     """
     found = {}
-    if state.rank < system.R:
+    if state.rank < system.seen:
         state, inner, found["columns"] = linearised(alpha, system, state, inner.nodes)
     held = {}
     for name, projector in system.overlaps(state).items():
@@ -43,12 +43,12 @@ def growth(alpha: float, system: System, state: State, inner: Inner) -> dict[str
             held[name] = vectors[:, values > 0.5]
     if held := {name: rows for name, rows in held.items() if rows.size}:
         entries = np.any([np.abs(rows).max(1) > 1e-9 for rows in held.values()], 0)
-        matrix = _linear_map(alpha, system, state, inner, entries)
+        matrix = linear_map(alpha, system, state, inner, entries)
         found |= {name: _largest(rows.T @ matrix @ rows) for name, rows in held.items()}
     return found
 
 
-def _linear_map(alpha: float, system: System, state: State, inner: Inner, entries: Array) -> Array:
+def linear_map(alpha: float, system: System, state: State, inner: Inner, entries: Array) -> Array:
     """Of `state.overlaps` in one round, at least on these entries.
 
     Gaussian integration by parts in ξ includes the jumps of f. With h_k = B⁻¹ ξ_k, and χ for the
@@ -108,7 +108,7 @@ def linearised(alpha: float, system: System, state: State, nodes: Nodes) -> Line
     bare = system.sigma**2 / system.ridge
     driving = "F" if state.F0 is None else "F0"
     least = min([bare, *(state.factors[driving] ** 2).sum(1)])
-    whole = state.widened(LINEAR * system.proximal.field, 0.01 * least)
+    whole = state.widened(system.seen, LINEAR * system.proximal.field, 0.01 * least)
     for _ in range(ROUNDS * (1 + (state.F0 is not None))):
         hats = eq.conjugates(system, whole, nodes, inner)
         changes = system.prior.changes(alpha, whole, hats)
@@ -121,10 +121,10 @@ def linearised(alpha: float, system: System, state: State, nodes: Nodes) -> Line
         step = vectors / np.maximum(1 + values, 0.1) @ vectors.T
         steps = {driving: step} if is_level else {"F": np.eye(len(lag)) * (1 + 1e-9) + lag}
         whole = replace(whole, **{x: _scaled(whole.factors[x], own) for x, own in steps.items()})
-    new = np.arange(system.R) >= k
+    new = np.arange(system.seen) >= k
     free = whole.free & np.append(np.repeat(new, whole.a.shape[1]), np.tile(new, len(whole.c)))
     if factor <= 1 and free.any():
-        matrix = _linear_map(alpha, system, whole, inner, free)
+        matrix = linear_map(alpha, system, whole, inner, free)
         factor = max(factor, _largest(matrix[np.ix_(free, free)]))
     return Linearised(whole, inner, factor)
 

@@ -40,7 +40,7 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """Of the layout's first k columns. The others have collapsed to zero."""
+    """It has the layout's first k columns. The others are zero, or the loss does not see them."""
 
     a: Array  # (k, K)
     c: Array  # (positions, k)
@@ -52,6 +52,7 @@ class State:
     F0: Array | None = None  # (k, k)
     G: Array | None = None  # (k, k)
     Gamma: Array | None = None  # (R, R), in the model's columns
+    ignored_gram: Array | None = None  # likewise: what directions that z does not show add to it
 
     @property
     def factors(self) -> dict[str, Array]:
@@ -59,10 +60,20 @@ class State:
         return {name: x for name in ("S", "F", "F0", "G") if (x := getattr(self, name)) is not None}
 
     @property
+    def symmetric(self) -> dict[str, Array]:
+        """These are those of its symmetric R × R matrices that it has."""
+        return {k: x for k in ("Gamma", "ignored_gram") if (x := getattr(self, k)) is not None}
+
+    @property
+    def whole_gram(self) -> Array:
+        """This is the Gram matrix in the model's columns."""
+        return self.in_columns(self.gram) + (0 if self.ignored_gram is None else self.ignored_gram)
+
+    @property
     def arguments(self) -> Array:
         """Of the loss."""
         own = self.scalars
-        return own if self.G is None else np.append(own, self.in_columns(self.gram))
+        return own if self.G is None else np.append(own, self.whole_gram)
 
     @property
     def gram(self) -> Array:
@@ -146,9 +157,9 @@ class State:
         factors: Any = {k: np.linalg.cholesky(E.T @ x @ x.T @ E) for k, x in self.factors.items()}
         return replace(self, a=E.T @ self.a, c=self.c @ E, layout=layout, **factors)
 
-    def widened(self, s: float, v: float) -> "State":
-        """With noise of size s and a V of v in each column that had collapsed, and no overlap."""
-        more = len(self.layout.basis) - self.rank
+    def widened(self, rank: int, s: float, v: float) -> "State":
+        """Take up collapsed columns, to this rank, with noise of size s, V = v and no overlap."""
+        more = rank - self.rank
         new = np.diag(np.arange(self.rank + more) >= self.rank)
         sizes = {"S": s, "F": v**0.5, "F0": v**0.5, "G": s / self.geometry.sigma}
         factors: Any = {k: np.pad(x, (0, more)) + sizes[k] * new for k, x in self.factors.items()}

@@ -5,7 +5,8 @@ overrides it, since it runs without torch and has symmetries that are continuous
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from copy import copy
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +21,13 @@ from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import Fresh, fresh, sizes
 from attnphase.model.generalisation import Student
 from attnphase.model.geometry import Geometry
+from attnphase.model.importance import MORE_NODES, PLAIN, Proposal, proposal
+from attnphase.model.intercept import typical_arguments
 from attnphase.model.memory import remembered
 from attnphase.model.patterns import oriented, patterns
 from attnphase.model.scale import scale
-from attnphase.model.symmetry import MAX_COLUMNS, Symmetry, symmetries
+from attnphase.model.symmetry import MAX_COLUMNS, Symmetry, invariants, symmetries
+from attnphase.theory import reasons
 from attnphase.theory.nodes import MOST_MIRRORS, Nodes, mirrored_coordinates, nodes_for
 from attnphase.theory.proximal import Proximal
 from attnphase.theory.ridge import Ridge
@@ -52,9 +56,9 @@ class Counts(NamedTuple):
     most: int
 
 
-def system_of(model: Model, *penalties: float) -> "System":
-    """From the fields of a `Task`."""
-    return implementation(model, __name__, System)(Task(model, *penalties))
+def system_of(model: Model, *penalties: float, effort: int = 1) -> "System":
+    """Build the system from the fields of a `Task`."""
+    return implementation(model, __name__, System)(Task(model, *penalties), effort)
 
 
 class System:
@@ -63,13 +67,14 @@ class System:
     An overlap is the part of a that breaks one symmetry, and goes by that symmetry's number.
     """
 
-    # Nodes are added until the relative standard errors are below these.
-    targets: Mapping[str, float] = {"q": 5e-3, "train_loss": 2e-3, "test_error": 4e-3}
+    # At an `effort` of 1, nodes are added until the relative standard errors are below these.
+    usual_targets: Mapping[str, float] = {"q": 5e-3, "train_loss": 2e-3, "test_error": 4e-3}
     # An overlap is zero below this share of the noise B. Sampling noise alone sustains one.
     faint = 0.05
 
-    def __init__(self, task: Task) -> None:
-        model = task.model
+    def __init__(self, task: Task, effort: int = 1) -> None:
+        model, self.effort, self.proposal = task.model, effort, PLAIN
+        self.targets = {name: x / effort**0.5 for name, x in self.usual_targets.items()}
         self.task, self.model, self.description = task, model, describe(model)
         self.R, self.K = len(model.columns), len(model.directions)
         self.L, self.sigma = len(self.geometry.P), model.sigma
@@ -107,24 +112,45 @@ class System:
         return _coordinates(self.model, count)
 
     @cached_property
-    def scalar_units(self) -> Array:
-        """The change of each scalar that moves the loss as much as a typical field does."""
-        if not (count := len(scalars_of(self.model))):
-            return np.empty(0)
-        from attnphase.model.compiled import examples  # it loads torch
+    def first_scalars(self) -> Array:
+        """These are their starts, unless one is far from its fit."""
+        count = len(scalars_of(self.model))
+        return typical_arguments(self.model)[:count] if count else np.empty(0)
 
-        (y, z), loss = examples(self.model), self.proximal.loss
-        in_z, in_scalars = np.abs(loss(y, z)[1]).sum((0, 1)), np.abs(loss.in_arguments(y, z))
-        return self.proximal.field * in_z.mean() / (in_scalars[:count].mean(1) + 1e-300)
+    @cached_property
+    def scalar_units(self) -> Array:
+        if not scalars_of(self.model):
+            return np.empty(0)
+        from attnphase.model.infinity import scalar_units  # it loads torch
+
+        return scalar_units(self.model)
+
+    @cached_property
+    def infinities(self) -> Array:
+        """These (2, scalars) stand for −∞ and ∞. They are infinite where the loss has no limit."""
+        if not scalars_of(self.model):
+            return np.empty((2, 0))
+        from attnphase.model.infinity import infinities
+
+        return infinities(self.model)
+
+    @cached_property
+    def seen(self) -> int:
+        """The loss depends on this many combinations of the columns. A state has no others."""
+        from attnphase.theory.starts import seen  # it loads torch
+
+        return seen(self.model)
 
     @property
     def is_supported(self) -> bool:
-        return self.R <= MAX_COLUMNS and not self.diverges
+        return self.without_theory is None
 
     @property
-    def without_theory(self) -> str:
-        """The status of a model that is not supported."""
-        return "diverged" if self.diverges else "unsupported"
+    def without_theory(self) -> tuple[str, str] | None:
+        """This is the status and the reason of a model that has no fixed points at any α."""
+        if self.diverges:
+            return "diverged", reasons.RESCALES
+        return ("unsupported", reasons.TOO_MANY_COLUMNS) if self.R > MAX_COLUMNS else None
 
     @property
     def diverges(self) -> bool:
@@ -137,7 +163,12 @@ class System:
 
     @cached_property
     def counts(self) -> Counts:
-        """Fewer where each costs more. A long sentence averages over its own tokens."""
+        """`effort` multiplies the most nodes, rounded up to a power of two as Sobol points need."""
+        coarse, first, most = self._usual_counts()
+        return Counts(coarse, first, most << (self.effort - 1).bit_length())
+
+    def _usual_counts(self) -> Counts:
+        """Take fewer where each costs more. A long sentence averages over its own tokens."""
         size = self.L * self.R
         if size <= 2:
             return Counts(2**11, 2**14, 2**18)
@@ -167,13 +198,38 @@ class System:
 
     def nodes(self, count: int, branch: str, weak: bool = False) -> Nodes:
         """With `weak`, for a state that has a weak overlap."""
-        return nodes_for(self.model, count, branch, weak)
+        widths = self.proposal.widths
+        return nodes_for(self.model, MORE_NODES * count if widths else count, branch, weak, widths)
+
+    def proposal_at(self, alpha: float, state: State, nodes: Nodes) -> Proposal:
+        """Choose the nodes for the means near a state, which was found on these nodes."""
+        from attnphase.theory.equations import integrands  # they import this module
+        from attnphase.theory.stability import linearised
+
+        if state.rank < self.seen:  # rare sentences may keep a collapsed column alive
+            state = linearised(alpha, self, state, nodes).state
+        return proposal(self.model, partial(integrands, self, state), 2 * self.counts.coarse)
+
+    def with_proposal(self, proposal: Proposal) -> "System":
+        other = copy(self)
+        other.proposal = proposal
+        return other
+
+    def with_ridge(self, ridge: float) -> "System":
+        other = type(self)(self.task._replace(ridge=ridge), self.effort)
+        return other.with_proposal(self.proposal)
 
     def starts(self, alpha: float, branch: str) -> list[State]:
         """The most promising first."""
         from attnphase.theory.starts import starts  # it loads torch
 
         return starts(self, alpha, branch)
+
+    def population_starts(self, alpha: float, branch: str) -> list[State]:
+        """List the minima of the population risk that lie on the branch."""
+        from attnphase.theory.starts import population_starts
+
+        return population_starts(self, alpha, branch)
 
     def is_expected(self, branch: str) -> bool:
         """Whether to seek it at all α. Others are sought at the largest, and at instabilities."""
@@ -231,7 +287,7 @@ class System:
     def student(self, state: State, g: Symmetry | None = None) -> Student:
         """As any model has it: the positions are further directions."""
         g = g or self.orientation(state)
-        B2, gram = (g.turned(x) for x in (state.s2, state.gram))
+        B2, gram = g.turned(state.s2), g.turned(state.basis.T @ state.whole_gram @ state.basis)
         a = g.of(np.hstack([state.a / self.sigma, state.c.T])) + 0.0
         return a, B2, packed(self.model, state.scalars, gram)
 
@@ -278,12 +334,9 @@ class System:
 
     def invariants(self, state: State) -> Array:
         """Squared overlaps that no symmetry changes, to tell two fixed points apart."""
-        unit = self.fields_per_overlap[0]
         sizes = np.linalg.eigvalsh(state.in_columns(state.B2))
-        m_squared = (state.m**2).sum() / self.L
-        return np.concatenate(
-            [np.abs((state.a * unit).T @ (state.a * unit)).ravel(), [m_squared], sizes]
-        )
+        a = state.basis @ state.a * self.fields_per_overlap[0]
+        return np.append(invariants(self.model, a), sizes)
 
 
 @remembered(16)

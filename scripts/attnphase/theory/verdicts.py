@@ -1,24 +1,46 @@
 """Verdicts on fixed points, from their rows: which are minima, and which is the global one."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from attnphase.model.arrays import Array
+from attnphase.model.estimate import STUDENT_T
 from attnphase.theory.row import GROWTHS
 
 TIE = 1e-3  # losses this close are within the noise of the nodes
+MARGINAL = 0.01  # by so little, a growth factor gives an overlap that counts as zero
 
 
-def lowest(losses: Array, saddles: Array | bool = False) -> Array:
-    """Along the first axis, the index of the global minimum. NaN is a branch that is absent.
+def lowest(losses: Array, saddles: Array | bool = False, errors: Array | float = 0.0) -> Array:
+    """Return the index of the lowest loss along the first axis. NaN is a branch that is absent.
 
     A saddle has something below it, so it loses a tie. That decides just past an onset, where the
-    losses of a branch and of the one that grows out of it agree within their errors.
+    losses of a branch and of the one that grows out of it agree within their standard `errors`.
     """
-    return np.nan_to_num(losses + TIE * np.abs(losses) * saddles, nan=np.inf).argmin(0)
+    handicap = TIE * np.abs(losses) + 2 * STUDENT_T * np.nan_to_num(errors)
+    return np.nan_to_num(losses + handicap * saddles, nan=np.inf).argmin(0)
+
+
+def lowest_row(rows: Sequence[Mapping[str, Any]]) -> int | None:
+    """Return the index of the row of lowest loss, or None if no row has a loss."""
+    numbers = [[row.get(x) for row in rows] for x in ("train_loss", "train_loss_err")]
+    losses, errors = np.array(numbers, float)
+    saddles = np.array([_largest_growth(row) > 1 for row in rows])
+    return int(lowest(losses, saddles, errors)) if np.isfinite(losses).any() else None
+
+
+def is_clear_saddle(row: Mapping[str, Any]) -> bool:
+    """Tell whether a growth factor exceeds 1 by more than its error bar."""
+    error = np.nan_to_num(row.get("growth_err") or 0)
+    return bool(_largest_growth(row) > 1 + MARGINAL + STUDENT_T * error)
+
+
+def _largest_growth(row: Mapping[str, Any]) -> float:
+    """Leave out `split_growth`: heads that are unstable to it are as low as the minimum nearby."""
+    return float(np.nan_to_num([row.get(name) or 0 for name in GROWTHS[:-1]]).max())
 
 
 def is_saddle(row: Mapping[str, Any]) -> bool:

@@ -9,7 +9,7 @@ changes their weights:
 
 Here ζ is the node. With a and m for the weak parts, Δ = a η + C^−½ m and R² is B² plus
 the spread of a η. The equations are then smooth in the overlap, and at zero their slope is that of
-`stability.growth`.
+`stability.growth`. Where f has no jump they are smooth already, and the weights would only add noise.
 """
 
 from dataclasses import replace
@@ -25,9 +25,9 @@ from attnphase.theory.system import System
 WEAK = 1.0  # of `signals`. Near it the weights have become as noisy as the jumps.
 
 
-def signals(system: System, state: State, projectors: Array) -> Array:
-    """E Σ_l ‖B⁻¹ Δ_l‖², for the overlap of each projector."""
-    parts, inverse = projectors @ state.overlaps, np.linalg.inv(state.B)
+def signals(system: System, state: State, parts: Array) -> Array:
+    """Return E Σ_l ‖B⁻¹ Δ_l‖² for each row of `parts`, which have the shape of the overlaps."""
+    inverse = np.linalg.inv(state.B)
     a = inverse @ parts[:, : state.a.size].reshape(len(parts), *state.a.shape)
     c = parts[:, state.a.size :].reshape(len(parts), *state.c.shape) @ inverse
     m = system.geometry.correlate(system.geometry.P, -0.5) @ c

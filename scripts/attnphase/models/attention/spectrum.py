@@ -9,7 +9,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.coordinates import Coordinates, Moments
-from attnphase.model.gaussian import inside_cube, widened
+from attnphase.model.gaussian import inside_cube, usual_width, widened
 
 NODES = 64  # Gauss–Legendre crowds them toward the top, where the theory's integrands have a pole
 
@@ -33,7 +33,7 @@ class Spectrum(NamedTuple):
         """At two tokens, whose p has the same entry in each coordinate."""
         points = inside_cube(1 + teachers + R, count, scramble)
         v = self.values[np.searchsorted(np.cumsum(self.weights)[:-1], points[0])]
-        x, weights = widened(points[1:], len(points))
+        x, weights = widened(points[1:], usual_width(len(points)))
         e = np.vstack([x[:teachers] * np.sqrt(v), np.sqrt(self.harmonic_mean / v)])
         return Coordinates(v, e, x[teachers:], weights / weights.sum())
 

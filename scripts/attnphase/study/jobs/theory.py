@@ -7,9 +7,10 @@ from attnphase.theory.describe import Row, row_at
 from attnphase.theory.diagram import LOWEST, Diagram, diagram_of
 from attnphase.theory.solve import refined
 from attnphase.theory.thresholds.boundaries import locate
-from attnphase.theory.thresholds.changes import global_minimum, transitions
+from attnphase.theory.thresholds.changes import transitions
 from attnphase.theory.thresholds.critical import alpha_c_and_l
 from attnphase.theory.thresholds.curves import octave, scan
+from attnphase.theory.thresholds.reading import global_minimum
 from attnphase.theory.thresholds.tuning import NONE, best_ridge
 
 

@@ -18,7 +18,7 @@ def locate(diagram: Diagram, alpha_max: float, column: str) -> Threshold:
     """The threshold of a column such as `alpha_teacher_onset`."""
     branch, event = boundary(column)
     if branch not in diagram.branches:
-        return Threshold(diagram.system.without_theory)
+        return Threshold.missing(*diagram.system.without_theory or ["unsupported"])
     search = {"onset": _onset, "stable": _stable, "end": _end}[event]
     return search(diagram, branch, grid(diagram, last=alpha_max))
 

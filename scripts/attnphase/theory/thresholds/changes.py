@@ -1,20 +1,29 @@
 """Where the global minimum changes its branch, by a jump or continuously."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 from attnphase import progress
 from attnphase.model.arrays import Array
-from attnphase.theory.diagram import ALIKE, LOWEST, Curve, Diagram, distance
-from attnphase.theory.thresholds.onsets import growing, instability
-from attnphase.theory.thresholds.reading import candidates, grid, is_inside, lowest
+from attnphase.theory import reasons
+from attnphase.theory.curve import ALIKE, REACH, Curve, distance
+from attnphase.theory.diagram import LOWEST, Diagram
+from attnphase.theory.thresholds.onsets import continuous_onset
+from attnphase.theory.thresholds.reading import (
+    Side,
+    candidates,
+    global_minimum,
+    grid,
+    is_twin,
+    lowest,
+    ties,
+)
 from attnphase.theory.thresholds.roots import Bracket, bisected, zero
 from attnphase.theory.thresholds.threshold import KINDS_OF_CHANGE, Threshold
 
 NARROW = 1.13  # the ratio of two α, between which one branch is taken to follow the other at once
-Side = Callable[[Curve], Hashable]  # curves with the same value are not told apart
 
 
 class Transition(NamedTuple):
@@ -31,66 +40,126 @@ class Transition(NamedTuple):
             "branch_above": self.branch_above,
             "status": "found" if kind else self.alpha.status,
             "transition": kind,
+            "reason": self.alpha.reason,
         }
 
 
+class Change(NamedTuple):
+    """It is a transition between two curves."""
+
+    alpha: Threshold
+    below: Curve
+    above: Curve
+
+    @property
+    def interval(self) -> Bracket:
+        value, error = self.alpha.value or 0.0, self.alpha.error or 0.0
+        return value - error, value + error
+
+
 def transitions(diagram: Diagram, alpha_max: float, side: Side = id) -> Iterator[Transition]:
-    """Each change of the global minimum up to `alpha_max`, in their order."""
-    if not diagram.system.is_supported:
-        yield Transition(Threshold(diagram.system.without_theory), "", "")
+    """List each change of the global minimum up to `alpha_max`.
+
+    They are in order, and each begins on the branch on which the one before has ended.
+    """
+    if lacking := diagram.system.without_theory:
+        yield Transition(Threshold.missing(*lacking), "", "")
         return
-    reached = 0.0
+    last: Change | None = None
     for low, high in progress.over(list(pairwise(grid(diagram, last=alpha_max)))):
         for bracket, below, above in _brackets(diagram, low, high, side):
-            # Beside an onset, noise can turn the order of two losses back and forth.
-            if bracket[1] > reached and (found := _located(diagram, bracket, below, above)):
-                reached = (found.value or 0) + (found.error or 0)
-                yield Transition(found, *(x.branch if x else "" for x in (below, above)))
+            if below is None or above is None:
+                last, names = None, [x.branch if x else "" for x in (below, above)]
+                yield Transition(Threshold.missing(diagram.without_minimum), *names)
+                continue
+            if last and _is_echo(last, bracket, above):
+                continue
+            if last and below.branch != last.above.branch:  # a change has slipped between them
+                bracket, below = (max(last.interval[1], bracket[0] / REACH), bracket[1]), last.above
+            elif side(below) == side(above):
+                continue
+            for change in _changes(diagram, bracket, below, above, diagram.branches):
+                alpha = change.alpha
+                if last and alpha.value and alpha.value < (last.alpha.value or 0):
+                    alpha = replace(alpha, status="not_converged", reason=reasons.OUT_OF_ORDER)
+                yield Transition(alpha, change.below.branch, change.above.branch)
+                last = change
 
 
-def global_minimum(diagram: Diagram, alpha: float, side: Side = id) -> Curve | None:
-    """The curve of lowest loss. If all candidates are on one `side`, any of them will do."""
-    curves = candidates(diagram, diagram.branches, alpha)
-    sure = [curve for curve in curves if is_inside(diagram, curve, alpha)]
-    if sure and len(set(map(side, curves))) == 1:
-        return sure[0]
-    found = lowest(diagram, diagram.branches, alpha, diagram.system.counts.first)
-    return found[0] if found else None
+def _is_echo(last: Change, bracket: Bracket, above: Curve) -> bool:
+    """Tell whether it is the last change again, since noise turns two close losses back and forth."""
+    is_back = above.branch == last.below.branch and bracket[1] < REACH * last.interval[1]
+    return bracket[1] <= last.interval[1] or above is last.above or is_back
 
 
 def _brackets(
     diagram: Diagram, low: float, high: float, side: Side
 ) -> Iterator[tuple[Bracket, Curve | None, Curve | None]]:
+    """Halve the step until it is narrow wherever the global minimum differs at its two ends."""
     below, above = (global_minimum(diagram, alpha, side) for alpha in (low, high))
     if below is None or above is None:
-        yield from [((low, high), below, above)] * (below is not None or low == LOWEST)
-    elif side(below) != side(above):
-        if high / low > NARROW:
-            middle = (low * high) ** 0.5
-            yield from _brackets(diagram, low, middle, side)
-            yield from _brackets(diagram, middle, high, side)
-        else:
-            yield (low, high), *(global_minimum(diagram, alpha) for alpha in (low, high))  # type: ignore[misc]
+        if below is not None or low == LOWEST:
+            yield (low, high), below, above
+    elif side(below) == side(above):
+        yield (low, high), below, above
+    elif high / low > NARROW:
+        middle = (low * high) ** 0.5
+        yield from _brackets(diagram, low, middle, side)
+        yield from _brackets(diagram, middle, high, side)
+    else:
+        yield (low, high), global_minimum(diagram, low), global_minimum(diagram, high)
+
+
+def _changes(
+    diagram: Diagram, bracket: Bracket, below: Curve, above: Curve, branches: Collection[str]
+) -> list[Change]:
+    """Locate the change from one curve to the other, or two if one of `branches` comes between."""
+    if is_twin(diagram, below, above):
+        return []
+    if below.branch == above.branch and not _coexist(diagram, below, above, bracket):
+        return []
+    others = [x for x in branches if x not in (below.branch, above.branch)]
+    alpha, first_child = _located(diagram, bracket, below, above)
+    if first_child in others:
+        between = [x for end in bracket for x in diagram.near([first_child], end)]
+    else:
+        between = _lower_curves(diagram, alpha, below, others)
+    for middle in between[:1]:
+        rest = [x for x in others if x != middle.branch]
+        first, second = (
+            _changes(diagram, bracket, *x, rest) for x in pairwise([below, middle, above])
+        )
+        if first and second and 0 < first[-1].interval[1] < second[0].interval[0]:
+            return first + second
+    return [Change(alpha, below, above)]
+
+
+def _lower_curves(
+    diagram: Diagram, at: Threshold, curve: Curve, branches: list[str]
+) -> list[Curve]:
+    """Return the lowest curve of these branches, if it is clearly below this one at the threshold."""
+    count = diagram.system.counts.first
+    if not at.value:
+        return []
+    rivals = {x.branch for x in candidates(diagram, [*branches, curve.branch], at.value)}
+    if not (found := lowest(diagram, [x for x in branches if x in rivals], at.value, count)):
+        return []
+    point = diagram.point(curve, at.value, count)
+    return [found[0]] if found[1].loss < point.loss and not ties(found[1], point) else []
 
 
 def _located(
-    diagram: Diagram, bracket: Bracket, below: Curve | None, above: Curve | None
-) -> Threshold | None:
-    """The transition in the bracket. None if both curves are one minimum, followed twice."""
-    if below is None or above is None:
-        return Threshold(diagram.without_minimum)
+    diagram: Diagram, bracket: Bracket, below: Curve, above: Curve
+) -> tuple[Threshold, str | None]:
+    """Locate the transition. If it is continuous, add the branch that leaves the parent there."""
     system = diagram.system
-    target, sign = (
-        system.targets["train_loss"],
-        -1 if system.gains(above.branch, below.branch) else 1,
-    )
-    parent, child = (below.branch, above.branch)[::sign]
-    if parent == child and not _coexist(diagram, below, above, bracket):
-        return None
-    names = system.gains(parent, child)
-    onset = instability(diagram, parent, names, bracket, sign, 2 * target) if names else None
-    if onset and (onset := growing(diagram, child, onset, sign)):
-        return replace(onset, status="continuous")
+    target = system.usual_targets["train_loss"]
+    sign = -1 if system.gains(above.branch, below.branch) else 1
+    parent, child = (below, above)[::sign]
+    if system.gains(parent.branch, child.branch) and (
+        onset := continuous_onset(diagram, parent.branch, [child], bracket, sign, 2 * target)
+    ):
+        return replace(onset[0], status="continuous"), onset[1]
 
     def gap(alpha: float, count: int) -> Array | None:
         first, second = (diagram.point(curve, alpha, count) for curve in (below, above))
@@ -99,12 +168,11 @@ def _located(
         )
 
     def is_past(alpha: float, count: int) -> bool:
-        found = lowest(diagram, [parent, child], alpha, count)
+        found = lowest(diagram, list(dict.fromkeys([parent.branch, child.branch])), alpha, count)
         return found is not None and (found[0] is above or found[0].branch != below.branch)
 
-    return zero(gap, bracket, system.counts, target, "gap") or bisected(
-        is_past, bracket, system.counts
-    )
+    found = zero(gap, bracket, system.counts, system.targets["train_loss"], "gap")
+    return found or bisected(is_past, bracket, system.counts), None
 
 
 def _coexist(diagram: Diagram, first: Curve, second: Curve, bracket: Bracket) -> bool:

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import STUDENT_T, standard_error
-from attnphase.theory.diagram import LOWEST, Curve, Diagram
+from attnphase.theory.curve import Curve
+from attnphase.theory.diagram import LOWEST, Diagram
 from attnphase.theory.point import FixedPoint
 from attnphase.theory.system import System
-from attnphase.theory.thresholds.changes import global_minimum, transitions
-from attnphase.theory.thresholds.reading import best, grid
+from attnphase.theory.thresholds.changes import transitions
+from attnphase.theory.thresholds.reading import best, global_minimum, grid
 from attnphase.theory.thresholds.roots import bisected, first_bracket, zero
 from attnphase.theory.thresholds.threshold import UNSUPPORTED, Threshold
 
@@ -20,8 +21,8 @@ ALPHA_INFINITE = 1e5  # the test error is within about 1/α of its limit
 
 def alpha_c_and_l(diagram: Diagram, alpha_max: float) -> tuple[Threshold, Threshold]:
     system, model = diagram.system, diagram.system.description
-    if not system.is_supported:
-        return Threshold(system.without_theory), Threshold(system.without_theory)
+    if lacking := system.without_theory:
+        return Threshold.missing(*lacking), Threshold.missing(*lacking)
     critical = _alpha_c(diagram, alpha_max)
     winning = _alpha_l(diagram, alpha_max, critical) if model.baseline else UNSUPPORTED
     may_never_order = critical.status == "beyond_range" and model.order_parameter
@@ -68,8 +69,9 @@ def _alpha_c(diagram: Diagram, alpha_max: float) -> Threshold:
         )
         alpha, first = next((x for x in minima if x[1]), (LOWEST, None))
         if first is None or is_ordered(first):
-            return Threshold(
-                "below_range" if first and alpha == LOWEST else diagram.without_minimum
+            is_below = first and alpha == LOWEST
+            return (
+                Threshold("below_range") if is_below else Threshold.missing(diagram.without_minimum)
             )
         changes = transitions(diagram, alpha_max, is_ordered)
         change = next((x for x in changes if x.branch_below), None)
@@ -80,7 +82,7 @@ def _alpha_l(diagram: Diagram, alpha_max: float, critical: Threshold) -> Thresho
     system, branches, first = diagram.system, list(diagram.branches), None
     if system.description.needs_order_to_win:
         if critical.status in ("beyond_range", "failed", "diverged"):
-            return Threshold(critical.status)
+            return critical
         branches = list(filter(system.description.is_ordered, branches))
         first = critical.value and min(alpha_max, critical.value + (critical.error or 0))
 

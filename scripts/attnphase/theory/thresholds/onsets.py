@@ -1,18 +1,17 @@
 """Where a branch begins or ends: by growing out of its parent, or at a fold."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from attnphase.model.arrays import Array
+from attnphase.theory.continuation import End
+from attnphase.theory.curve import REACH, Curve
 from attnphase.theory.diagram import Diagram
-from attnphase.theory.solve import decided
+from attnphase.theory.switching import Mode, is_subcritical, unstable_mode
 from attnphase.theory.thresholds.reading import best, excess, exists
 from attnphase.theory.thresholds.roots import Bracket, bisected, zero
 from attnphase.theory.thresholds.threshold import Threshold
 
 TARGET = 4e-3  # growth factors are noisier than losses
-NEAR = 1.5  # the ratio of two α, within which an instability belongs to a change
-ASIDE, FARTHEST = 0.01, 0.2  # the share of α beside an instability at which a branch is looked for
 
 
 def instability(
@@ -29,35 +28,56 @@ def instability(
         found = excess(best(diagram, [branch], alpha, count), names)
         return None if found is None else sign * found
 
+    target /= diagram.system.effort**0.5
     found = zero(quantity, bracket, diagram.system.counts, target, "growth")
-    is_near = found and found.value and bracket[0] / NEAR < found.value < bracket[1] * NEAR
+    is_near = found and found.value and bracket[0] / REACH < found.value < bracket[1] * REACH
     return found if is_near else None
 
 
-def growing(diagram: Diagram, child: str, onset: Threshold, sign: int) -> Threshold | None:
-    """The onset, or None if the child is there while its parent is stable, and so comes by a jump.
+def continuous_onset(
+    diagram: Diagram,
+    parent: str,
+    children: Sequence[Curve],
+    bracket: Bracket,
+    sign: int,
+    target: float = TARGET,
+) -> tuple[Threshold, str] | None:
+    """Locate the supercritical bifurcation that leads toward these curves of one branch.
 
-    Where the nodes cannot tell whether it is there, the error bar reaches to where it is not.
+    It comes with the branch that leaves the parent there, which may be more symmetric than theirs.
+    There is none if the bifurcation is subcritical, or if one of the curves is there already.
     """
-    assert onset.value is not None and onset.error is not None
-    first = aside = min(FARTHEST * onset.value, max(ASIDE * onset.value, 1.5 * onset.error))
-    while True:
-        alpha = onset.value - sign * aside
-        points = (decided(diagram, curve, alpha) for curve in diagram.near([child], alpha))
-        there = [x for x in points if x.status == "converged"]
-        if any(x.solution.is_sure for x in there):
-            return None
-        if not there or aside > FARTHEST * onset.value:
-            return onset if aside == first else replace(onset, error=aside)
-        aside *= 2
+    system, child = diagram.system, children[0].branch
+    onset = instability(diagram, parent, system.gains(parent, child), bracket, sign, target)
+    if not (onset and onset.value):
+        return None
+    alpha, count = onset.value, system.counts.first
+    mode = _leading_mode(diagram, parent, child, alpha)
+    if mode and is_subcritical(mode, alpha, count, sign):
+        return None
+    for curve in children:
+        if curve.ends[sign < 0] is not End.FADES and curve.covers(alpha, REACH):
+            point = diagram.point(curve, alpha, count)
+            if point.status == "converged" and point.solution.is_sure:
+                return None
+    return onset, mode.branch if mode else child
+
+
+def _leading_mode(diagram: Diagram, parent: str, child: str, alpha: float) -> Mode | None:
+    """Find the parent's least stable direction on the way to the child."""
+    if not (point := best(diagram, [parent], alpha, diagram.system.counts.first)):
+        return None
+    ways = [x for x in diagram.children(parent) if x == child or diagram.system.gains(x, child)]
+    modes = (unstable_mode(point.system, alpha, point.state, point.inner, x) for x in ways)
+    return max(filter(None, modes), key=lambda mode: mode.growth, default=None)
 
 
 def edge(diagram: Diagram, child: str, bracket: Bracket, sign: int = 1) -> Threshold:
     """Where the child begins; with `sign` −1, where it ends."""
+    curves = diagram.near([child], bracket[sign > 0])
     for parent in diagram.parents(child):
-        found = instability(diagram, parent, diagram.system.gains(parent, child), bracket, sign)
-        if found and (found := growing(diagram, child, found, sign)):
-            return found
+        if found := continuous_onset(diagram, parent, curves, bracket, sign):
+            return found[0]
 
     def is_past(alpha: float, count: int) -> bool:
         return exists(diagram, child, alpha, count) == (sign > 0)

@@ -1,18 +1,20 @@
 """Questions to a diagram at one α. Its coarse curves answer where they leave no doubt."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.estimate import standard_error
-from attnphase.theory.diagram import LOWEST, REACH, Curve, Diagram
+from attnphase.model.estimate import STUDENT_T, standard_error
+from attnphase.theory.curve import CLEAR, REACH, Curve
+from attnphase.theory.diagram import LOWEST, Diagram
 from attnphase.theory.newton import CERTAIN
 from attnphase.theory.point import FixedPoint
+from attnphase.theory.verdicts import MARGINAL
 
 STEP = 1.25  # the ratio of two α at which a diagram is read
-CLEAR = 0.2  # how far from 1 a coarse growth factor leaves no doubt
 INTERPOLATION = 0.02  # the error of a loss between two points, as a share of the ridge's side
+Side = Callable[[Curve], Hashable]  # curves with the same value are not told apart
 
 
 def grid(diagram: Diagram, first: float | None = None, last: float | None = None) -> list[float]:
@@ -44,6 +46,58 @@ def _is_above(diagram: Diagram, curve: Curve, other: Curve, alpha: float) -> boo
     return bool(names) and min(curve.growths(names, alpha)) > 1 + CLEAR
 
 
+def is_twin(diagram: Diagram, first: Curve, second: Curve) -> bool:
+    """Tell whether two curves have the same loss all along a wide range of α.
+
+    A symmetry that is not tried, such as a swap of two directions, then maps one to the other.
+    """
+    system = diagram.system
+    if system.gains(first.branch, second.branch) or system.gains(second.branch, first.branch):
+        return False
+    shared = [x for x in grid(diagram) if first.covers(x) and second.covers(x)]
+    for alpha in shared[:: max(1, len(shared) - 1)] if len(shared) > 3 else ():
+        if not ties(*(diagram.point(x, alpha, system.counts.coarse) for x in (first, second))):
+            return False
+        if not ties(*(diagram.point(x, alpha, system.counts.first) for x in (first, second))):
+            return False
+    return len(shared) > 3
+
+
+def global_minimum(diagram: Diagram, alpha: float, side: Side = id) -> Curve | None:
+    """Find the curve of lowest loss. If all candidates are on one `side`, any of them will do.
+
+    A saddle has a minimum below it. So while the lowest point is one, the search goes on from there.
+    """
+    curves = candidates(diagram, diagram.branches, alpha)
+    sure = [
+        x for x in curves if is_inside(diagram, x, alpha) and not _may_be_saddle(diagram, x, alpha)
+    ]
+    if sure and len(set(map(side, curves))) == 1:
+        return sure[0]
+    if not (found := lowest(diagram, diagram.branches, alpha, diagram.system.counts.first)):
+        return None
+    curve, point = found
+    if (
+        _may_be_saddle(diagram, curve, alpha)
+        and _is_clear_saddle(point)
+        and diagram.search_below(point)
+    ):
+        return global_minimum(diagram, alpha, side)
+    return curve
+
+
+def _may_be_saddle(diagram: Diagram, curve: Curve, alpha: float) -> bool:
+    if not diagram.children(curve.branch):
+        return False
+    return curve.growth(diagram.system.held(curve.branch), alpha) > 1 - CLEAR
+
+
+def _is_clear_saddle(point: FixedPoint) -> bool:
+    names = point.system.held(point.branch)
+    found = excess(point, names) if factor(point, names) > 1 else None
+    return found is not None and found.mean() > MARGINAL + STUDENT_T * standard_error(found)
+
+
 def lowest(
     diagram: Diagram, branches: Sequence[str], alpha: float, count: int
 ) -> tuple[Curve, FixedPoint] | None:
@@ -56,14 +110,14 @@ def lowest(
     there = [x for x in curves if first[x].status != "absent"]
     if there:
         best = min(there, key=lambda x: first[x].loss)
-        curves = [x for x in curves if x not in there or _ties(first[x], first[best])]
+        curves = [x for x in curves if x not in there or ties(first[x], first[best])]
     points = {
         x: point for x in curves if (point := diagram.point(x, alpha, count)).status != "absent"
     }
 
     def is_saddle_of(point: FixedPoint, other: FixedPoint) -> bool:
         gains = diagram.system.gains
-        if not _ties(point, other):
+        if not ties(point, other):
             return False
         if names := gains(point.branch, other.branch):
             return factor(point, names) > 1
@@ -77,7 +131,7 @@ def lowest(
     return (best_curve, points[best_curve]) if best_curve else None
 
 
-def _ties(first: FixedPoint, second: FixedPoint) -> bool:
+def ties(first: FixedPoint, second: FixedPoint) -> bool:
     gap = first.losses - second.losses
     return bool(abs(gap.mean()) <= CERTAIN * standard_error(gap) + 1e-3 * first.ridge_side)
 

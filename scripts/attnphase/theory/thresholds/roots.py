@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import STUDENT_T, standard_error
+from attnphase.theory import reasons
 from attnphase.theory.solve import more_nodes
 from attnphase.theory.system import Counts
 from attnphase.theory.thresholds.threshold import Threshold
@@ -86,5 +87,5 @@ def bisected(holds: Property, bracket: Bracket, counts: Counts) -> Threshold:
     while holds(middle - error, finer) or not holds(middle + error, finer):
         error *= 2
         if error > 0.3 * middle:
-            return Threshold("failed")
+            return Threshold.missing("failed", reasons.NOT_LOCATED)
     return Threshold("found", middle, error, "bisection")

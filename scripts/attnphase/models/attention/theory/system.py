@@ -10,6 +10,7 @@ from attnphase.model.coordinates import Coordinates, Moments
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import Fresh
 from attnphase.model.geometry import Geometry
+from attnphase.model.importance import PLAIN, Proposal
 from attnphase.model.memory import remembered
 from attnphase.model.symmetry import Symmetry, flips, turns
 from attnphase.models.attention.baseline import limit_error
@@ -28,7 +29,13 @@ from attnphase.theory.system import Start, System
 
 
 class FamilySystem(System):
-    targets = {"q": 2.5e-3, "m": 2.5e-3, "theta": 2.5e-3, "train_loss": 8e-4, "test_error": 8e-4}
+    usual_targets = {
+        "q": 2.5e-3,
+        "m": 2.5e-3,
+        "theta": 2.5e-3,
+        "train_loss": 8e-4,
+        "test_error": 8e-4,
+    }
     faint = 0.025  # its nodes keep both symmetries exactly
     model: Family
 
@@ -44,10 +51,12 @@ class FamilySystem(System):
         return _coordinates(self.model, count)
 
     @property
-    def is_supported(self) -> bool:
+    def without_theory(self) -> tuple[str, str] | None:
         """L1 sees each entry of p and of an eigenvector, whose law is plain only at two tokens."""
         is_plain = self.L == 2 and self.model.vocabulary is None
-        return super().is_supported and (is_plain or not self.task.l1)
+        if self.task.l1 and not is_plain:
+            return "unsupported", "the theory takes an L1 penalty only at two Gaussian tokens"
+        return super().without_theory
 
     @property
     def branches(self) -> tuple[str, ...]:
@@ -58,14 +67,30 @@ class FamilySystem(System):
         return proximal_of(self.model)
 
     @cached_property
+    def seen(self) -> int:
+        return self.R
+
+    @cached_property
     def moment(self) -> Array:
         return np.eye(self.model.teacher_rank)
 
     def nodes(self, count: int, branch: str, weak: bool = False) -> Nodes:
         return make_nodes(self.model, count, len(OVERLAPS[branch]) == 2)
 
+    def proposal_at(self, alpha: float, state: State, nodes: Nodes) -> Proposal:
+        return PLAIN  # its labels and its forces are bounded
+
     def starts(self, alpha: float, branch: str) -> list[State]:
         return starts(alpha, self.model, self.ridge, branch)
+
+    def population_starts(self, alpha: float, branch: str) -> list[State]:
+        return []  # its starts try each role of each column
+
+    def invariants(self, state: State) -> Array:
+        """Take those that no rotation of the columns changes."""
+        sizes = np.linalg.eigvalsh(state.in_columns(state.B2))
+        m_squared = (state.m**2).sum() / self.L
+        return np.concatenate([np.abs(state.a.T @ state.a).ravel(), [m_squared], sizes])
 
     def is_expected(self, branch: str) -> bool:
         return True

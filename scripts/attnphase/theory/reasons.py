@@ -1,0 +1,34 @@
+"""The reasons that a row of the theory gives, if its status is not `converged`."""
+
+from attnphase.model.estimate import IMPRECISE
+from attnphase.model.symmetry import MAX_COLUMNS
+
+TOO_MANY_COLUMNS = f"the theory takes at most {MAX_COLUMNS} columns"
+RESCALES = "a scalar can make up for shrinking the weights, so a penalty on them has no minimum"
+RUNS_AWAY = "a scalar grows without bound, and the loss has no smooth limit there"
+NO_LIMIT = "the weights grow without bound as the ridge goes to zero"
+NO_MINIMUM = "no start led to a minimum"
+ABSENT = "the branch has no fixed point at this α"
+UNSOLVED = "the equations did not converge"
+IMPRECISE_MEAN = (
+    f"a standard error exceeds {IMPRECISE:.0%} of its number, as it does if a mean is infinite"
+)
+FLAT = "the held norm is more than it takes to fit the sentences, so many students do equally well"
+KINKED = "the loss has a kink that could not be rounded"
+LOWEST_IS_SADDLE = "the lowest fixed point is a saddle, and no minimum was found below it"
+
+WIDE_INTERVAL = f"its error bar exceeds {IMPRECISE:.0%} of its value"
+OUT_OF_ORDER = "it lies before the transition that leads to its branch"
+NOT_LOCATED = "finer nodes move it out of its bracket"
+DISAGREES = "theory.csv has another global minimum beside it"
+
+# For a row that gives none of its own, by its status.
+BY_STATUS = {
+    "absent": ABSENT,
+    "failed": NO_MINIMUM,
+    "diverged": RUNS_AWAY,
+    "not_converged": UNSOLVED,
+    "kinked": KINKED,
+    "unsupported": "the theory does not cover this model",
+    "pending": "its cell has not been computed",
+}

@@ -1,0 +1,160 @@
+"""The search for the curves of one branch.
+
+A curve can begin at the model's starts, at a minimum of the population risk, or where a more
+symmetric branch is unstable. It ends at a bifurcation, or at a fold that stays on more nodes.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import groupby, islice
+
+import numpy as np
+
+from attnphase.theory.chart import Chart
+from attnphase.theory.continuation import UNSTABLE, End, Point, follow
+from attnphase.theory.curve import ALIKE, CLEAR, REACH, Curve, distance
+from attnphase.theory.inner import Inner
+from attnphase.theory.newton import Solution, converge, from_afar, instability
+from attnphase.theory.state import State
+from attnphase.theory.switching import AMPLITUDES, Mode, switched, unstable_mode
+from attnphase.theory.system import System
+
+APART = 5.0  # the ratio of two α at which a branch that has no curve there is sought
+BEYOND = 1.15  # likewise, from the end of a curve
+FINER = 4  # times as many nodes, which must confirm a fold
+
+
+class Search:
+    """It keeps the curves of one branch that have been found between α = `low` and `high`."""
+
+    def __init__(self, system: System, branch: str, low: float, high: float) -> None:
+        self.system, self.branch, self.low, self.high = system, branch, low, high
+        self.has_run_away = False  # whether a scalar has, from any start
+        self._found: list[Curve] = []
+        self._unsettled: list[Curve] = []
+        self._tried: set[int] = set()
+
+    @property
+    def curves(self) -> list[Curve]:
+        """If no start has converged, one that did not is kept, so that its rows say so."""
+        return self._found or self._unsettled[:1]
+
+    def run(self, parents: Iterable[Curve]) -> None:
+        """Search from the largest α down, where the signal is strong, and then at the parents."""
+        count = 1 + int(np.log(self.high / self.low) / np.log(APART) + 1e-9)
+        for k in range(count if self.system.is_expected(self.branch) else 1):
+            self.from_starts(self.high / APART**k)
+        for state in self.system.population_starts(self.high, self.branch):
+            self._from_afar(self.high, Chart(self.system, self.branch, state))
+        for parent in parents:
+            self._from_parent(parent)
+
+    def from_starts(self, alpha: float) -> None:
+        """Try the model's starts at α, unless a curve of the same layout is there."""
+        if (place := round(np.log(alpha) / np.log(BEYOND))) in self._tried:
+            return
+        self._tried.add(place)
+        for state in self.system.starts(alpha, self.branch):
+            if alpha == self.high or not any(x.covers(alpha) for x in self._own(state.layout.key)):
+                self._from_afar(alpha, Chart(self.system, self.branch, state))
+
+    def from_saddle(self, alpha: float, chart: Chart, inner: Inner, count: int) -> None:
+        """Leave a parent's fixed point along its least stable direction toward this branch.
+
+        Beside a bifurcation the branch is switched to, on `count` nodes. Where the parent is
+        unstable and that fails, the flow leads down from it.
+        """
+        mode = unstable_mode(chart.system, alpha, chart.state, inner, self.branch)
+        if not mode or (abs(mode.growth - 1) < CLEAR and self._switch(mode, alpha, count)):
+            return
+        if mode.growth > 1 and not (start := mode.chart(AMPLITUDES[1])).has_left():
+            self._from_afar(alpha, start, mode.layout)
+
+    def _from_parent(self, parent: Curve) -> None:
+        """Explain each stretch on which the parent is unstable, or may be on finer nodes."""
+        names = self.system.gains(parent.branch, self.branch)
+        low, high = parent.points[0].alpha, min(self.high, parent.points[-1].alpha)
+        alphas = high / BEYOND ** np.arange(1 + int(np.log(max(1, high / low)) / np.log(BEYOND)))
+        growths = {float(alpha): parent.growth(names, alpha) for alpha in alphas}
+        for is_in_doubt, group in groupby(growths, lambda x: growths[x] > 1 - CLEAR):
+            stretch = list(group)
+            bare = [x for x in stretch if not any(own.covers(x, REACH) for own in self._found)]
+            if not is_in_doubt or not bare:
+                continue
+            alpha = max(bare, key=growths.__getitem__)
+            if bare == stretch or growths[alpha] > 1 + CLEAR:
+                chart, counts = parent.at(alpha), self.system.counts
+                nodes = self.system.nodes(counts.coarse, parent.branch)
+                self.from_saddle(alpha, chart, Inner(self.system.proximal, nodes), counts.first)
+
+    def _switch(self, mode: Mode, alpha: float, count: int) -> bool:
+        """Follow the branch from its bifurcation, and tell whether it is a minimum there."""
+        points = list(islice(switched(mode, alpha, count), 2))
+        if len(points) < 2 or instability(points[1].jacobian) > 0 or points[1].chart.has_left():
+            return False
+        first = Point(points[1].alpha, points[1].chart, points[1].jacobian)
+        if self.low / REACH < first.alpha < self.high * REACH:
+            self._follow(first, mode.layout, count)
+        return True
+
+    def _from_afar(self, alpha: float, start: Chart, layout: bytes = b"") -> None:
+        if found := from_afar(alpha, start):
+            self._add(found, layout or start.state.layout.key, self.system.counts.coarse)
+
+    def _add(self, found: Solution, layout: bytes, count: int) -> None:
+        first = Point(found.alpha, found.chart, found.jacobian)
+        if found.status == "diverged":
+            self.has_run_away = True
+        elif found.status == "not_converged" and np.isfinite(found.residual):
+            self._unsettled.append(Curve([first], layout))
+        elif found.status == "converged" and not self._is_known(layout, first):
+            if not _is_noise(found):
+                self._follow(first, layout, count)
+
+    def _follow(self, first: Point, layout: bytes, count: int) -> None:
+        """Add the curve through this point, and seek the branch again past each open end."""
+        if (is_known := partial(self._is_known, layout))(first):
+            return
+        ends = min(self.low, first.alpha), max(self.high, first.alpha)
+        (down, below), (up, above) = (follow(first, x, is_known, count) for x in ends)
+        curve = Curve([*down[::-1], first, *up], layout, (below, above))
+        self._found.append(curve)
+        for last, end, ratio in (
+            (curve.points[0], below, 1 / BEYOND),
+            (curve.points[-1], above, BEYOND),
+        ):
+            alpha = last.alpha * ratio
+            if end in (End.FOLD, End.COLUMN) and self.low <= alpha <= self.high:
+                if end is End.FOLD and not any(x.covers(alpha) for x in self._own(layout)):
+                    self._past_fold(last, alpha, layout, count)
+                self.from_starts(alpha)
+
+    def _past_fold(self, last: Point, alpha: float, layout: bytes, count: int) -> None:
+        """Go on with more nodes, since noise can end a curve as a fold does."""
+        finer = min(FINER * count, max(count, self.system.counts.first))
+        try:
+            found = converge(alpha, last.chart, finer, last.jacobian)
+        except np.linalg.LinAlgError:
+            return
+        if found.status == "converged" and instability(found.jacobian) < UNSTABLE:
+            goes_on = distance(self.system, last.chart.state, found.chart.state) < 3 * ALIKE
+            self._add(found, layout, finer if goes_on else self.system.counts.coarse)
+
+    def _own(self, layout: bytes) -> list[Curve]:
+        return [curve for curve in self._found if curve.layout == layout]
+
+    def _is_known(self, layout: bytes, point: Point) -> bool:
+        return _is_on(self._own(layout), point.alpha, point.chart.state, self.system)
+
+
+def _is_noise(found: Solution) -> bool:
+    """Tell whether the fixed point is an artefact of the coarse nodes, which finer ones remove."""
+    if found.is_sure:
+        return False
+    finer = converge(found.alpha, found.chart, found.chart.system.counts.first, found.jacobian)
+    return finer.status == "absent"
+
+
+def _is_on(curves: Sequence[Curve], alpha: float, state: State, system: System) -> bool:
+    there = (x.at(alpha).state for x in curves if x.covers(alpha, BEYOND**0.5))
+    return any(distance(system, state, other) < ALIKE for other in there)
