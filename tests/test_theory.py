@@ -136,7 +136,8 @@ def test_the_papers_loss_is_stationary_in_all_eight_quantities(branch):
     ],
 )
 def test_an_absent_branch_has_no_numbers(alpha, task, branch):
-    assert row_at(diagram(task, alpha, alpha), alpha, branch) == {"status": "absent"}
+    row = row_at(diagram(task, alpha, alpha), alpha, branch)
+    assert row["status"] == "absent" and row.keys() == {"status", "reason"}
 
 
 @pytest.mark.parametrize(

@@ -47,11 +47,12 @@ def solve(
     from attnphase.results.tables.theory import fixed_points
     from attnphase.theory.describe import row_at, rows_at
     from attnphase.theory.diagram import diagram_of
+    from attnphase.theory.verdicts import lowest_row
 
     settings = _with_omega(settings, omega)
     config, cell, own = one_cell("theory", settings, alpha=alpha)
     with working("theory"):
-        diagram = diagram_of(task_of(own), cell["alpha"], cell["alpha"])
+        diagram = diagram_of(task_of(own), cell["alpha"], cell["alpha"], cell["effort"])
         system = diagram.system
         branch = _branch(
             branch, list(dict.fromkeys([*system.description.branches, *system.branches]))
@@ -66,10 +67,9 @@ def solve(
         (cell | {"branch": x.pop("branch")}, x)
         for x in found or [{"branch": GLOBAL, "status": diagram.without_minimum}]
     )
-    rows = _rows(fixed_points(frame_of_cells(*cells), config.description))
-    row = rows[0] | {"is_global": None, "is_tie": None}
-    if branch == GLOBAL:
-        row = next((x for x in rows if x["is_global"] or x["status"] == "diverged"), rows[0])
+    rows = _rows(fixed_points(frame_of_cells(*cells), config.description, branch == GLOBAL))
+    diverged = [x for x in rows if x["status"] == "diverged"]
+    row = diverged[0] if diverged else rows[lowest_row(rows) or 0]
     return Result(
         **_fields(row), _solution=solutions.get(row["branch"]), _cell=own, _settings=settings
     )
@@ -93,7 +93,7 @@ def _branch(given: str, names: list[str]) -> str:
 def locate_thresholds(omega: float | None = None, **settings: Any) -> Thresholds:
     """α_c, α_l, the transitions and the ends of the named branches, in theory."""
     _, cell, own = one_cell("transition", settings, omega=omega)
-    return Thresholds.of(task_of(own), cell["alpha_max"])
+    return Thresholds.of(task_of(own), cell["alpha_max"], cell["effort"])
 
 
 def train(
@@ -200,6 +200,8 @@ def _weights(init: Any, d: int, model: Model) -> Array:
         raise InputError("init holds NaN or infinity.")
     known = init.row if isinstance(init, Student) else {}
     scalars = [known.get(SCALAR + name, x) for name, x in scalars_of(model).items()]
+    if np.isinf(scalars).any():
+        scalars = init._solution["arguments"][: len(scalars)]  # the values that stand for ±∞
     return with_scalars(Q.reshape(d, R).T, np.array(scalars, float)).T
 
 

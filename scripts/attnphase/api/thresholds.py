@@ -27,13 +27,14 @@ class Thresholds:
     alpha_l: Threshold
     _task: Task = field(default_factory=lambda: Task(Family(), RIDGE))
     _alpha_max: float = field(default=20.0, compare=False)
+    _effort: int = field(default=1, compare=False)
 
     @classmethod
-    def of(cls, task: Task, alpha_max: float) -> "Thresholds":
+    def of(cls, task: Task, alpha_max: float, effort: int) -> "Thresholds":
         from attnphase.theory.thresholds.critical import alpha_c_and_l
 
         with working("threshold"):
-            return cls(*alpha_c_and_l(*_searched(task, alpha_max)), task, alpha_max)
+            return cls(*alpha_c_and_l(*_searched(task, alpha_max, effort)), task, alpha_max, effort)
 
     @cached_property
     def transitions(self) -> list["Transition"]:
@@ -41,7 +42,7 @@ class Thresholds:
         from attnphase.theory.thresholds.changes import transitions
 
         with working("transition"):
-            return list(transitions(*_searched(self._task, self._alpha_max)))
+            return list(transitions(*_searched(self._task, self._alpha_max, self._effort)))
 
     @cached_property
     def omega_limit(self) -> Threshold:
@@ -50,7 +51,11 @@ class Thresholds:
 
         with working("limit"):
             has_omega = describe(self._task.model).control == "omega"
-            return omega_limit(self._task.model, self._task.norm) if has_omega else UNSUPPORTED
+            return (
+                omega_limit(self._task.model, self._task.norm, self._effort)
+                if has_omega
+                else UNSUPPORTED
+            )
 
     def __getattr__(self, name: str) -> Any:
         if not (name.startswith("alpha_") and boundary(name)[1] in ("onset", "stable", "end")):
@@ -58,7 +63,7 @@ class Thresholds:
         from attnphase.theory.thresholds.boundaries import locate
 
         with working("boundary"):
-            vars(self)[name] = locate(*_searched(self._task, self._alpha_max), name)
+            vars(self)[name] = locate(*_searched(self._task, self._alpha_max, self._effort), name)
         return vars(self)[name]
 
     def __dir__(self) -> list[str]:
@@ -72,7 +77,7 @@ class Thresholds:
         return f"Thresholds({', '.join(shown)}{'; on demand: ' * bool(later)}{later})"
 
 
-def _searched(task: Task, alpha_max: float) -> tuple["Diagram", float]:
+def _searched(task: Task, alpha_max: float, effort: int) -> tuple["Diagram", float]:
     from attnphase.theory.diagram import LOWEST, diagram_of
 
-    return diagram_of(task, LOWEST, alpha_max), alpha_max
+    return diagram_of(task, LOWEST, alpha_max, effort), alpha_max

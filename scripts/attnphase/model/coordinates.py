@@ -85,10 +85,25 @@ def moments(model: Model) -> Moments:
         return Moments.white(len(model.directions))
     if numbers(model):
         v, e, _, weights = nodes(model, NODES, 0)
+        weights = _with_exact_fractions(model, v, weights)
     else:
         d = model._dim
         (v, e), weights = drawn(model, np.arange(d), d, Seeded(d, 0)), np.full(d, 1 / d)
     return binned(v, whitened(model, e, weights), weights)
+
+
+def _with_exact_fractions(model: Model, v: Array, weights: Array) -> Array:
+    """Give each variance its exact fraction of the coordinates, if no chance is in the variances.
+
+    The error peaks where α equals the fraction of large variances, and there every digit counts.
+    """
+    d = model._dim or 1
+    first, second = (drawn(model, np.arange(d), d, Seeded(d, seed))[0] for seed in (0, 1))
+    levels, counts = np.unique(first, return_counts=True)
+    drawn_levels, level = np.unique(v, return_inverse=True)
+    if not (np.array_equal(first, second) and np.array_equal(levels, drawn_levels)):
+        return weights
+    return weights * (counts / d / np.bincount(level, weights))[level]
 
 
 def binned(v: Array, e: Array, weights: Array) -> Moments:

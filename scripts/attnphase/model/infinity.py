@@ -12,6 +12,7 @@ from attnphase.model.arguments import scalars_of
 from attnphase.model.arrays import Array
 from attnphase.model.base import Model, has
 from attnphase.model.compiled import SENTENCES, examples, loss_of
+from attnphase.model.description import SCALAR
 from attnphase.model.fresh import measured
 from attnphase.model.intercept import typical_arguments
 from attnphase.model.memory import remembered
@@ -19,6 +20,7 @@ from attnphase.model.scale import scale
 
 DISTANCES = 2 ** (np.arange(56) / 2)  # from the start, in the scalar's units
 REACHED = 1e-6  # the change that is left in any sentence's loss, against the typical loss
+ARRIVED = 0.98  # of the way to the value that stands for infinity
 STEEPEST = 30  # the factor by which the slope in z may rise. If it rises more, the limit is a step.
 
 
@@ -37,6 +39,20 @@ def infinities(model: Model) -> Array:
     each = range(len(scalars_of(model)))
     with np.errstate(all="ignore"):
         return np.array([[_infinity(model, k, sign) for k in each] for sign in (-1, 1)])
+
+
+def is_infinite(model: Model, scalars: Array) -> Array:
+    """Tell for each of these scalars (…, scalars) whether it has reached one of those values."""
+    start = typical_arguments(model)[: scalars.shape[-1]]
+    fractions = (scalars[..., None, :] - start) / (infinities(model) - start)
+    return (fractions > ARRIVED).any(-2)
+
+
+def infinite_columns(model: Model, scalars: Array) -> dict[str, float]:
+    """Return ±∞ in the column of each scalar that has."""
+    signs = np.sign(scalars - typical_arguments(model)[: len(scalars)])
+    each = zip(scalars_of(model), signs, is_infinite(model, scalars), strict=True)
+    return {SCALAR + name: float(sign * np.inf) for name, sign, is_there in each if is_there}
 
 
 def _infinity(model: Model, k: int, sign: int) -> float:

@@ -29,14 +29,14 @@ def typical_arguments(model: Model) -> Array:
 
 
 def _with_fitted(model: Model, start: Array, direction: Array) -> Array:
-    """Search along one scalar, with a step that doubles while the loss falls, and else turns back."""
+    """Search along one scalar, with a step that doubles while the loss falls."""
     nodes = fresh(model, SENTENCES, 0)
 
     def losses(shift: float) -> Array:
         found = measured(model, "loss", nodes.y, 0 * nodes.xi, start + shift * direction)
         return np.where(np.isfinite(found), found, np.inf)
 
-    shift, step = 0.0, 0.1 * (abs(start @ direction) or 1.0)
+    shift, step = 0.0, 0.1 * (abs(float(start @ direction)) or 1.0)
     first = best = losses(0)
     with np.errstate(invalid="ignore"):
         for _ in range(MOST_STEPS):

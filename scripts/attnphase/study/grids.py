@@ -43,7 +43,7 @@ def grid(config: Config, kind: str, code: revisions.Revisions | None = None) -> 
     found = values(config, kind)
     if "method" in found:
         found["method"] = [replace(m, revision=code[m.name]) for m in found["method"]]
-    return migrations.grid({"code": [code[kind]], **_spelt(found, code)}, code)
+    return migrations.grid(kind, {"code": [code[kind]], **_spelt(found, code)}, code)
 
 
 def members(config: Config, code: revisions.Revisions | None = None, kind: str = "") -> list[Grid]:

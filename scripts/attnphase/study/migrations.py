@@ -12,14 +12,23 @@ from attnphase.study.catalog.axes import AXES
 from attnphase.study.cells.paths import Grid
 from attnphase.study.reading import read_table
 
+_STATIC_WITHOUT_EFFORT = ("8a4efb87fab6", "2ff828edd11d")  # the theory of 0c9cb6d and of db3783f
+
 
 def code(recorded: Mapping[str, str]) -> dict[str, str]:
     """67c15e2 recorded no revisions of its optimizers."""
     return {"flow": "", "gd": "", "adam": "", "lbfgs": "", "amp": "271fe4450322", **recorded}
 
 
-def grid(today: Grid, revisions: Mapping[str, str]) -> Grid:
-    """Before the theory of descent, a trajectory had no losses, and its path said so."""
+def grid(kind: str, today: Grid, revisions: Mapping[str, str]) -> Grid:
+    """Return the grid of the cells that a study has stored under these revisions.
+
+    Up to db3783f the static theory took no `effort`. Before the theory of descent, a trajectory had
+    no losses, and its path said so.
+    """
+    is_static = kind not in ("dynamics", "escape", "bayes")
+    if "effort" in today and is_static and revisions["theory"] in _STATIC_WITHOUT_EFFORT:
+        today = {**today, "effort": [AXES["effort"].spell(1)]}
     if "dynamics" in revisions or "method" not in today:
         return today
     return {**today, "method": [text.removesuffix("_fully") for text in today["method"]]}
@@ -69,7 +78,7 @@ def table(name: str, frame: Any) -> Any:
     if name == "thresholds" and "omega_limit" in frame and "alpha_semantic_stable" not in frame:
         frame[["alpha_semantic_stable", "alpha_semantic_stable_err"]] = float("nan")
         frame["alpha_semantic_stable_status"] = "not_requested"
-    added = {"theory_curves": "replicon", "best_ridge": "best_ridge_err"}
+    added = {"theory_curves": "replicon", "best_ridge": "best_ridge_err", "transitions": "reason"}
     if name in added and added[name] not in frame:
         frame[added[name]] = float("nan")
     return frame

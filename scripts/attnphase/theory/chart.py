@@ -22,6 +22,7 @@ from attnphase.theory.system import System
 from attnphase.theory.weak import WEAK, reweighted, signals
 
 WIDE = 0.04  # of a finite difference, so that it spans the jumps of many nodes
+NARROW = 1e-6  # likewise, where f is smooth
 ALONG = 1e-3  # likewise, in log α
 COLLAPSED = 0.005  # a column below this share of a typical field may be zero
 FAR = 50  # times its start or its unit, past which a scalar has no minimum
@@ -98,7 +99,7 @@ class Chart:
     def conjugates(self, inner: Inner, state: State | None = None) -> eq.Conjugates:
         state = state or self.state
         if self.weak and (inner.has_jumps or not inner.is_searched):
-            entries = self.entries[list(self.weak)].any(0)
+            entries = self.entries[list(self.weak)].sum(0) > 0
             nodes = reweighted(self.system, state, inner.nodes, entries)
             hats = eq.conjugates(self.system, state, nodes, inner)
             if inner.has_jumps:
@@ -141,10 +142,24 @@ class Chart:
     def jacobian(
         self, alpha: float, inner: Inner, hats: eq.Conjugates, entries: Array | None = None
     ) -> Array:
-        """Its last column is for log α. Autodiff would miss the jumps of f."""
+        """Return it by wide differences, since a derivative would miss the jumps of f.
+
+        Its last column is for log α. Beside a peak of the error, one mode is softer than wide
+        differences resolve. If f is smooth, they are then taken again, narrowly.
+        """
+        J = self._differences(alpha, inner, hats, entries, WIDE)
+        is_smooth = self.system.proximal.is_newton and not (inner.has_jumps or self.weak)
+        if not (is_smooth and J.shape[1] > len(J) > 0 and np.isfinite(J).all()):
+            return J
+        is_resolved = np.linalg.svd(J[:, :-1], compute_uv=False).min() > WIDE
+        return J if is_resolved else self._differences(alpha, inner, hats, entries, NARROW)
+
+    def _differences(
+        self, alpha: float, inner: Inner, hats: eq.Conjugates, entries: Array | None, width: float
+    ) -> Array:
         state, here, columns = self.state, self.residuals(alpha, hats).mean(0), []
         noise = self._entries(np.sqrt(np.diag(state.B2)))[state.free]
-        widths = np.full(self.size, WIDE)
+        widths = np.full(self.size, width)
         widths[: self.count] *= np.minimum(1, noise / self.units)
         if len(state.scalars) and state.rank:
             share = np.sqrt(np.trace(state.B2) / np.trace(self._fields(state)))

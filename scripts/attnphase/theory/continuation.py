@@ -21,6 +21,7 @@ FIRST, LONGEST, SHORTEST = 0.6, 1.2, 0.1  # step along the curve
 MOST_POINTS, CORRECTIONS = 150, 6
 CLOSE = 0.03  # a correction below this is the last
 FARTHEST, STRAIGHT = 0.3, 0.8  # correction, and cosine of two tangents. Larger steps skip folds.
+STEEP = 0.02  # a step in log α, below which corrections must be smaller in proportion
 UNSTABLE = 0.15  # an eigenvalue above the noise of the Jacobian
 SOFT, CAUTIOUS = -0.25, 0.35  # an eigenvalue that warns of a fold, and then the step in log α
 MARGIN = 2.0  # a curve ends at so many times the size at which an overlap or a column is zero
@@ -146,12 +147,14 @@ def _corrected(last: Point, step: Array, count: int) -> tuple[Point | None, floa
     if not np.isfinite(point.jacobian).all():
         return None, np.inf
     inverse, state = np.linalg.inv(bordered(point.jacobian, step))[:, :-1], chart.state
+    # Where the curve is steep, a small error would outweigh its whole advance in α.
+    close = CLOSE * min(1.0, abs(step[-1]) / STEEP)
     for _ in range(CORRECTIONS):
         each = -chart.residuals(alpha * np.exp(total[-1]), hats, state) @ inverse.T
         total += (correction := each.mean(0))
         if not np.abs(total).max() < FARTHEST:
             break
-        if (np.abs(correction) < np.maximum(CLOSE, each.std(0) / SCRAMBLES**0.5)).all():
+        if (np.abs(correction) < np.maximum(close, each.std(0) / SCRAMBLES**0.5)).all():
             found = Point(
                 alpha * np.exp(total[-1]),
                 chart.to(total[:-1]),

@@ -9,9 +9,9 @@ from attnphase.model.description import nonzero
 from attnphase.model.estimate import SCRAMBLES, is_precise, standard_error
 from attnphase.theory import reasons
 from attnphase.theory.diagram import Diagram
-from attnphase.theory.limits import infinite_scalars, without_ridge
 from attnphase.theory.matrices import matrices
 from attnphase.theory.point import FixedPoint
+from attnphase.theory.ridgeless import without_ridge
 from attnphase.theory.row import ALL, Diagnostics
 from attnphase.theory.solve import minima, refined
 from attnphase.theory.stability import replicon
@@ -82,7 +82,7 @@ def describe(point: FixedPoint, is_brief: bool = False) -> Row:
         diagnostics["growth_err"] = standard_error(point.growths[fastest])
     values = {name: point.values[name] for name in system.description.values}
     errors = {name: point.errors[name] for name in system.description.values}
-    infinite = infinite_scalars(system, state)
+    infinite = system.infinite_columns(state)
     values, errors = values | infinite, errors | dict.fromkeys(infinite, 0.0)
     if system.task.l1:
         shares, of_shares = (nonzero(system.model, x) for x in point.nonzero)

@@ -16,6 +16,7 @@ SAME = 1e-4  # two minima are one if their squared distance is below this share 
 PILOT = 2048  # nodes, on which starts are tried before all get them
 MISSED = 0.2  # over √n: a share of the nodes that is lost in their noise
 MOST_DRAWS = 12  # of a random direction
+ROUNDING = 1e-12  # of a typical slope. At a large V it rivals the forces.
 POWERS, NUDGE = 12, 1e-3  # steps toward the most negative curvature, and their size in fields
 
 
@@ -65,7 +66,8 @@ class Inner:
         """Of some of the minima, those at which the gradient is not zero: they sit on a kink."""
         y, z, x = (v[..., :PILOT] for v in (self.nodes.y, self.z, self.x))
         misses = ((x + self.proximal.slopes(y, z, self.F)) ** 2).sum((0, 1))
-        return float((misses > 0.01 * (x * x).sum((0, 1)).mean()).mean())
+        rounding = (ROUNDING * self.proximal.slope * np.abs(self.F).max()) ** 2
+        return float((misses > 0.01 * (x * x).sum((0, 1)).mean() + rounding).mean())
 
     def _search(self) -> None:
         """Along each column's direction of negative curvature, and then in random directions.

@@ -133,13 +133,13 @@ def _converge(
 ) -> Solution:
     counts, inner = chart.system.counts, chart.inner(count)
     travelled, unsearched, last, before, closest = 0.0, 0.0, np.zeros(chart.size), None, np.inf
-    has_soft_mode = False
+    has_soft_mode, since_jacobian = False, 0.0 if J is None else np.inf
     for _ in range(MOST_STEPS):
         hats = chart.conjugates(inner)
         each = chart.residuals(alpha, hats)
         r = each.mean(0)
         if J is None:
-            J = jacobian_at(alpha, chart, count, inner, hats)
+            J, since_jacobian = jacobian_at(alpha, chart, count, inner, hats), 0.0
         elif before is not None and _largest(last) > 0.01 and not has_soft_mode:
             J = _broyden(J, last, r - before)
         if not (np.isfinite(J).all() and np.isfinite(each).all()):
@@ -166,6 +166,12 @@ def _converge(
             ):
                 J, has_soft_mode, before = _with_soft_mode(alpha, chart, inner, J, r), True, None
                 continue
+            if since_jacobian > STALE and not inner.has_jumps and instability(J) > SOFT:
+                # The Jacobian sets the errors. Without jumps, coarse nodes give it well.
+                coarse = inner if count == counts.coarse else chart.inner(counts.coarse)
+                J, since_jacobian = chart.jacobian(alpha, coarse, chart.conjugates(coarse)), 0.0
+                before = None
+                continue
             end = chart.to(newton * is_near)
             is_sure = _largest(_errors(steps)[: chart.count]) < 1 / (2 * CERTAIN)
             status = "absent" if end.has_left() else "converged"
@@ -175,6 +181,7 @@ def _converge(
         step = np.linalg.solve(np.eye(chart.size) / min(dt, _stable_dt(J)) - J[:, :-1], r)
         last, before = step * chart.share(step), r
         travelled, unsearched = travelled + _largest(last), unsearched + _largest(last)
+        since_jacobian += _largest(last)
         old, chart = chart, chart.to(last).without_collapsed(margin)
         if chart.has_left():
             return replace(found, status="absent", is_sure=closest > CERTAIN)

@@ -29,9 +29,10 @@ class Student(NamedTuple):
 
 
 def descents(system: System, alpha: float) -> list[Student]:
-    """Descend from each single overlap with both signs, and from random starts. The lowest is first.
+    """Descend from each single overlap with both signs, and from random starts.
 
-    The steps follow the signs of the gradient (Rprop), and so need no scale of the loss.
+    The lowest end comes first. The steps follow the signs of the gradient (Rprop),
+    and so need no scale of the loss.
     """
     R, K, rng = system.R, system.K, np.random.default_rng(0)
     nodes = Nodes.of(fresh(system.model, system.counts.coarse // 8, 0), system.sigma)

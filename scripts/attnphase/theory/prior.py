@@ -260,7 +260,7 @@ class Prior(Ridge):
         return ridge + alive @ alive.T @ self._symmetric(state, state.Gamma) @ alive @ alive.T
 
     def _lift(self, state: State) -> Array:
-        """Return the (R, k) matrix from the state's columns to the weights of least ½ wᵀ (λ + Γ) w."""
+        """Return the (R, k) matrix from the state's columns to the w of least wᵀ (λ + Γ) w."""
         if state.Gamma is None or not self.ignored:
             return state.basis
         ignored = state.layout.basis[:, self.system.seen :]

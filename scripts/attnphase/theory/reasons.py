@@ -20,7 +20,6 @@ LOWEST_IS_SADDLE = "the lowest fixed point is a saddle, and no minimum was found
 WIDE_INTERVAL = f"its error bar exceeds {IMPRECISE:.0%} of its value"
 OUT_OF_ORDER = "it lies before the transition that leads to its branch"
 NOT_LOCATED = "finer nodes move it out of its bracket"
-DISAGREES = "theory.csv has another global minimum beside it"
 
 # For a row that gives none of its own, by its status.
 BY_STATUS = {

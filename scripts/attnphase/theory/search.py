@@ -107,9 +107,10 @@ class Search:
             self.has_run_away = True
         elif found.status == "not_converged" and np.isfinite(found.residual):
             self._unsettled.append(Curve([first], layout))
-        elif found.status == "converged" and not self._is_known(layout, first):
-            if not _is_noise(found):
-                self._follow(first, layout, count)
+        elif found.status == "converged" and not (
+            self._is_known(layout, first) or _is_noise(found)
+        ):
+            self._follow(first, layout, count)
 
     def _follow(self, first: Point, layout: bytes, count: int) -> None:
         """Add the curve through this point, and seek the branch again past each open end."""

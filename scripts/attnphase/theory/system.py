@@ -134,6 +134,14 @@ class System:
 
         return infinities(self.model)
 
+    def infinite_columns(self, state: State) -> dict[str, float]:
+        """Return ±∞ in the column of each scalar that has reached the value which stands for it."""
+        if not len(state.scalars):
+            return {}
+        from attnphase.model.infinity import infinite_columns
+
+        return infinite_columns(self.model, state.scalars)
+
     @cached_property
     def seen(self) -> int:
         """The loss depends on this many combinations of the columns. A state has no others."""

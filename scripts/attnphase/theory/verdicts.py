@@ -55,9 +55,13 @@ def is_past_replica_symmetry(row: Mapping[str, Any]) -> bool | None:
 
 
 def is_stable(row: Mapping[str, Any]) -> bool | None:
-    """Neither of the two. None if that is not known."""
+    """Tell whether it is neither of the two. Return None if that is not known.
+
+    It is not known of a global minimum whose growth factor is 1 within its error bar.
+    """
     if row["status"] != "converged":
         return None
     if is_saddle(row):
-        return False
+        is_marginal = row.get("is_global") is True and _largest_growth(row) > 1
+        return None if is_marginal else False
     return None if (is_past := is_past_replica_symmetry(row)) is None else not is_past

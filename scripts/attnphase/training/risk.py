@@ -122,6 +122,10 @@ class Risk:
         """Where the flow is, once its small weights have reached zero."""
         return Q
 
+    def at_infinity(self, Q: Tensor, values: Array) -> Tensor:
+        """Move each scalar that heads for a finite limit of the loss to the value for ±∞."""
+        return Q
+
     def runs_away(self, Q: Tensor, values: Array) -> Array:
         """For each cell, whether it heads for a minimum at infinity."""
         return np.zeros(len(Q), bool)

@@ -20,6 +20,8 @@ from attnphase.training.sample import Row
 
 POWERS = 6  # steps toward the top of the Hessian
 SOFTEST = 1e-3  # of that top, in the weakest coordinate: it stands for a ridge in the tests of rest
+FRACTIONS = (0.02, 0.2, 1.0)  # of a scalar's way to infinity, at which the risk is looked at
+ROUNDING = 1e-6  # of the risk
 FAR = 64  # times the weights, where a risk that has a minimum is higher
 
 
@@ -93,6 +95,7 @@ class StructuredRisk(Risk):
     def hessian(self, Q: Tensor) -> Callable[[Tensor], Tensor]:
         """Where the weights are free to move. In other directions it is made stiff."""
         product, free = self._smooth_hessian(Q), (Q != 0) | (self.l1 * self.is_weight == 0)
+        free = free * self._is_finite(Q)
         multipliers = self._multipliers(Q, super().gradient(Q)) if self.norm else 0
 
         def tangent(v: Tensor) -> Tensor:
@@ -125,7 +128,7 @@ class StructuredRisk(Risk):
 
     def steepest(self, Q: Tensor, G: Tensor) -> Tensor:
         l1 = self.l1 * self.is_weight
-        return self.xp.where(Q == 0, shrunk(G, l1), G + l1 * self.xp.sign(Q))
+        return self.xp.where(Q == 0, shrunk(G, l1), G + l1 * self.xp.sign(Q)) * self._is_finite(Q)
 
     def allowed(self, Q: Tensor, s: Tensor, G: Tensor) -> Tensor:
         """As in the orthant-wise method of Andrew and Gao (2007)."""
@@ -151,19 +154,59 @@ class StructuredRisk(Risk):
         is_zero = abs(self.top * Q - self.gradient(Q)) < self.l1 * self.is_weight
         return self._normalised(self.xp.where(is_zero, 0.0, Q))
 
+    def at_infinity(self, Q: Tensor, values: Array) -> Tensor:
+        """A scalar heads there if the risk falls all the way, and is higher back at its start."""
+        if Q.shape[2] == self.d:
+            return Q
+        from attnphase.model.infinity import infinities  # it loads torch
+
+        ceiling = values + ROUNDING * self.size(Q, values)
+        starts = [*scalars_of(self.model).values()]
+        for (_, k), end in np.ndenumerate(infinities(self.model)):
+            if np.isfinite(end):
+                way = [self._toward(Q, k, end, fraction) for fraction in FRACTIONS]
+                falls = np.all([self.value(x) <= ceiling for x in way], 0)
+                falls &= self.value(self._toward(Q, k, starts[k], 1)) > ceiling
+                Q = self.xp.where(self.backend.put(falls)[:, None, None] > 0, way[-1], Q)
+        return Q
+
+    def _toward(self, Q: Tensor, k: int, value: float, fraction: float) -> Tensor:
+        moved = 1 * Q
+        moved[:, 0, self.d + k] += fraction * (value * self.d**0.5 - Q[:, 0, self.d + k])
+        return moved
+
+    def _is_finite(self, Q: Tensor) -> Tensor:
+        """Return 0 for each scalar that is at ±∞, where it is held, and 1 for all else."""
+        if Q.shape[2] == self.d:
+            return self.is_weight
+        from attnphase.model.infinity import is_infinite
+
+        is_held = is_infinite(self.model, self.backend.get(Q[..., self.d :]) / self.d**0.5)
+        found = self.xp.ones_like(Q)
+        found[:, :1, self.d :] = self.backend.put(1.0 - is_held[:, :1])
+        return found
+
     def runs_away(self, Q: Tensor, values: Array) -> Array:
         found = np.array([not (x.ridge or x.norm) for x in self.tasks])
         found = found & (self.value(FAR * Q) < values) if found.any() else found
         if Q.shape[2] > self.d:
             from attnphase.model.compiled import rescales  # it loads torch
 
-            found |= self.value(Q * (FAR - (FAR - 1) * self.is_weight)) < values
+            found |= (
+                self.value(Q * (1 + (FAR - 1) * (self._is_finite(Q) - self.is_weight))) < values
+            )
             found |= rescales(self.model) and not self.norm
         return found
 
     def describe(self, Q: Tensor) -> list[Row]:
         shares = (self.backend.get(Q)[..., : self.d] != 0).mean(2)
-        return [nonzero(self.model, x) if self.l1 else {} for x in shares]
+        rows: list[Row] = [nonzero(self.model, x) if self.l1 else {} for x in shares]
+        if Q.shape[2] == self.d:
+            return rows
+        from attnphase.model.infinity import infinite_columns
+
+        scalars = self.backend.get(Q[:, 0, self.d :]) / self.d**0.5
+        return [row | infinite_columns(self.model, x) for row, x in zip(rows, scalars, strict=True)]
 
     def _weights(self, Q: Tensor) -> Tensor:
         return Q if Q.shape[2] == self.d else 1 * Q[..., : self.d]

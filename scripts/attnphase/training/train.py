@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from attnphase import progress
-from attnphase.model.arrays import Array
+from attnphase.model.arrays import Array, Tensor
 from attnphase.model.base import Task
 from attnphase.model.estimate import is_precise
 from attnphase.training.backend import Backend, OutOfRoom
@@ -106,6 +106,17 @@ def _starts(
     )
 
 
+def _with_limits(risk: Risk, Q: Tensor, losses: Array, sound: Array) -> tuple[Tensor, Array]:
+    """Put each scalar that heads for a finite limit of the loss there, and settle again."""
+    limits = risk.at_infinity(Q, losses)
+    moved = np.intersect1d(sound, np.flatnonzero(risk.backend.get(limits != Q).any((1, 2))))
+    if not len(moved):
+        return Q, losses
+    index = risk.backend.put(moved)
+    Q[index] = settled(risk.select(moved), limits[index], risk.size(Q, losses)[moved])
+    return Q, risk.value(Q)
+
+
 def _piece(
     risk: Risk, start: Array, optimizer: Optimizer, trajectory: bool, settle: bool
 ) -> list[Trained]:
@@ -129,6 +140,8 @@ def _piece(
         index = backend.put(sound)
         Q[index] = settled(risk.select(sound), Q[index], risk.size(Q, losses)[sound])
         losses = risk.value(Q)
+    if (settle or optimizer.rests) and optimizer.minimises:
+        Q, losses = _with_limits(risk, Q, losses, sound)
     weights = backend.get(Q).astype(float)
     gradient = risk.steepest(Q, risk.gradient(Q))
     objective = risk if settle else optimizer.objective(risk)

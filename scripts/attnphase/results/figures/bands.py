@@ -23,6 +23,7 @@ from attnphase.results.figures.style import (
     flag,
     hollow,
     is_continuous,
+    kinds_of_change,
     literal,
     log_x,
 )
@@ -50,7 +51,7 @@ def bands(tables: Tables, axis: str) -> Figure:
     high = min(1.25 * np.nanmax([high, *changes.alpha, *found]), changes.alpha_max.max())
     for value, rows in changes.groupby(axis):
         _band(ax, rows, places[value], (low, high), palette)
-    for kind, rows in changes.dropna(subset="alpha").groupby("transition"):
+    for kind, rows in kinds_of_change(changes).groupby("transition"):
         at, style = rows[axis].map(places), CHANGES[kind]
         ax.vlines(rows.alpha, at - HALF, at + HALF, lw=1.1, **style)
         ax.errorbar(rows.alpha, at, xerr=rows.alpha_err, ls="", color="black", elinewidth=0.8)
@@ -98,7 +99,13 @@ def _band(
             ax.fill_betweenx([place - HALF, place + HALF], start, end, lw=0, **style)
             key(ax, literal(branch), palette[branch], alpha=0.35, lw=7, solid_capstyle="butt")
     for status in set(rows.status) - {"found", "none"}:
-        flag(ax, [0.5], [place], f"the search: {status}", transform=ax.get_yaxis_transform())
+        flag(
+            ax,
+            [0.5],
+            [place],
+            f"the search: {status.replace('_', ' ')}",
+            transform=ax.get_yaxis_transform(),
+        )
 
 
 def _ends(

@@ -18,12 +18,15 @@ from attnphase.results.figures.style import (
     UNSOLVED,
     colours,
     flag,
+    kinds_of_change,
     literal,
+    marked,
     upright,
 )
 from attnphase.results.tables.cells import Tables
 from attnphase.study.catalog.kinds import shown
 from attnphase.theory.row import GROWTHS
+from attnphase.theory.thresholds.threshold import KINDS_OF_CHANGE
 from attnphase.theory.verdicts import TIE, lowest
 
 UNSURE = ["not_converged", "kinked"]
@@ -35,14 +38,14 @@ class BranchLines:
     def __init__(self, tables: Tables) -> None:
         self.cells, self.model = tables["theory"], tables.model
         # Figures mark every transition, unless an order parameter singles one out as α_c.
-        marked = ["alpha_c"] * bool(self.model.order_parameter) + ["alpha_l"] * bool(
+        names = ["alpha_c"] * bool(self.model.order_parameter) + ["alpha_l"] * bool(
             self.model.baseline
         )
-        self.marked = marked if "thresholds" in tables else []
+        self.marked = names if "thresholds" in tables else []
         self.thresholds = tables["thresholds"].iloc[0] if "thresholds" in tables else pd.Series()
         self.changes = pd.DataFrame({"alpha": []})
         if not self.model.order_parameter:
-            self.changes = tables["transitions"].dropna(subset="alpha")
+            self.changes = kinds_of_change(tables["transitions"])
         self.known = tables["theory_curves"] if "theory_curves" in tables else _stand_in(tables)
         self.known = self.known.sort_values("alpha")
         low, high = shown(self.cells.alpha.unique())
@@ -90,9 +93,11 @@ class BranchLines:
     def is_global(self) -> dict[str, Array]:
         """Where each branch is the global minimum, or ties with one of the same directions."""
         losses = np.array([self.along(branch, "train_loss") for branch in self.branches])
-        if "alpha_c" in self.marked and pd.notna(alpha_c := self.thresholds.alpha_c):
+        if "alpha_c" in self.marked and self.thresholds.alpha_c_status in KINDS_OF_CHANGE:
             ordered = np.array([self.model.is_ordered(branch) for branch in self.branches])
-            wrong = ordered[:, None] != (self.alpha >= alpha_c)  # α_c is the more precise
+            wrong = ordered[:, None] != (
+                self.alpha >= self.thresholds.alpha_c
+            )  # α_c is the more precise
             losses[wrong & (~wrong & np.isfinite(losses)).any(0)] = np.nan
         first = lowest(losses, np.array([self.is_saddle(branch) for branch in self.branches]))
         mechanisms = np.array([self.model.mechanism(branch) for branch in self.branches])
@@ -160,11 +165,15 @@ class BranchLines:
             upright(ax, change.alpha, CHANGES[change.transition])
         for name in self.marked:
             if self.alpha[0] <= self.thresholds[name] <= self.alpha[-1]:
-                upright(ax, self.thresholds[name], LINES[name])
+                upright(
+                    ax,
+                    self.thresholds[name],
+                    marked(LINES[name], self.thresholds[f"{name}_status"]),
+                )
             else:
                 value, status = self.thresholds[name], self.thresholds[f"{name}_status"]
                 where = status.replace("_", " ") if pd.isna(value) else f"{value:.3g}, off the axis"
-                remark(ax, f"{LINES[name]['label']}: {where}")
+                remark(ax, f"{marked(LINES[name], status)['label']}: {where}")
 
 
 def _with_growth(cells: pd.DataFrame) -> pd.DataFrame:

@@ -21,12 +21,14 @@ from attnphase.results.figures.style import (
     LINES,
     MARKERS,
     MEASURED,
+    UNSOLVED,
     axis_name,
     colours,
     flag,
     hollow,
     intervals,
     log_x,
+    marked,
     marker,
     shades,
     starts,
@@ -79,8 +81,10 @@ def scaling(tables: Tables) -> Figure:
     for ax, name in zip(axes, names, strict=True):
         intervals(ax, measured, name, "dim", colour, MARKS[name], None)
         entry(ax, "training", marker="o", color=colour)
-        for value in tables["thresholds"][name].dropna():
-            ax.axhline(value, color="black", lw=0.8, label="theory")
+        for _, row in tables["thresholds"].dropna(subset=name).iterrows():
+            is_unsure = row[f"{name}_status"] == "not_converged"
+            label, dashes = (UNSOLVED, ":") if is_unsure else ("theory", "-")
+            ax.axhline(row[name], color="black", lw=0.8, ls=dashes, label=label)
         fit = fits[(fits.threshold == name) & (fits.power == 1)].iloc[0]
         if fit.status == "found":
             ax.plot(d, fit.limit + fit.slope / d, color=colour, lw=0.8, label="fit")
@@ -113,9 +117,10 @@ def escape(tables: Tables) -> Figure:
     if never := sorted(set(times.alpha) - set(reached.alpha)):
         remark(left, rf"$\alpha$ = {', '.join(f'{a:g}' for a in never)}: not reached")
     intervals(right, tables["random_thresholds"], "alpha_half", "dim", *RANDOM, None)
-    for value in tables["thresholds"].alpha_c.dropna():
-        label = LINES["alpha_c"]["label"]
-        name_line(right.axhline(value, lw=0.8, color="black", gid=label), label)
+    for row in tables["thresholds"].dropna(subset="alpha_c").itertuples():
+        style = marked(LINES["alpha_c"], row.alpha_c_status)
+        line = right.axhline(row.alpha_c, lw=0.8, color="black", ls=style["ls"], gid=style["label"])
+        name_line(line, style["label"])
     for ax, name in ((left, "time to escape"), (right, r"$\alpha_{1/2}$")):
         ax.set(xlabel="$d$", ylabel=name, ylim=(0, None))
         log_x(ax)
@@ -148,7 +153,7 @@ def curvature(tables: Tables) -> Figure:
         _ends(ax, tables, name)
         for end, style in line_styles(tables).items():
             if end.endswith("_end") and pd.notna(thresholds[end]):
-                upright(ax, thresholds[end], style)
+                upright(ax, thresholds[end], marked(style, thresholds[f"{end}_status"]))
         for alpha in tables["saddles"].alpha_saddle.dropna() if "saddles" in tables else []:
             upright(ax, alpha, {"color": MEASURED, "ls": "-", "label": "half are saddles or gone"})
         ax.set(xlabel=ALPHA)

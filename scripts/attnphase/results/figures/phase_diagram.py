@@ -116,6 +116,7 @@ def _bracket(
     status, at = rows[f"{name}_status"].to_numpy(), rows[axis].to_numpy()
     alpha = np.where(np.isin(status, ["never", "beyond_range"]), ends[1], rows[name].astype(float))
     alpha = np.where(status == "below_range", ends[0], alpha)
+    alpha = np.where(status == "not_converged", np.nan, alpha)
     after = np.searchsorted(at, y).clip(0, len(at) - 1)
     pair = np.sort(alpha[[(after - 1).clip(0), after]], 0)
     found = np.where(np.isnan(pair).any(0), np.array(ends)[:, None], pair)

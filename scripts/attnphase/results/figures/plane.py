@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from attnphase.model.arrays import Array
 from attnphase.results.figures.curves import UNSURE
-from attnphase.results.figures.legend import entry, key, legend
+from attnphase.results.figures.legend import entry, key, legend, remark
 from attnphase.results.figures.maps import edges
 from attnphase.results.figures.numbers import record
 from attnphase.results.figures.sheet import panels, picked
@@ -23,6 +23,7 @@ from attnphase.results.figures.style import (
     colours,
     flag,
     hollow,
+    kinds_of_change,
     literal,
     log_x,
     log_y,
@@ -132,11 +133,15 @@ def _doubts(ax: Axes, status: pd.Series, grid: list[Array], is_training: bool) -
 def _boundaries(ax: Axes, tables: Tables, x: str, y: str, grid: list[Array]) -> None:
     model, found = tables.model, []
     if not model.order_parameter:
-        changes = tables["transitions"].dropna(subset="alpha")
+        changes = kinds_of_change(tables["transitions"])
         for (_, _, how), rows in changes.groupby(["branch_below", "branch_above", "transition"]):
             found.append((rows.rename(columns={"alpha": "at"}), CHANGES[how]))
     for name in ["alpha_c"] * bool(model.order_parameter) + ["alpha_l"] * bool(model.baseline):
-        found.append((tables["thresholds"].rename(columns={name: "at"}), LINES[name]))
+        rows = tables["thresholds"].rename(columns={name: "at"})
+        is_unsure = rows[f"{name}_status"] == "not_converged"
+        found.append((rows.assign(at=rows["at"].mask(is_unsure)), LINES[name]))
+        if is_unsure.any():
+            remark(ax, f"{LINES[name]['label']} is left out where it did not converge")
     for rows, style in found:
         look = {"color": "black", "ls": style["ls"], "lw": 1.1}
         for line in _located(rows, tables["theory"], x, y, grid):

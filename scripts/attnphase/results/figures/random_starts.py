@@ -20,6 +20,7 @@ from attnphase.results.figures.style import (
     axis_name,
     colours,
     hollow,
+    marked,
     shades,
     upright,
 )
@@ -39,8 +40,8 @@ def shares(tables: Tables, axis: str) -> Figure:
         figure, (ax,) = panels(1)
         for name, rows in endings.items():
             _along(ax, rows, name, palette[name])
-        for alpha_c in tables["thresholds"].alpha_c.dropna():
-            upright(ax, alpha_c, LINES["alpha_c"])
+        for row in tables["thresholds"].dropna(subset="alpha_c").itertuples():
+            upright(ax, row.alpha_c, marked(LINES["alpha_c"], row.alpha_c_status))
         ax.set(xlabel=ALPHA, ylabel="share of runs")
     else:
         figure, axes = panels(list(endings) or 1, aspect=0.7, sharex=True, sharey=True)

@@ -19,6 +19,7 @@ from attnphase.results.figures.style import (
     literal,
     log_x,
     log_y,
+    marked,
     note,
     upright,
     value_name,
@@ -63,8 +64,9 @@ def best_ridge(tables: Tables) -> Figure:
                 entry(ax, meaning, marker=shape)
         doubtful = best[best.not_converged > 0]
         flag(ax, doubtful.alpha, doubtful[name], UNSOLVED)
-        for value in tables.get("best_ridge_thresholds", {}).get("alpha_l", pd.Series()).dropna():
-            upright(ax, value, LINES["alpha_l"])
+        tuned = tables.get("best_ridge_thresholds", pd.DataFrame())
+        for row in tuned.dropna(subset="alpha_l").itertuples() if "alpha_l" in tuned else ():
+            upright(ax, row.alpha_l, marked(LINES["alpha_l"], row.alpha_l_status))
         label = r"best $\lambda$" if name == "best_ridge" else value_name(name, model)
         ax.set(xlabel=axis_name("alpha", model), ylabel=label)
         log_x(ax)

@@ -47,6 +47,7 @@ ALPHA = r"$\alpha = n/d$"
 CHANGES: dict[str, dict[str, Any]] = {
     "jump": {"label": "jump", "color": "black", "ls": "-"},
     "continuous": {"label": "continuous", "color": "black", "ls": "--"},
+    "not_converged": {"label": "transition, not converged", "color": "black", "ls": ":"},
 }
 LINES: dict[str, dict[str, Any]] = {
     "alpha_c": {"label": r"$\alpha_c$", "color": "black", "ls": "-"},
@@ -147,6 +148,23 @@ def starts(ax: Axes, inits: Any) -> None:
     """Say which shape is which start."""
     for init in (named := sorted(set(inits))):
         entry(ax, f"training, {init} start", len(named) > 2, marker=marker(init, named))
+
+
+def marked(style: Mapping[str, Any], status: str) -> Mapping[str, Any]:
+    """Return a threshold's line, which is dotted and says so if it has not converged."""
+    if status != "not_converged":
+        return style
+    return {**style, "label": f"{style['label']}, not converged", "ls": ":"}
+
+
+def kinds_of_change(transitions: pd.DataFrame) -> pd.DataFrame:
+    """Return the transitions that have an α, each with a key of `CHANGES` as its `transition`."""
+    located = transitions.dropna(subset="alpha")
+    return located.assign(
+        transition=located.transition.astype(object).where(
+            located.transition.notna(), "not_converged"
+        )
+    )
 
 
 def upright(ax: Axes, alpha: float, style: Mapping[str, Any]) -> None:

@@ -13,7 +13,7 @@ from attnphase.model.description import boundary
 from attnphase.results.figures.labels import name_line
 from attnphase.results.figures.legend import entry, remark
 from attnphase.results.figures.numbers import record
-from attnphase.results.figures.style import LINES, RECOVERY, colours
+from attnphase.results.figures.style import LINES, RECOVERY, UNSOLVED, colours, flag
 from attnphase.results.tables.cells import Tables
 
 LEAP = 1.8  # neighbours further apart than this factor say nothing of what lies between them
@@ -68,6 +68,8 @@ def threshold_line(
         else:
             name_line(drawn[np.argmax(spans)] if drawn else dots, style["label"])
     record(ax, name, x, y, err=err, status=status)
+    unsure = (status == "not_converged") & value.notna()
+    flag(ax, x[unsure], y[unsure], UNSOLVED)
     if (gentle := status == "continuous").any():
         ring: dict[str, Any] = {"marker": "o", "ms": 8, "mfc": "none", "mec": "black", "mew": 0.7}
         ax.plot(x[gentle], y[gentle], ls="", gid="continuous", **ring)
@@ -100,7 +102,8 @@ def with_axis(tables: Tables, name: str, axis: str) -> pd.DataFrame:
 def is_joined(rows: pd.DataFrame, name: str) -> pd.Series:
     """Whether a line runs to each row's threshold from that of the row before."""
     cause = rows.get(f"{name}_by", rows[f"{name}_status"])
-    return (np.log(rows[name].astype(float)).diff().abs() < np.log(LEAP)) & (cause == cause.shift())
+    alpha = rows[name].astype(float).mask(rows[f"{name}_status"] == "not_converged")
+    return (np.log(alpha).diff().abs() < np.log(LEAP)) & (cause == cause.shift())
 
 
 def _smooth(x: Array, alpha: Array, may_be_log: bool) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ from attnphase.results.figures.style import (
     ALPHA,
     LINES,
     UNSETTLED_RUN,
+    UNSOLVED,
     axis_name,
     intervals,
     is_continuous,
@@ -104,6 +105,9 @@ def _over(tables: Tables, first: str, second: str) -> Figure:
             record(ax, name, *at, value=value, status=status)
             text = status.replace("_", "\n") if np.isnan(value) else f"{value:.3g}"
             text += "*" if status == "continuous" else ""
+            if status == "not_converged" and not np.isnan(value):
+                text += " ×"
+                remark(ax, f"× {UNSOLVED}")
             if measured is not None and name in measured:
                 own = measured[(measured[first] == at[0]) & (measured[second] == at[1])]
                 # With several d or optimizers, the largest d of the last.
@@ -113,7 +117,7 @@ def _over(tables: Tables, first: str, second: str) -> Figure:
                     text += f"\n({last[name]:.3g}{'†' if last.not_converged else ''})"
                     if last.not_converged:
                         remark(ax, f"† {UNSETTLED_RUN}")
-            if known.size <= MOST_LABELS or status == "failed":
+            if known.size <= MOST_LABELS or status in ("failed", "not_converged"):
                 ink = "white" if value > (ends[0] * ends[1]) ** 0.5 else "black"
                 ax.text(i + 0.5, j + 0.5, text, ha="center", va="center", size="x-small", color=ink)
         for line, axis, ticks in (

@@ -26,7 +26,9 @@ def located(rows: pd.DataFrame, column: str, symbol: str, names: pd.Series) -> S
 
     def at(k: int) -> Sentence:
         row = rows.iloc[k]
-        return with_name(with_error(row[column], row[f"{column}_err"], "found"), names[row.name])
+        is_unsure = row.get(f"{column}_status", row.get("status")) == "not_converged"
+        status = "not_converged" if is_unsure else "found"
+        return with_name(with_error(row[column], row[f"{column}_err"], status), names[row.name])
 
     if len(rows) == 1:
         return [f"{symbol} = ", *at(0)]

@@ -30,7 +30,7 @@ def agreement(tables: Tables) -> pd.DataFrame:
 def matched(tables: Tables) -> pd.DataFrame:
     """Each run, with the values of the branch that it ended on in columns that end in _theory."""
     theory, ended = tables["theory"], tables["training"].dropna(subset="branch")
-    point = [*settings(theory, but=["branch"]), "branch"]
+    point = [*settings(theory, but=["branch", "effort"]), "branch"]
     branches = theory[theory.status == "converged"][point + tables.model.drawn]
     return ended.astype({"branch": str}).merge(branches, "left", point, suffixes=("", "_theory"))
 
@@ -48,7 +48,7 @@ def side_by_side(tables: Tables) -> pd.DataFrame:
     """α_c and α_l as training measures them, each after the theory's."""
     thresholds, measured, model = tables["thresholds"], tables["thresholds_measured"], tables.model
     names = [name for name in ("alpha_c", "alpha_l") if name in measured]
-    task = settings(thresholds, but=["alpha_max"])
+    task = settings(thresholds, but=["alpha_max", "effort"])
     own = measured[task].merge(thresholds[task + with_errors(names, "_status")], "left")
     in_theory, shown = readable(own, model), readable(measured, model)
     for symbol, _ in (threshold_names(model)[name] for name in names):

@@ -6,10 +6,12 @@ import pandas as pd
 
 from attnphase.errors import UNSETTLED
 from attnphase.model.estimate import IMPRECISE
+from attnphase.results.tables.cells import settings
 from attnphase.theory.verdicts import is_past_replica_symmetry, is_saddle
 
 _JUDGED = ["theory", "training", "histogram", "thresholds", "transitions", "dynamics", "bayes"]
 _JUDGED += ["bayes_thresholds"]
+_STATIC = ["theory", "thresholds", "transitions"]  # whose rows with a reason may have numbers
 _UNSETTLING = ["online", "bayes_amp"]  # one is meant to stop, and one seeks no minimum
 _OWN = "curvature_status"  # it says nothing of the run
 # A status → what is said of its rows, and the remedy.
@@ -34,7 +36,7 @@ _FAILED = {
 }
 # For rows that did not converge, by table. In the others it is `effort`.
 _FURTHER = {
-    "theory": "That happens where a branch ends. Move α a little, or check them by training.",
+    "theory": "Raise `effort`, move α a little, or check them by training.",
     "training": "They were still moving when they stopped; try other seeds, or a larger `dim`.",
     "histogram": "Raise `epochs`.",
 }
@@ -68,6 +70,27 @@ def past_symmetry(theory: pd.DataFrame) -> pd.DataFrame:
     return theory[[bool(is_past_replica_symmetry(x)) and not is_saddle(x) for x in rows]]
 
 
+def contradicted(theory: pd.DataFrame, transitions: pd.DataFrame) -> pd.DataFrame:
+    """Return the global minima that lie on another branch than the transitions lead to.
+
+    A tie is left out, and so is a point within twice the error bar of a transition.
+    """
+    task = settings(transitions, but=["alpha", "alpha_max"])
+    minima = theory[theory.is_global.eq(True) & ~theory.is_tie.eq(True)]
+    found = []
+    for _, changes in transitions.groupby(task, dropna=False):
+        if not changes.status.isin(["found", "none"]).all():
+            continue
+        points = minima.reset_index().merge(changes[task][:1]).set_index("index")
+        names = [changes.branch_below.iloc[0], *changes.branch_above]
+        for index, alpha, branch in points[["alpha", "branch"]].itertuples():
+            is_beside = ((changes.alpha - alpha).abs() <= 2 * changes.alpha_err).any()
+            expected = names[(changes.alpha < alpha).sum()]
+            if alpha <= changes.alpha_max.min() and not is_beside and branch != expected:
+                found.append(index)
+    return theory.loc[found]
+
+
 def advice(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     """One line for each kind of doubt, with its remedy."""
     lines = []
@@ -85,13 +108,22 @@ def advice(tables: Mapping[str, pd.DataFrame]) -> list[str]:
                 remedy = remedy or further.get(name, "Raise `effort`.")
                 lines.append(f"{count:,} of {len(tables[name]):,} in {name}.csv {said}. {remedy}")
     for name in [x for x in tables if "reason" in tables[x] and not x.startswith("bayes_")]:
-        reasons = tables[name].reason.dropna().unique()
-        lines += [f"Some rows of {name}.csv have no numbers: {reason}." for reason in reasons]
+        rows = tables[name]
+        if name == "theory":  # an absent branch is a result, and wide errors have their own line
+            rows = rows[~rows.status.isin(["absent", "pending"]) & ~imprecise(rows)]
+        lack = "are in doubt" if name in _STATIC else "have no numbers"
+        lines += [f"Some rows of {name}.csv {lack}: {x}." for x in rows.reason.dropna().unique()]
     if "theory" in tables and (narrow := (tables["theory"].status == "too_narrow").sum()):
         lines.append(
             f"Too narrow: at {narrow:,} points the theory's rank exceeds `student_width`, so its "
             "numbers are those of a wider student. Raise the width, or the ridge."
         )
+    if {"theory", "transitions"} <= tables.keys() and "is_tie" in tables["theory"]:
+        for alpha in contradicted(tables["theory"], tables["transitions"]).alpha.unique():
+            lines.append(
+                f"At α = {alpha:g} theory.csv has another global minimum than transitions.csv. A "
+                "narrow phase may have been missed there. Trust theory.csv, and raise `effort`."
+            )
     if "theory" in tables and (past := len(past_symmetry(tables["theory"]))):
         lines.append(
             f"Past replica symmetry: {past:,} of the theory's minima. Their replicon exceeds 1, so "

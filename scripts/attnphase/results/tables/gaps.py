@@ -18,7 +18,7 @@ def theory_gaps(training: pd.DataFrame, theory: pd.DataFrame, model: Description
     `gap` is relative. `gap_err` is half a 95% interval, from the seeds and the quadrature.
     `loss_gap` is the same for the training loss.
     """
-    point = settings(theory, but=["branch"])
+    point = settings(theory, but=["branch", "effort"])
     branches = theory.set_index([*point, "branch"]).to_dict("index")
     rows, ending = [], model.ending
     for keys, runs in group_rows(training, pooled=["seed"]):

@@ -9,6 +9,7 @@ from scipy.interpolate import CubicSpline, PchipInterpolator
 
 from attnphase.model.arrays import Array
 from attnphase.model.description import Description
+from attnphase.model.estimate import is_precise
 from attnphase.results.tables.cells import group_rows, settings
 from attnphase.results.tables.theory import UNKNOWN
 
@@ -50,6 +51,8 @@ def _best(
 ) -> dict[str, Any]:
     """`tuned` has, for each λ of the grid, the lowest test error downhill of it."""
     lowest = points[points.is_global.astype(bool)].sort_values("ridge", ignore_index=True)
+    if lowest.ridge.nunique() < points.ridge.nunique():  # the best may be where none is known
+        return {"status": "not_converged"}
     k, ridges = lowest.test_error.idxmin(), lowest.ridge
     row = {"best_ridge": ridges[k], **lowest.loc[k, ["branch", *values]]}
     stretch = (lowest.branch != lowest.branch.shift()).cumsum()
@@ -65,7 +68,7 @@ def _best(
         return row | {"status": "branch_end"}
     same = same[same.ridge > 0]
     x = np.log(same.ridge)
-    known = same[values].dropna(axis=1)
+    known = same[values].replace([-np.inf, np.inf], np.nan).dropna(axis=1)
     at, error = _least(CubicSpline(x, same.test_error), x[k - 1], x[k + 1])
     row |= {name: float(PchipInterpolator(x, same[name])(at)) for name in known}
     found = {"best_ridge": np.exp(at), "best_ridge_err": (high - low) / 2, "test_error": error}
@@ -121,5 +124,7 @@ def _alpha_l(thresholds: pd.DataFrame) -> dict[str, Any]:
         at, value = _least(CubicSpline(x, near.alpha_l), x.min(), x.max())
         ridge, status = np.exp(at), "found"
     error = rows.alpha_l_err[k] + rows.alpha_l[k] - value
+    if rows.alpha_l_status[k] == "not_converged" or not is_precise(value, error):
+        status = "not_converged"
     found = {"alpha_l": value, "alpha_l_err": error, "alpha_l_ridge": ridge}
     return found | {"alpha_l_status": status}

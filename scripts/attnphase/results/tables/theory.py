@@ -9,22 +9,25 @@ from attnphase.model.description import Description
 from attnphase.model.estimate import STUDENT_T
 from attnphase.results.tables.cells import settings, sparsities, unpacked, with_columns, with_errors
 from attnphase.study.catalog.columns import DIAGNOSTICS
-from attnphase.theory.row import GROWTHS
+from attnphase.theory import reasons
 from attnphase.theory.thresholds.threshold import KINDS_OF_CHANGE
 from attnphase.theory.verdicts import (
+    is_clear_saddle,
     is_past_replica_symmetry,
-    is_saddle,
     is_stable,
-    lowest,
+    lowest_row,
 )
 
 PAST = "past_replica_symmetry"
 UNKNOWN = ["pending", "unsupported", "failed", "diverged"]
-CHANGE = ["alpha", "alpha_err", "branch_below", "branch_above", "status", "transition"]
+CHANGE = ["alpha", "alpha_err", "branch_below", "branch_above", "status", "transition", "reason"]
 
 
-def fixed_points(theory: pd.DataFrame, model: Description) -> pd.DataFrame:
-    """A cell holds one branch, or in `points` all that were found."""
+def fixed_points(theory: pd.DataFrame, model: Description, has_all: bool = True) -> pd.DataFrame:
+    """A cell holds one branch, or in `points` all that were found.
+
+    The global minimum is known only if the table `has_all` the branches that may be the lowest.
+    """
     if "points" in theory:
         theory = unpacked(theory, "points", settings(theory))
     errors = [f"{name}_err" for name in model.values]
@@ -39,11 +42,17 @@ def fixed_points(theory: pd.DataFrame, model: Description) -> pd.DataFrame:
             *sparsities(theory),
         ],
     )
-    frame.insert(frame.columns.get_loc("status") + 1, "is_global", _is_global(frame))
+    reason = theory.reindex(columns=["reason"]).reason.astype(object)
+    is_lowest = _is_lowest(frame) if has_all else pd.Series(pd.NA, frame.index, "boolean")
+    is_lost = is_lowest.fillna(False) & list(map(is_clear_saddle, frame.to_dict("records")))
+    frame["status"] = frame.status.mask(is_lost, "not_converged")
+    frame.insert(frame.columns.get_loc("status") + 1, "is_global", is_lowest & ~is_lost)
     rows = frame.to_dict("records")
     frame["stable"] = pd.array([is_stable(row) for row in rows], "boolean")
     frame["is_tie"] = _is_tie(frame)
     frame[PAST] = pd.array([is_past_replica_symmetry(row) for row in rows], "boolean")
+    reason = reason.where(reason.notna(), frame.status.map(reasons.BY_STATUS))
+    frame["reason"] = reason.mask(is_lost, reasons.LOWEST_IS_SADDLE)
     return frame.astype({"active_rank": "Int64", "nodes": "Int64"})
 
 
@@ -78,7 +87,7 @@ def thresholds(
     stability: pd.DataFrame | None = None,
     limit: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    frame = threshold[settings(threshold)]
+    frame, explained = threshold[settings(threshold)], []
     parts = [
         (threshold, ["alpha_c", *["alpha_l"] * bool(model.baseline)]),
         (boundary, [name for name in model.boundaries if not name.endswith("_stable")]),
@@ -87,11 +96,19 @@ def thresholds(
     ]
     for cells, names in parts:
         columns = with_errors(names, "_status") + [f"{x}_by" for x in names if x.endswith("_end")]
+        explained += [f"{name}_reason" for name in names]
+        columns += [f"{name}_reason" for name in names]
         found = with_columns(threshold if cells is None else cells, columns)
         missing = "not_requested" if cells is None else "pending"
         statuses = found[[f"{name}_status" for name in names]].astype(object).fillna(missing)
         frame = frame.merge(found.assign(**statuses), on=settings(found))
-    return frame.assign(transition=frame.alpha_c_status.map(KINDS_OF_CHANGE))
+    reason = [
+        "; ".join(f"{name.removesuffix('_reason')}: {x}" for name, x in row.dropna().items())
+        or None
+        for _, row in frame[explained].iterrows()
+    ]
+    transition = frame.alpha_c_status.map(KINDS_OF_CHANGE)
+    return frame.drop(columns=explained).assign(transition=transition, reason=reason)
 
 
 def last_transitions(transitions: pd.DataFrame) -> pd.DataFrame:
@@ -102,19 +119,17 @@ def last_transitions(transitions: pd.DataFrame) -> pd.DataFrame:
         last.transition == "continuous", "continuous"
     )
     found = {"alpha_c": last.alpha, "alpha_c_err": last.alpha_err, "alpha_c_status": status}
-    return last[task].assign(**found, transition=last.transition)
+    return last[task].assign(**found, transition=last.transition, reason=last.reason)
 
 
-def _is_global(frame: pd.DataFrame) -> pd.Series:
-    """Empty while a branch is pending, and without a theory."""
-    point = frame.groupby(settings(frame, but=["branch"])).ngroup()
-    # `split_growth` is left out: heads that are unstable to it are as low as the minimum nearby.
-    rows = frame.reindex(columns=GROWTHS[:-1]).astype(float).to_dict("records")
-    saddles, losses = np.array([is_saddle(row) for row in rows]), frame.train_loss.to_numpy(float)
+def _is_lowest(frame: pd.DataFrame) -> pd.Series:
+    """Mark each point's row of lowest loss. It is empty where a branch is pending or unknown."""
+    point, rows = frame.groupby(settings(frame, but=["branch"])).ngroup(), frame.to_dict("records")
     chosen = np.zeros(len(frame), bool)
-    for own in point.groupby(point).indices.values():
-        chosen[own[lowest(losses[own], saddles[own])]] = True
-    found = pd.Series(chosen & np.isfinite(losses), frame.index, "boolean")
+    for indices in point.groupby(point).indices.values():
+        if (k := lowest_row([rows[i] for i in indices])) is not None:
+            chosen[indices[k]] = True
+    found = pd.Series(chosen, frame.index, "boolean")
     return found.mask(point.isin(point[frame.status.isin(UNKNOWN)]))
 
 

@@ -176,7 +176,7 @@ _DECLARED = [
         "effort",
         whole(1, 16),
         1,
-        "a factor on the samples and time of `dynamics` and `bayes`; 4 halves their errors",
+        "a factor on the samples and the time of all theory; 4 halves its errors",
     ),
 ]
 AXES = {axis.name: axis for axis in _DECLARED}

@@ -62,11 +62,12 @@ SAMPLE = ("alpha", *affecting(Part.SAMPLE))
 OPTIMIZER = affecting(Part.OPTIMIZER)
 DESCENT = (*TASK, "alpha", "dim", "method", "init_scale", "effort")
 WIDE = ("alpha", "ridge", "teacher_width", "student_width", "tokens", "score_noise")
-SEARCH = (*TASK, "alpha_max")
+POINT = (*TASK, "alpha", "effort")
+SEARCH = (*TASK, "alpha_max", "effort")
 sampled = partial(Kind, memory_mb=memory.sample_mb, cell_bytes=memory.cell_bytes)
 
 _DECLARED = [
-    Kind("theory", "theory:fixed_points", (*TASK, "alpha", "branch"), wanted.minima, batches=True),
+    Kind("theory", "theory:fixed_points", (*POINT, "branch"), wanted.minima, batches=True),
     sampled(
         "training",
         "training:compute",
@@ -88,19 +89,19 @@ _DECLARED = [
     Kind(
         "limit",
         "limit:compute",
-        affecting(Part.TEACHER, Part.STUDENT, but=("omega", "ridge", "l1_penalty")),
+        (*affecting(Part.TEACHER, Part.STUDENT, but=("omega", "ridge", "l1_penalty")), "effort"),
         wanted.boundaries,
     ),
     Kind("transition", "theory:transition", SEARCH, wanted.transitions),
     Kind(
         "curve",
         "theory:curve",
-        (*TASK, "alpha"),
+        POINT,
         lambda config: wanted.named(config, "all", "transition", "comparison"),
         together=("alpha",),
         narrow={"alpha": octaves},
     ),
-    Kind("tuning", "theory:tuning", (*TASK, "alpha"), wanted.ridges, together=("alpha",)),
+    Kind("tuning", "theory:tuning", POINT, wanted.ridges, together=("alpha",)),
     sampled(
         "picture",
         "picture:compute",

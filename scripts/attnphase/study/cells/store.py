@@ -11,6 +11,7 @@ from typing import Any
 from attnphase import __version__
 from attnphase.errors import InputError
 from attnphase.files import write_text
+from attnphase.model.description import SCALAR
 from attnphase.study.cells.paths import field, settings
 
 FORMAT = 1
@@ -36,7 +37,7 @@ def write(path: Path, kind: str, cell: Mapping[str, str], result: Mapping[str, A
 def read(path: Path, kind: str, cell: Mapping[str, str]) -> dict[str, Any]:
     """The cell's result, after checking that it was computed with the settings in its name."""
     try:
-        record = json.loads(path.read_bytes())
+        record = json.loads(path.read_bytes(), object_hook=_with_infinities)
         if record["format"] > FORMAT:
             raise InputError(f"{path} has format {record['format']}: upgrade attnphase to read it.")
         if (record["kind"], record["settings"]) != (kind, _settings(kind, cell)):
@@ -64,11 +65,19 @@ def _settings(kind: str, cell: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """Strict JSON: lists for arrays, and null for a number that does not exist."""
+    """Make it strict JSON: a number that does not exist is null, and a scalar at ±∞ is text."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {k: str(x) if _is_infinite_scalar(k, x) else _plain(x) for k, x in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _is_infinite_scalar(key: Any, value: Any) -> bool:
+    return str(key).startswith(SCALAR) and str(value) in ("inf", "-inf")
+
+
+def _with_infinities(row: dict[str, Any]) -> dict[str, Any]:
+    return {key: float(x) if _is_infinite_scalar(key, x) else x for key, x in row.items()}

@@ -7,4 +7,5 @@ from attnphase.study.jobs.settings import Row, Settings, each, task_of
 @each
 def compute(cell: Settings) -> Row:
     task = task_of(cell)
-    return {"status": "searched", **omega_limit(task.model, task.norm).columns("omega_limit")}
+    found = omega_limit(task.model, task.norm, cell["effort"])
+    return {"status": "searched", **found.columns("omega_limit")}

@@ -18,13 +18,13 @@ from attnphase.theory.thresholds.tuning import NONE, best_ridge
 def fixed_points(cell: Settings) -> Row:
     """One branch at one point, or all of them."""
     alpha = cell["alpha"]
-    return row_at(diagram_of(task_of(cell), alpha, alpha), alpha, cell["branch"])
+    return row_at(_diagram(cell, alpha, alpha), alpha, cell["branch"])
 
 
 @each
 def curve(cell: Settings) -> Row:
     """All branches over one octave."""
-    diagram = diagram_of(task_of(cell), cell["alpha"], 2 * cell["alpha"])
+    diagram = _diagram(cell, cell["alpha"], 2 * cell["alpha"])
     points = octave(diagram, cell["alpha"])
     row: Row = {"status": "traced" if points else "unsupported", "scan": points}
     if diagram.system.description.baseline:
@@ -36,7 +36,7 @@ def curve(cell: Settings) -> Row:
 def tuning(cell: Settings) -> Row:
     """From the global minimum at the cell's λ."""
     alpha = cell["alpha"]
-    diagram = diagram_of(task_of(cell), alpha, alpha)
+    diagram = _diagram(cell, alpha, alpha)
     if not (diagram.system.task.ridge and (own := global_minimum(diagram, alpha))):
         return NONE
     found = best_ridge(refined(diagram, own, alpha))
@@ -74,4 +74,8 @@ stability = each(partial(_boundaries, ("_stable",)))
 
 
 def _searched(cell: Settings) -> tuple[Diagram, float]:
-    return diagram_of(task_of(cell), LOWEST, cell["alpha_max"]), cell["alpha_max"]
+    return _diagram(cell, LOWEST, cell["alpha_max"]), cell["alpha_max"]
+
+
+def _diagram(cell: Settings, low: float, high: float) -> Diagram:
+    return diagram_of(task_of(cell), low, high, cell["effort"])

@@ -87,7 +87,7 @@ def transitions(diagram: Diagram, alpha_max: float, side: Side = id) -> Iterator
 
 
 def _is_echo(last: Change, bracket: Bracket, above: Curve) -> bool:
-    """Tell whether it is the last change again, since noise turns two close losses back and forth."""
+    """Tell whether it is the last change again, as noise can order two losses either way."""
     is_back = above.branch == last.below.branch and bracket[1] < REACH * last.interval[1]
     return bracket[1] <= last.interval[1] or above is last.above or is_back
 
@@ -100,7 +100,7 @@ def _brackets(
     if below is None or above is None:
         if below is not None or low == LOWEST:
             yield (low, high), below, above
-    elif side(below) == side(above):
+    elif side(below) == side(above) and not _is_interrupted(diagram, low, high, below, side):
         yield (low, high), below, above
     elif high / low > NARROW:
         middle = (low * high) ** 0.5
@@ -108,6 +108,13 @@ def _brackets(
         yield from _brackets(diagram, middle, high, side)
     else:
         yield (low, high), global_minimum(diagram, low), global_minimum(diagram, high)
+
+
+def _is_interrupted(diagram: Diagram, low: float, high: float, curve: Curve, side: Side) -> bool:
+    """Tell whether the coarse curves show a lower minimum that comes and goes within the step."""
+    if high / low <= NARROW:
+        return False
+    return side(curve) not in map(side, candidates(diagram, diagram.branches, (low * high) ** 0.5))
 
 
 def _changes(
@@ -137,7 +144,7 @@ def _changes(
 def _lower_curves(
     diagram: Diagram, at: Threshold, curve: Curve, branches: list[str]
 ) -> list[Curve]:
-    """Return the lowest curve of these branches, if it is clearly below this one at the threshold."""
+    """Return the lowest curve of these branches, if it is clearly below this one there."""
     count = diagram.system.counts.first
     if not at.value:
         return []

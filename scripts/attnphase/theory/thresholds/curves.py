@@ -8,7 +8,6 @@ from attnphase import progress
 from attnphase.theory import equations as eq
 from attnphase.theory.describe import Row, describe
 from attnphase.theory.diagram import Diagram
-from attnphase.theory.limits import infinite_scalars
 from attnphase.theory.solve import decided, minima
 from attnphase.theory.thresholds.reading import candidates
 
@@ -49,7 +48,7 @@ def scan(diagram: Diagram, alpha_max: float) -> list[Row]:
                     rows.append(
                         {"alpha": point.alpha, "branch": branch, "status": "converged"}
                         | system.values(state)
-                        | infinite_scalars(system, state)
+                        | system.infinite_columns(state)
                         | losses
                     )
     return sorted(rows, key=lambda row: row["alpha"])

@@ -66,7 +66,7 @@ def is_twin(diagram: Diagram, first: Curve, second: Curve) -> bool:
 def global_minimum(diagram: Diagram, alpha: float, side: Side = id) -> Curve | None:
     """Find the curve of lowest loss. If all candidates are on one `side`, any of them will do.
 
-    A saddle has a minimum below it. So while the lowest point is one, the search goes on from there.
+    A saddle has a minimum below it. So while the lowest point is one, the search goes on.
     """
     curves = candidates(diagram, diagram.branches, alpha)
     sure = [

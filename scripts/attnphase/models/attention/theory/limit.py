@@ -14,9 +14,9 @@ from attnphase.theory.thresholds.threshold import UNSUPPORTED, Threshold
 OMEGAS = (0.0, 0.4, 0.7, 1.0)
 
 
-def omega_limit(model: Family, norm: float = 0.0) -> Threshold:
+def omega_limit(model: Family, norm: float = 0.0, effort: int = 1) -> Threshold:
     """The ω past which attention never beats the baseline. Its own ω and penalties are moot."""
-    if not (system := FamilySystem(Task(model, RIDGE))).is_supported:
+    if not (system := FamilySystem(Task(model, RIDGE), effort)).is_supported:
         return UNSUPPORTED
 
     @cache

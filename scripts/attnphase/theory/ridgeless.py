@@ -1,17 +1,12 @@
-"""The limits that a row reports: that of no ridge, and scalars that have gone to infinity."""
+"""The limit of a fixed point as its ridge goes to zero."""
 
 import numpy as np
 
-from attnphase.model.arguments import scalars_of
-from attnphase.model.description import SCALAR
 from attnphase.theory.point import FixedPoint
 from attnphase.theory.solve import at_ridge
-from attnphase.theory.state import State
-from attnphase.theory.system import System
 
 FALL, MOST_FALLS = 10, 5  # the factor by which λ falls, and how often q may grow undiminished
 UNCHANGED = 5e-4  # the relative change of q at which the limit is reached
-REACHED = 0.02  # of the way to the value that stands for infinity: a scalar this near is there
 
 
 def without_ridge(point: FixedPoint) -> FixedPoint | None:
@@ -32,14 +27,3 @@ def without_ridge(point: FixedPoint) -> FixedPoint | None:
             return lower
         point, before, undiminished = lower, rise, undiminished + (rise > before / 2)
     return None
-
-
-def infinite_scalars(system: System, state: State) -> dict[str, float]:
-    """Return ±∞ in the column of each scalar that has reached the value which stands for it."""
-    fractions = (state.scalars - system.first_scalars) / (system.infinities - system.first_scalars)
-    return {
-        SCALAR + name: value
-        for value, row in zip((-np.inf, np.inf), fractions, strict=True)
-        for name, fraction in zip(scalars_of(system.model), row, strict=True)
-        if fraction > 1 - REACHED
-    }
