@@ -10,7 +10,7 @@ from attnphase.models.attention.theory.nodes import make_nodes
 from attnphase.theory import equations as eq
 from attnphase.theory.describe import row_at
 from attnphase.theory.inner import Inner
-from attnphase.theory.stability import growth
+from attnphase.theory.stability import response
 from attnphase.theory.thresholds.critical import alpha_c_and_l
 from attnphase.theory.thresholds.curves import octave
 from attnphase.theory.weak import reweighted
@@ -32,7 +32,7 @@ def test_weights_give_the_same_equations_and_at_zero_the_growth_factor(k, name, 
         hats = eq.conjugates(task, state, own, Inner(task.proximal, nodes))
         return 1 + task.prior.changes(1, state, hats).overlaps.mean(0)[k] / size
 
-    at_zero = growth(1, task, flat, Inner(task.proximal, nodes))[name]
+    at_zero = response(1, task, flat, Inner(task.proximal, nodes)).growth[name]
     assert factor(0.12, True) == pytest.approx(factor(0.12, False), rel=0.02)
     assert factor(1e-4, True) == pytest.approx(at_zero, rel=0.005)
 

@@ -8,7 +8,7 @@ from attnphase.models.attention.theory.nodes import make_nodes
 from attnphase.theory import equations as eq
 from attnphase.theory.describe import describe, row_at
 from attnphase.theory.inner import Inner
-from attnphase.theory.stability import growth
+from attnphase.theory.stability import response
 from attnphase.theory.state import Layout, State
 from helpers import diagram, find, system, uniform_plus_identity
 
@@ -182,7 +182,7 @@ def test_a_solve_that_stops_early_says_so(monkeypatch):
 @pytest.mark.parametrize("task", [system(), system(condition=10, token_correlation=0.3)])
 def test_growth_factors_are_what_one_round_does_to_a_small_overlap(task):
     state, nodes = find(1, task, "neither", 2**14).state, make_nodes(task.model, 2**19)
-    factors, one = growth(1, task, state, Inner(task.proximal, nodes)), np.ones((1, 1))
+    factors, one = response(1, task, state, Inner(task.proximal, nodes)).growth, np.ones((1, 1))
     free = replace(state.layout, free_a=one > 0, free_c=one[0] > 0)
     for k, (name, key) in enumerate([("theta", "a"), ("m", "c")]):
         moved = replace(state, layout=free, **{key: 0.016 * one})

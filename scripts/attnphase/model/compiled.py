@@ -83,6 +83,14 @@ def rescales(model: Model) -> bool:
     )
 
 
+def rotates(model: Model) -> bool:
+    """Tell whether some small rotation of the columns leaves each sentence's loss as it is."""
+    y, z = examples(model)
+    products = np.nan_to_num(np.einsum("lan,lbn->abn", z, loss_of(model)(y, z)[1]))
+    changes = (products - products.swapaxes(0, 1))[np.triu_indices(len(products), 1)]
+    return bool((np.linalg.svd(changes, compute_uv=False) < 1e-5 * np.linalg.norm(products)).any())
+
+
 @remembered(16)
 def penalty_of(model: Model) -> Callable[[Array], tuple[Array, Array]]:
     """From rows of W, as (R, n), to the model's penalty on each, and its gradient."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from attnphase.model.arrays import Array, sentences_at_once
 from attnphase.model.base import Model
 from attnphase.model.memory import remembered
-from attnphase.model.random import Quadrature, Seeded, Weighted
+from attnphase.model.random import Quadrature, Seeded, WeightedRandom
 
 
 class Fresh(NamedTuple):
@@ -33,7 +33,7 @@ def fresh(model: Model, count: int, scramble: int, widths: tuple[int, ...] = ())
     return drawn_with(model, Quadrature(count, used + L * len(model.columns), scramble, widths))
 
 
-def drawn_with(model: Model, random: Weighted) -> Fresh:
+def drawn_with(model: Model, random: WeightedRandom) -> Fresh:
     from attnphase.model import calls
 
     u, y = calls.draw(model, random)

@@ -61,7 +61,7 @@ class Seeded(Random):
         return np.random.default_rng([*self.seed, self.used]).random((self.n, count)).T
 
 
-class Weighted(Random):
+class WeightedRandom(Random):
     """Sentences that are not drawn with their own probability, and so carry weights."""
 
     def __init__(self, n: int) -> None:
@@ -78,7 +78,7 @@ class Weighted(Random):
         return rows[self.used : self.used + count]
 
 
-class Quadrature(Weighted):
+class Quadrature(WeightedRandom):
     """One scrambled Sobol sequence in `dim` dimensions.
 
     A random number with one of the `widths` above 1 is importance sampled, as `importance` says.
@@ -104,7 +104,7 @@ class Quadrature(Weighted):
         return _normal_cdf(x.clip(-FARTHEST, FARTHEST))
 
 
-class Pilot(Weighted):
+class Pilot(WeightedRandom):
     """Random normal numbers `x` of these widths, of which one in a sentence is wider still.
 
     So a sample of a few thousand sentences meets an event of probability 10⁻⁹ at the end of any

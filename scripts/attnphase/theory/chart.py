@@ -145,11 +145,13 @@ class Chart:
         """Return it by wide differences, since a derivative would miss the jumps of f.
 
         Its last column is for log α. Beside a peak of the error, one mode is softer than wide
-        differences resolve. If f is smooth, they are then taken again, narrowly.
+        differences resolve. If f is smooth and both proximal problems are solved to rounding, they
+        are then taken again, narrowly.
         """
         J = self._differences(alpha, inner, hats, entries, WIDE)
-        is_smooth = self.system.proximal.is_newton and not (inner.has_jumps or self.weak)
-        if not (is_smooth and J.shape[1] > len(J) > 0 and np.isfinite(J).all()):
+        is_exact = self.system.proximal.is_newton and self.system.prior.is_linear
+        is_smooth = is_exact and not (inner.has_jumps or self.weak)
+        if not (is_smooth and entries is None and self.size and np.isfinite(J).all()):
             return J
         is_resolved = np.linalg.svd(J[:, :-1], compute_uv=False).min() > WIDE
         return J if is_resolved else self._differences(alpha, inner, hats, entries, NARROW)

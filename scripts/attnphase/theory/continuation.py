@@ -15,7 +15,7 @@ from attnphase.theory import equations as eq
 from attnphase.theory.chart import Chart
 from attnphase.theory.inner import Inner
 from attnphase.theory.newton import NEWTON, instability
-from attnphase.theory.stability import growth
+from attnphase.theory.stability import Response, response
 
 FIRST, LONGEST, SHORTEST = 0.6, 1.2, 0.1  # step along the curve
 MOST_POINTS, CORRECTIONS = 150, 6
@@ -66,7 +66,9 @@ class Point:
     @cached_property
     def proposal(self) -> Proposal:
         """It chooses the nodes on which points nearby are refined."""
-        return self.chart.system.proposal_at(self.alpha, self.chart.state, self._inner.nodes)
+        system, state = self.chart.system, self.chart.state
+        # Rare sentences may keep a collapsed column alive.
+        return system.proposal_at(self.response.state if state.rank < system.seen else state)
 
     @cached_property
     def is_soft(self) -> bool:
@@ -79,8 +81,12 @@ class Point:
         return state.rank < system.seen and self.growth["columns"] > 1
 
     @cached_property
+    def response(self) -> Response:
+        return response(self.alpha, self.chart.system, self.chart.state, self._inner)
+
+    @property
     def growth(self) -> dict[str, float]:
-        return growth(self.alpha, self.chart.system, self.chart.state, self._inner)
+        return self.response.growth
 
     def tangent(self, before: Array) -> Array:
         """In the chart and in log α, of unit length, on the side of `before`."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.theory.chart import Chart
-from attnphase.theory.continuation import End, Point
+from attnphase.theory.continuation import Point
 from attnphase.theory.state import State
 from attnphase.theory.system import System
 
@@ -22,7 +22,6 @@ class Curve:
 
     points: list[Point]
     layout: bytes
-    ends: tuple[End, End] = (End.DONE, End.DONE)
 
     @property
     def branch(self) -> str:

@@ -74,9 +74,7 @@ class Diagram:
         """Seek what lies below the lowest known point, and tell whether a curve was added."""
         before, count = self._count(), min(saddle.count, FINER * self.system.counts.first)
         for child in self.children(saddle.branch):
-            self._search(child).from_saddle(
-                saddle.alpha, saddle.solution.chart, saddle.inner, count
-            )
+            self._search(child).from_saddle(saddle.system, saddle.alpha, saddle.response, count)
         if self._count() == before:
             for branch in self.branches:
                 self._search(branch).from_starts(saddle.alpha)

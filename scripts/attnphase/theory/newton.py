@@ -5,7 +5,6 @@ J is from fewer nodes. It also turns each scramble's residual into that scramble
 solution, so an error bar needs no further solve.
 """
 
-from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +13,7 @@ from attnphase import progress
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import SCRAMBLES
 from attnphase.theory import equations as eq
+from attnphase.theory import soft_mode
 from attnphase.theory.chart import COLLAPSED, LONGEST, Chart
 from attnphase.theory.inner import Inner
 from attnphase.theory.stability import LINEAR, linearised
@@ -133,14 +133,15 @@ def _converge(
 ) -> Solution:
     counts, inner = chart.system.counts, chart.inner(count)
     travelled, unsearched, last, before, closest = 0.0, 0.0, np.zeros(chart.size), None, np.inf
-    has_soft_mode, since_jacobian = False, 0.0 if J is None else np.inf
+    mode: soft_mode.SoftMode | None = None
+    hats, since_jacobian = None, np.inf
     for _ in range(MOST_STEPS):
-        hats = chart.conjugates(inner)
+        hats = hats or chart.conjugates(inner)
         each = chart.residuals(alpha, hats)
         r = each.mean(0)
         if J is None:
             J, since_jacobian = jacobian_at(alpha, chart, count, inner, hats), 0.0
-        elif before is not None and _largest(last) > 0.01 and not has_soft_mode:
+        elif before is not None and _largest(last) > 0.01 and not mode:
             J = _broyden(J, last, r - before)
         if not (np.isfinite(J).all() and np.isfinite(each).all()):
             return Solution(
@@ -156,53 +157,39 @@ def _converge(
         is_near = _score(steps) <= 0.5 and _score(each) <= 1 and _largest(newton) < LAST_STEP
         if is_near or _score(each, ROUNDING) <= 0.1:  # or some direction is flat within the noise
             if unsearched > STALE and len(inner.split):
-                inner.is_searched, unsearched, before = False, 0.0, None
+                inner.is_searched, unsearched, before, hats = False, 0.0, None, None
                 continue
-            if (
-                not has_soft_mode
-                and count > counts.coarse
-                and len(inner.split)
-                and instability(J) > SOFT
-            ):
-                J, has_soft_mode, before = _with_soft_mode(alpha, chart, inner, J, r), True, None
+            is_soft = instability(J) > SOFT
+            if is_soft and inner.has_jumps and count > counts.coarse and not mode:
+                (mode, J), before = soft_mode.measured(alpha, chart, inner, J, each), None
                 continue
-            if since_jacobian > STALE and not inner.has_jumps and instability(J) > SOFT:
+            if is_soft and not inner.has_jumps and since_jacobian > STALE:
                 # The Jacobian sets the errors. Without jumps, coarse nodes give it well.
                 coarse = inner if count == counts.coarse else chart.inner(counts.coarse)
                 J, since_jacobian = chart.jacobian(alpha, coarse, chart.conjugates(coarse)), 0.0
                 before = None
                 continue
-            end = chart.to(newton * is_near)
+            end, steps = chart.to(newton * is_near), mode.bent(found.steps) if mode else found.steps
             is_sure = _largest(_errors(steps)[: chart.count]) < 1 / (2 * CERTAIN)
             status = "absent" if end.has_left() else "converged"
-            return replace(found, status=status, chart=end, is_sure=is_sure)
+            return replace(found, status=status, chart=end, steps=steps, is_sure=is_sure)
         if before is not None:
             dt = min(NEWTON, dt * np.clip(1.5 * np.linalg.norm(before) / np.linalg.norm(r), 0.3, 6))
         step = np.linalg.solve(np.eye(chart.size) / min(dt, _stable_dt(J)) - J[:, :-1], r)
         last, before = step * chart.share(step), r
         travelled, unsearched = travelled + _largest(last), unsearched + _largest(last)
-        since_jacobian += _largest(last)
+        since_jacobian, hats = since_jacobian + _largest(last), None
         old, chart = chart, chart.to(last).without_collapsed(margin)
         if chart.has_left():
             return replace(found, status="absent", is_sure=closest > CERTAIN)
         if travelled > NEAR or chart.weak != old.weak or chart.size != old.size:
             J, inner, travelled, unsearched = None, chart.inner(count), 0.0, 0.0
-            before, has_soft_mode = before if chart.size == old.size else None, False
+            before, mode = before if chart.size == old.size else None, None
     return replace(found, status="not_converged")
 
 
 def _broyden(J: Array, step: Array, change: Array) -> Array:
     return J + np.outer(change - J[:, :-1] @ step, np.append(step, 0)) / (step @ step)
-
-
-def _with_soft_mode(alpha: float, chart: Chart, inner: Inner, J: Array, r: Array) -> Array:
-    """J, with its softest mode measured again on these nodes, since that sets the errors."""
-    values, vectors = np.linalg.eig(J[:, :-1])
-    mode = vectors[:, np.where(values.imag == 0, values.real, -np.inf).argmax()].real
-    step = np.copysign(LAST_STEP, -mode @ np.linalg.lstsq(J[:, :-1], r)[0]) * mode
-    state = chart.moved(step)
-    there = chart.residuals(alpha, chart.conjugates(copy(inner), state), state).mean(0)
-    return _broyden(J, step, there - r)
 
 
 def _errors(replicas: Array) -> Array:

@@ -12,7 +12,7 @@ from attnphase.theory import equations as eq
 from attnphase.theory.inner import Inner
 from attnphase.theory.newton import Solution
 from attnphase.theory.nodes import Nodes
-from attnphase.theory.stability import growth
+from attnphase.theory.stability import Response, response
 from attnphase.theory.state import State
 from attnphase.theory.system import System
 
@@ -130,15 +130,20 @@ class FixedPoint:
         return {name: self.errors[name] / x if x else 0.0 for name, x in sizes.items()}
 
     @cached_property
+    def response(self) -> Response:
+        return response(self.alpha, self.system, self.state, self.inner)
+
+    @property
     def growth(self) -> dict[str, float]:
-        return growth(self.alpha, self.system, self.state, self.inner)
+        return self.response.growth
 
     @cached_property
     def growths(self) -> dict[str, Array]:
         """The replicas of `growth`."""
         inner = self.inner
         rows = [
-            growth(self.alpha, self.system, x, inner.scramble(k)) for k, x in enumerate(self.states)
+            response(self.alpha, self.system, x, inner.scramble(k)).growth
+            for k, x in enumerate(self.states)
         ]
         return {k: self._around(x, [row.get(k, x) for row in rows]) for k, x in self.growth.items()}
 

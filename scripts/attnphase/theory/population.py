@@ -20,7 +20,7 @@ FIRST_STEP, LONGEST_STEP = 0.1, 0.3  # in typical fields, and in the units of th
 SIZES = (0.5, 2.0)  # of a start's field, against the typical one
 
 
-class Student(NamedTuple):
+class Descended(NamedTuple):
     """A student's a (R, K) and B (R, R), in the model's columns, and its scalars."""
 
     a: Array
@@ -28,7 +28,7 @@ class Student(NamedTuple):
     scalars: Array
 
 
-def descents(system: System, alpha: float) -> list[Student]:
+def descents(system: System, alpha: float) -> list[Descended]:
     """Descend from each single overlap with both signs, and from random starts.
 
     The lowest end comes first. The steps follow the signs of the gradient (Rprop),
@@ -57,7 +57,7 @@ def descents(system: System, alpha: float) -> list[Student]:
 
     W, scalars = risk.split(x)
     order = [k for k in np.argsort(values) if np.isfinite(values[k])]
-    return [Student(W[k, :, :K], W[k, :, K:], scalars[k]) for k in order]
+    return [Descended(W[k, :, :K], W[k, :, K:], scalars[k]) for k in order]
 
 
 class _Risk:

@@ -56,7 +56,7 @@ class Prior(Ridge):
         self.sees_gram, self.ridge = sees_gram(system.model), self.ridge + self.penalty.ridge
         self.s, self.shares = self.s2 * system.moments.v, system.moments.shares
         self.least, self.top = float(self.s.min()), float(self.s.max())
-        self.ignored = system.R - system.seen
+        self.ignored, self.is_linear = system.R - system.seen, self.penalty.is_none
 
     def completed(self, state: State) -> State:
         if state.F0 is not None:

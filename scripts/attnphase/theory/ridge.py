@@ -34,6 +34,7 @@ class Ridge:
 
     def __init__(self, system: "System") -> None:
         self.system, self.ridge, self.s2 = system, system.ridge, system.sigma**2
+        self.is_linear = True  # a coordinate's weights, in its field
 
     def completed(self, state: State) -> State:
         """A start, with the further unknowns."""

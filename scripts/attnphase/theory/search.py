@@ -13,8 +13,8 @@ import numpy as np
 from attnphase.theory.chart import Chart
 from attnphase.theory.continuation import UNSTABLE, End, Point, follow
 from attnphase.theory.curve import ALIKE, CLEAR, REACH, Curve, distance
-from attnphase.theory.inner import Inner
 from attnphase.theory.newton import Solution, converge, from_afar, instability
+from attnphase.theory.stability import Response
 from attnphase.theory.state import State
 from attnphase.theory.switching import AMPLITUDES, Mode, switched, unstable_mode
 from attnphase.theory.system import System
@@ -22,6 +22,8 @@ from attnphase.theory.system import System
 APART = 5.0  # the ratio of two α at which a branch that has no curve there is sought
 BEYOND = 1.15  # likewise, from the end of a curve
 FINER = 4  # times as many nodes, which must confirm a fold
+
+Half = tuple[list[Point], End]  # the points on one side of a curve's first, and why they end
 
 
 class Search:
@@ -55,17 +57,19 @@ class Search:
             return
         self._tried.add(place)
         for state in self.system.starts(alpha, self.branch):
-            if alpha == self.high or not any(x.covers(alpha) for x in self._own(state.layout.key)):
+            if alpha == self.high or not self._covers(state.layout.key, alpha):
                 self._from_afar(alpha, Chart(self.system, self.branch, state))
 
-    def from_saddle(self, alpha: float, chart: Chart, inner: Inner, count: int) -> None:
+    def from_saddle(self, system: System, alpha: float, parent: Response, count: int) -> None:
         """Leave a parent's fixed point along its least stable direction toward this branch.
 
-        Beside a bifurcation the branch is switched to, on `count` nodes. Where the parent is
-        unstable and that fails, the flow leads down from it.
+        Where the parent is about to lose its stability, the branch is switched to, on `count`
+        nodes. Where it is unstable and that has not worked, the flow leads down from it.
         """
-        mode = unstable_mode(chart.system, alpha, chart.state, inner, self.branch)
-        if not mode or (abs(mode.growth - 1) < CLEAR and self._switch(mode, alpha, count)):
+        if not (mode := unstable_mode(system, alpha, parent, self.branch)):
+            return
+        is_beside = mode.growth > 1 - CLEAR and max(parent.growth.values()) < 1 + CLEAR
+        if is_beside and self._switch(mode, alpha, count):
             return
         if mode.growth > 1 and not (start := mode.chart(AMPLITUDES[1])).has_left():
             self._from_afar(alpha, start, mode.layout)
@@ -83,18 +87,25 @@ class Search:
                 continue
             alpha = max(bare, key=growths.__getitem__)
             if bare == stretch or growths[alpha] > 1 + CLEAR:
-                chart, counts = parent.at(alpha), self.system.counts
-                nodes = self.system.nodes(counts.coarse, parent.branch)
-                self.from_saddle(alpha, chart, Inner(self.system.proximal, nodes), counts.first)
+                point, system = parent.nearest(alpha), self.system
+                if not min(bare) / BEYOND < point.alpha < max(bare) * BEYOND:
+                    point = Point(alpha, parent.at(alpha), point.jacobian)
+                self.from_saddle(system, point.alpha, point.response, FINER * system.counts.coarse)
 
     def _switch(self, mode: Mode, alpha: float, count: int) -> bool:
         """Follow the branch from its bifurcation, and tell whether it is a minimum there."""
-        points = list(islice(switched(mode, alpha, count), 2))
+        points = [
+            Point(x.alpha, x.chart, x.jacobian) for x in islice(switched(mode, alpha, count), 2)
+        ]
         if len(points) < 2 or instability(points[1].jacobian) > 0 or points[1].chart.has_left():
             return False
-        first = Point(points[1].alpha, points[1].chart, points[1].jacobian)
-        if self.low / REACH < first.alpha < self.high * REACH:
-            self._follow(first, mode.layout, count)
+        near, far = points
+        is_inside = self.low / REACH < min(near.alpha, far.alpha) < self.high * REACH
+        if is_inside and not self._is_known(mode.layout, far):
+            faded = [near], End.FADES
+            down = faded if near.alpha < far.alpha else self._followed(far, -1, mode.layout, count)
+            up = faded if near.alpha > far.alpha else self._followed(far, 1, mode.layout, count)
+            self._keep(far, down, up, mode.layout, count)
         return True
 
     def _from_afar(self, alpha: float, start: Chart, layout: bytes = b"") -> None:
@@ -110,24 +121,22 @@ class Search:
         elif found.status == "converged" and not (
             self._is_known(layout, first) or _is_noise(found)
         ):
-            self._follow(first, layout, count)
+            down, up = (self._followed(first, way, layout, count) for way in (-1, 1))
+            self._keep(first, down, up, layout, count)
 
-    def _follow(self, first: Point, layout: bytes, count: int) -> None:
+    def _followed(self, first: Point, way: int, layout: bytes, count: int) -> Half:
+        end = max(self.high, first.alpha) if way > 0 else min(self.low, first.alpha)
+        return follow(first, end, partial(self._is_known, layout), count)
+
+    def _keep(self, first: Point, down: Half, up: Half, layout: bytes, count: int) -> None:
         """Add the curve through this point, and seek the branch again past each open end."""
-        if (is_known := partial(self._is_known, layout))(first):
-            return
-        ends = min(self.low, first.alpha), max(self.high, first.alpha)
-        (down, below), (up, above) = (follow(first, x, is_known, count) for x in ends)
-        curve = Curve([*down[::-1], first, *up], layout, (below, above))
+        curve = Curve([*down[0][::-1], first, *up[0]], layout)
         self._found.append(curve)
-        for last, end, ratio in (
-            (curve.points[0], below, 1 / BEYOND),
-            (curve.points[-1], above, BEYOND),
-        ):
-            alpha = last.alpha * ratio
+        for k, end, ratio in (0, down[1], 1 / BEYOND), (-1, up[1], BEYOND):
+            alpha = curve.points[k].alpha * ratio
             if end in (End.FOLD, End.COLUMN) and self.low <= alpha <= self.high:
-                if end is End.FOLD and not any(x.covers(alpha) for x in self._own(layout)):
-                    self._past_fold(last, alpha, layout, count)
+                if end is End.FOLD and not self._covers(layout, alpha):
+                    self._past_fold(curve.points[k], alpha, layout, count)
                 self.from_starts(alpha)
 
     def _past_fold(self, last: Point, alpha: float, layout: bytes, count: int) -> None:
@@ -141,11 +150,14 @@ class Search:
             goes_on = distance(self.system, last.chart.state, found.chart.state) < 3 * ALIKE
             self._add(found, layout, finer if goes_on else self.system.counts.coarse)
 
-    def _own(self, layout: bytes) -> list[Curve]:
+    def _covers(self, layout: bytes, alpha: float) -> bool:
+        return any(curve.covers(alpha, BEYOND**0.5) for curve in self._curves_in(layout))
+
+    def _curves_in(self, layout: bytes) -> list[Curve]:
         return [curve for curve in self._found if curve.layout == layout]
 
     def _is_known(self, layout: bytes, point: Point) -> bool:
-        return _is_on(self._own(layout), point.alpha, point.chart.state, self.system)
+        return _is_on(self._curves_in(layout), point.alpha, point.chart.state, self.system)
 
 
 def _is_noise(found: Solution) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.theory import equations as eq
+from attnphase.theory.correlations import dragging, joint_map
 from attnphase.theory.inner import Inner
 from attnphase.theory.nodes import Nodes
 from attnphase.theory.proximal import DECREMENT
@@ -28,27 +29,37 @@ class Linearised(NamedTuple):
     growth: float
 
 
-def growth(alpha: float, system: System, state: State, inner: Inner) -> dict[str, float]:
-    """For each overlap that is zero, the factor by which one round multiplies a small one.
+class Response(NamedTuple):
+    """It says what one round does to whatever is zero at a fixed point.
 
-    `columns` is the factor on a column that has collapsed.
+    The `state` has its collapsed columns, past the first `rank`, at an infinitesimal size. `matrix`
+    acts on its overlaps. `growth` has the factor on each overlap that is zero, and as `columns` the
+    factor on a column that has collapsed.
     """
-    found = {}
-    if state.rank < system.seen:
-        state, inner, found["columns"] = linearised(alpha, system, state, inner.nodes)
-    held = {}
+
+    state: State
+    rank: int
+    matrix: Array
+    growth: dict[str, float]
+
+
+def response(alpha: float, system: System, state: State, inner: Inner) -> Response:
+    rank, growth = state.rank, {}
+    if rank < system.seen:
+        state, inner, growth["columns"] = linearised(alpha, system, state, inner.nodes)
+    held, matrix = {}, np.zeros((len(state.overlaps),) * 2)
     for name, projector in system.overlaps(state).items():
         values, vectors = np.linalg.eigh(projector)
         if np.allclose(projector @ state.overlaps, 0, 0, 1e-9 * np.abs(state.S).max()):
             held[name] = vectors[:, values > 0.5]
     if held := {name: rows for name, rows in held.items() if rows.size}:
         entries = np.any([np.abs(rows).max(1) > 1e-9 for rows in held.values()], 0)
-        matrix = linear_map(alpha, system, state, inner, entries)
-        found |= {name: _largest(rows.T @ matrix @ rows) for name, rows in held.items()}
-    return found
+        matrix = _linear_map(alpha, system, state, inner, entries)
+        growth |= {name: _largest(rows.T @ matrix @ rows) for name, rows in held.items()}
+    return Response(state, rank, matrix, growth)
 
 
-def linear_map(alpha: float, system: System, state: State, inner: Inner, entries: Array) -> Array:
+def _linear_map(alpha: float, system: System, state: State, inner: Inner, entries: Array) -> Array:
     """Of `state.overlaps` in one round, at least on these entries.
 
     Gaussian integration by parts in ξ includes the jumps of f. With h_k = B⁻¹ ξ_k, and χ for the
@@ -57,10 +68,11 @@ def linear_map(alpha: float, system: System, state: State, inner: Inner, entries
         a' = α χ E Σ_lk g_l h_kᵀ a (η_k η_lᵀ − δ_lk)
         m'_j = α χ E Σ_lk (P Pᵀ)_jl f_l (C^−½ h)_kᵀ m_k
 
-    Where f has no jump, a difference is less noisy.
+    Where f has no jump, a difference is less noisy. Some entries act as `correlations` says.
     """
     inner, nodes, tokens, prior = copy(inner), inner.nodes, system.geometry, system.prior
     inner.decrement = inner.decrement if len(inner.split) else FINE
+    joint = entries & dragging(system, state)
     g, n, size = eq.forces(state, nodes, inner), len(nodes.weights), state.a.size
     h = np.linalg.inv(state.B) @ nodes.xi[:, : state.rank]
     weighted = alpha * nodes.weights * g
@@ -73,7 +85,7 @@ def linear_map(alpha: float, system: System, state: State, inner: Inner, entries
         pull = left @ right.T - np.kron(np.einsum("lan,lbn->ab", weighted, h), same)
     else:
         pull = np.kron(prior.V_hat(state), same)
-        for k in np.flatnonzero(entries[:size]):
+        for k in np.flatnonzero((entries & ~joint)[:size]):
             step = min(LINEAR * system.proximal.field, state.B[k // len(same)].max())
             shift = step * np.eye(size)[k].reshape(state.a.shape)
             up, down = (
@@ -88,7 +100,10 @@ def linear_map(alpha: float, system: System, state: State, inner: Inner, entries
             np.tensordot(tokens.correlate(tokens.P, -0.5), x, (0, 0)).reshape(-1, n) for x in sides
         )
         matrix[size:, size:] = left @ right.T * np.tile(state.coupled, (len(state.c),) * 2)
-    return chi @ matrix
+    matrix = chi @ matrix * np.outer(~joint, ~joint)
+    if joint.any():
+        matrix[np.ix_(joint, joint)] = joint_map(alpha, system, state, inner, joint)
+    return matrix
 
 
 def _if_needed(system: System, state: State, inner: Inner) -> eq.Conjugates | None:
@@ -124,7 +139,7 @@ def linearised(alpha: float, system: System, state: State, nodes: Nodes) -> Line
     new = np.arange(system.seen) >= k
     free = whole.free & np.append(np.repeat(new, whole.a.shape[1]), np.tile(new, len(whole.c)))
     if factor <= 1 and free.any():
-        matrix = linear_map(alpha, system, whole, inner, free)
+        matrix = _linear_map(alpha, system, whole, inner, free)
         factor = max(factor, _largest(matrix[np.ix_(free, free)]))
     return Linearised(whole, inner, factor)
 

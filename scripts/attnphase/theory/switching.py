@@ -17,9 +17,8 @@ from attnphase.model.estimate import STUDENT_T, standard_error
 from attnphase.model.symmetry import Symmetry
 from attnphase.theory.chart import Chart
 from attnphase.theory.continuation import bordered
-from attnphase.theory.inner import Inner
 from attnphase.theory.newton import NEAR, REGROWN, jacobian_at
-from attnphase.theory.stability import linear_map, linearised
+from attnphase.theory.stability import Response
 from attnphase.theory.state import Layout, State
 from attnphase.theory.system import System
 from attnphase.theory.weak import signals
@@ -57,14 +56,9 @@ class Switched(NamedTuple):
     logs: Array
 
 
-def unstable_mode(
-    system: System, alpha: float, state: State, inner: Inner, child: str
-) -> Mode | None:
+def unstable_mode(system: System, alpha: float, parent: Response, child: str) -> Mode | None:
     """Find the parent's least stable direction among those that lead to the branch `child`."""
-    rank = state.rank
-    if rank < system.seen:
-        state, inner, _ = linearised(alpha, system, state, inner.nodes)
-    matrix, modes = linear_map(alpha, system, state, inner, ~state.free), []
+    (state, rank, matrix, _), modes = parent, []
     if not np.isfinite(matrix).all():
         return None
     for layout, g in _embeddings(system, alpha, state, child):

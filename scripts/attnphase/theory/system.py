@@ -143,6 +143,13 @@ class System:
         return infinite_columns(self.model, state.scalars)
 
     @cached_property
+    def has_rotations(self) -> bool:
+        """The loss is the same for all angles of some rotation of the columns."""
+        from attnphase.model.compiled import rotates  # it loads torch
+
+        return rotates(self.model)
+
+    @cached_property
     def seen(self) -> int:
         """The loss depends on this many combinations of the columns. A state has no others."""
         from attnphase.theory.starts import seen  # it loads torch
@@ -209,13 +216,10 @@ class System:
         widths = self.proposal.widths
         return nodes_for(self.model, MORE_NODES * count if widths else count, branch, weak, widths)
 
-    def proposal_at(self, alpha: float, state: State, nodes: Nodes) -> Proposal:
-        """Choose the nodes for the means near a state, which was found on these nodes."""
-        from attnphase.theory.equations import integrands  # they import this module
-        from attnphase.theory.stability import linearised
+    def proposal_at(self, state: State) -> Proposal:
+        """Choose the nodes for the means near a state."""
+        from attnphase.theory.equations import integrands  # it imports this module
 
-        if state.rank < self.seen:  # rare sentences may keep a collapsed column alive
-            state = linearised(alpha, self, state, nodes).state
         return proposal(self.model, partial(integrands, self, state), 2 * self.counts.coarse)
 
     def with_proposal(self, proposal: Proposal) -> "System":

@@ -9,7 +9,7 @@ changes their weights:
 
 Here ζ is the node. With a and m for the weak parts, Δ = a η + C^−½ m and R² is B² plus
 the spread of a η. The equations are then smooth in the overlap, and at zero their slope is that of
-`stability.growth`. Without a jump they are smooth already, and the weights would only add noise.
+`stability.response`. Without a jump they are smooth already, and the weights would only add noise.
 """
 
 from dataclasses import replace

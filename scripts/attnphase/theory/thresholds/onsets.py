@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from attnphase.model.arrays import Array
-from attnphase.theory.continuation import End
-from attnphase.theory.curve import REACH, Curve
+from attnphase.theory.curve import CLEAR, REACH, Curve
 from attnphase.theory.diagram import Diagram
+from attnphase.theory.search import FINER
 from attnphase.theory.switching import Mode, is_subcritical, unstable_mode
 from attnphase.theory.thresholds.reading import best, excess, exists
 from attnphase.theory.thresholds.roots import Bracket, bisected, zero
@@ -53,14 +53,18 @@ def continuous_onset(
         return None
     alpha, count = onset.value, system.counts.first
     mode = _leading_mode(diagram, parent, child, alpha)
-    if mode and is_subcritical(mode, alpha, count, sign):
+    if mode and (mode.growth < 1 - CLEAR or is_subcritical(mode, alpha, count, sign)):
         return None
-    for curve in children:
-        if curve.ends[sign < 0] is not End.FADES and curve.covers(alpha, REACH):
-            point = diagram.point(curve, alpha, count)
-            if point.status == "converged" and point.solution.is_sure:
-                return None
+    if any(_is_there(diagram, curve, alpha) for curve in children if curve.covers(alpha, REACH)):
+        return None
     return onset, mode.branch if mode else child
+
+
+def _is_there(diagram: Diagram, curve: Curve, alpha: float) -> bool:
+    """Tell whether the curve has overlaps at α that stand out from the noise, on more nodes too."""
+    count = diagram.system.counts.first
+    points = (diagram.point(curve, alpha, x) for x in (count, FINER * count))
+    return all(x.status == "converged" and x.solution.is_sure for x in points)
 
 
 def _leading_mode(diagram: Diagram, parent: str, child: str, alpha: float) -> Mode | None:
@@ -68,7 +72,7 @@ def _leading_mode(diagram: Diagram, parent: str, child: str, alpha: float) -> Mo
     if not (point := best(diagram, [parent], alpha, diagram.system.counts.first)):
         return None
     ways = [x for x in diagram.children(parent) if x == child or diagram.system.gains(x, child)]
-    modes = (unstable_mode(point.system, alpha, point.state, point.inner, x) for x in ways)
+    modes = (unstable_mode(point.system, alpha, point.response, x) for x in ways)
     return max(filter(None, modes), key=lambda mode: mode.growth, default=None)
 
 

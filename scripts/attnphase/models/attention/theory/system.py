@@ -67,6 +67,10 @@ class FamilySystem(System):
         return proximal_of(self.model)
 
     @cached_property
+    def has_rotations(self) -> bool:
+        return True  # a head's columns have them, and `split_growth` covers those of two heads
+
+    @cached_property
     def seen(self) -> int:
         return self.R
 
@@ -77,7 +81,7 @@ class FamilySystem(System):
     def nodes(self, count: int, branch: str, weak: bool = False) -> Nodes:
         return make_nodes(self.model, count, len(OVERLAPS[branch]) == 2)
 
-    def proposal_at(self, alpha: float, state: State, nodes: Nodes) -> Proposal:
+    def proposal_at(self, state: State) -> Proposal:
         return PLAIN  # its labels and its forces are bounded
 
     def starts(self, alpha: float, branch: str) -> list[State]:

@@ -1,0 +1,52 @@
+"""The growth of an overlap that drags a correlation between two columns along.
+
+If column s overlaps a direction, a small overlap of column r with it breaks the same symmetry as a
+small B²_rs does. The two then grow together, with V_rs and Γ_rs. Let J be the Jacobian of the flow
+in such overlaps (o) and in those entries (e), and μ its largest rate, or 0 if that is negative. One
+round multiplies the overlaps by
+
+    I + J_oo − J_oe (J_ee − μ)⁻¹ J_eo
+"""
+
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from attnphase.model.arrays import Array
+from attnphase.theory.chart import Chart
+from attnphase.theory.inner import Inner
+from attnphase.theory.state import State, joined
+from attnphase.theory.system import System
+
+
+def dragging(system: System, state: State) -> Array:
+    """Mark those of `state.overlaps` that are held at zero, and would drag a correlation along.
+
+    There are none if the loss is the same for any rotation of the columns, which that would be.
+    """
+    free = state.layout.free_a[: state.rank]
+    is_dragging = ~free & (~state.coupled @ (free & (state.a != 0)))
+    if is_dragging.any() and system.has_rotations:
+        is_dragging[:] = False
+    return joined(is_dragging, np.zeros(state.c.shape, bool))
+
+
+def joint_map(alpha: float, system: System, state: State, inner: Inner, entries: Array) -> Array:
+    """Return the matrix of one round on these entries of `state.overlaps`."""
+    old = state.layout
+    layout = replace(old, free_a=np.ones_like(old.free_a), sectors=0 * old.sectors)
+    chart = Chart(system, system.branches[0], replace(state, layout=layout))
+    chart.weak, inner = (), copy(inner)
+    held = [entries, *[~state.coupled[chart.lower]] * len(state.factors)]
+    held += [np.zeros(len(state.scalars), bool)]
+    held += [np.ones(chart.of_symmetric.sum(), bool)] * len(state.symmetric)
+    varied, size = np.concatenate(held), int(entries.sum())
+    J = chart.jacobian(alpha, inner, chart.conjugates(inner), varied)[varied, :-1]
+    if not np.isfinite(J).all():
+        return np.full((size, size), np.inf)
+    rates = np.linalg.eigvals(J)
+    rate = rates.real[rates.imag == 0].max(initial=0)
+    response = np.linalg.lstsq(J[size:, size:] - rate * np.eye(len(J) - size), J[size:, :size])[0]
+    units = chart.units[entries]
+    return np.eye(size) + units[:, None] * (J[:size, :size] - J[:size, size:] @ response) / units
