@@ -74,7 +74,10 @@ class RandomModel(Model):
             "l1": {"ridge": ridge / 2, "l1_penalty": ridge / 3},
             "norm": {"weight_norm": 0.3 + self.weight},
         }.get(self.penalty_name, {"ridge": ridge})
-        absent = {"coordinates": self.spectrum == "white", "penalty": self.penalty_name != "quartic"}
+        absent = {
+            "coordinates": self.spectrum == "white",
+            "penalty": self.penalty_name != "quartic",
+        }
         vars(self).update({name: None for name, is_absent in absent.items() if is_absent})
 
     @property
@@ -107,7 +110,9 @@ class RandomModel(Model):
         if self.task == "spikes":
             return -(z[:, 0, 0] ** 2) / 2
         output = self._output(z) + scalars.get("bias", 0.0)
-        return self.losses[self.loss_name](y * output if self.losses is CLASSIFICATION else y - output)
+        return self.losses[self.loss_name](
+            y * output if self.losses is CLASSIFICATION else y - output
+        )
 
     def _output(self, z: Tensor) -> Tensor:
         if self.task == "phase":
@@ -120,7 +125,11 @@ class RandomModel(Model):
 
     def coordinates(self, i: Tensor, d: int, random: Any) -> tuple[Tensor, Tensor]:
         place = (i.double() + 0.5) / d
-        v = 0.5 / (place + 0.02).sqrt() if self.spectrum == "power law" else 0.2 + 1.6 * (place < 0.5)
+        v = (
+            0.5 / (place + 0.02).sqrt()
+            if self.spectrum == "power law"
+            else 0.2 + 1.6 * (place < 0.5)
+        )
         return v, random.normal(len(self.directions))
 
     def penalty(self, w: Tensor) -> Tensor:

@@ -228,16 +228,23 @@ def one_class(self, random):
     "settings",
     [
         {"model": m.Perceptron, "alpha": 2, "ridge": 0},
-        {"model": changed(m.Mixture, draw=one_class), "alpha": 1, "ridge": 0.1},
         slow({"model": m.Temperature, "alpha": 4, "ridge": 0.1}),
     ],
-    ids=["separable", "one class", "a temperature beside a ridge"],
+    ids=["separable", "a temperature beside a ridge"],
 )
 def test_weights_that_diverge_have_no_numbers(settings):
     student = attnphase.train(**settings, dim=230, optimizer="lbfgs")
     for found in attnphase.solve(**settings), student:
         assert (found.status, found.train_loss, found.test_error) == ("diverged", None, None)
     assert attnphase.train(**settings, dim=230, time=1).status == "not_converged"
+
+
+def test_a_bias_alone_fits_a_single_class():
+    settings = {"model": changed(m.Mixture, draw=one_class), "alpha": 1, "ridge": 0.1}
+    student = attnphase.train(**settings, dim=230, optimizer="lbfgs")
+    for found in attnphase.solve(**settings), student:
+        assert (found.status, found.row["scalar_bias"]) == ("converged", np.inf)
+        assert (found.train_loss, found.test_error) == pytest.approx((0, 0), abs=1e-5)
 
 
 @pytest.mark.slow

@@ -45,8 +45,9 @@ def cauchy(self, random):
 
 
 def outliers(self, random):
+    """They lie inside the range of a random number, where no wider nodes lead."""
     u, y = Ridge.draw(self, random)
-    return u, y + 1000 * random.normal() * (random.uniform() < 1e-5)
+    return u, y + 1000 * random.normal() * ((random.uniform() - 0.3).abs() < 5e-6)
 
 
 @pytest.mark.parametrize("draw", [cauchy, outliers])

@@ -18,6 +18,7 @@ from attnphase.compiler.terms import (
     Graph,
     Scalar,
     Untraceable,
+    Variables,
     ancestors,
     less,
     select,
@@ -100,20 +101,21 @@ class Loss:
             hessian[k, k:] = hessian[k:, k] = gradient(slope, z[k:])
         return self._value, self._gradient, hessian
 
-    def onto_kinks(self, y: Array, z: Array, within: Given) -> Array:
-        """Project z onto each kink whose argument is smaller than its width in `within`."""
+    def onto_kinks(self, y: Array, z: Array, within: Array) -> Array:
+        """Project z onto each kink whose argument is nearer to zero than its entry of `within`."""
+        reach, routine = self._projection
         for _ in range(PROJECTIONS):
-            z = run([self._projection], [*self._given(y, z), *within], [self.gradient])[0]
+            z = run([routine], [*self._given(y, z), (reach, within)], [self.gradient])[0]
         return z
 
     @cached_property
-    def _projection(self) -> Routine:
-        z = self.z.terms
-        for argument, width in self.kinks:
+    def _projection(self) -> tuple[Variables, Routine]:
+        z, reach = self.z.terms, self.graph.variables(len(self.kinks))
+        for (argument, _), within in zip(self.kinks, reach.terms, strict=True):
             normal = gradient(argument, self.z.terms)
-            is_on = less(argument * argument, width.terms.item() * width.terms.item())
+            is_on = less(argument * argument, within * within)
             z = z - select(is_on, argument / ((normal * normal).sum() + TINY), 0.0) * normal
-        return Routine(self.graph, [(self.gradient, z)])
+        return reach, Routine(self.graph, [(self.gradient, z)])
 
     def spreads(self, y: Array, z: Array) -> Array:
         """Of each kink's argument, its standard deviation over these sentences.

@@ -156,16 +156,20 @@ class Chart:
         is_resolved = np.linalg.svd(J[:, :-1], compute_uv=False).min() > WIDE
         return J if is_resolved else self._differences(alpha, inner, hats, entries, NARROW)
 
+    def widths(self, width: float) -> Array:
+        """Return the step of a difference in each coordinate: this fraction of the noise B."""
+        state, widths = self.state, np.full(self.size, width)
+        noise = self._entries(np.sqrt(np.diag(state.B2)))[state.free]
+        widths[: self.count] *= np.minimum(1, noise / self.units)
+        if len(state.scalars) and state.rank:
+            widths[self.of_scalars] *= np.sqrt(np.trace(state.B2) / np.trace(self._fields(state)))
+        return widths
+
     def _differences(
         self, alpha: float, inner: Inner, hats: eq.Conjugates, entries: Array | None, width: float
     ) -> Array:
         state, here, columns = self.state, self.residuals(alpha, hats).mean(0), []
-        noise = self._entries(np.sqrt(np.diag(state.B2)))[state.free]
-        widths = np.full(self.size, width)
-        widths[: self.count] *= np.minimum(1, noise / self.units)
-        if len(state.scalars) and state.rank:
-            share = np.sqrt(np.trace(state.B2) / np.trace(self._fields(state)))
-            widths[self.of_scalars] *= share
+        widths = self.widths(width)
         for k in range(self.size) if entries is None else np.flatnonzero(entries):
             moved = self.moved(widths[k] * np.eye(self.size)[k])
             own = hats if _looks_alike(state, moved) else self.conjugates(inner, moved)

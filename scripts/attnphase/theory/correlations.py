@@ -15,9 +15,13 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.theory.chart import Chart
+from attnphase.theory.equations import conjugates
 from attnphase.theory.inner import Inner
 from attnphase.theory.state import State, joined
 from attnphase.theory.system import System
+from attnphase.theory.weak import in_place
+
+STEP = 0.06  # of a difference. The flow is odd in each of these entries, so it may be wide.
 
 
 def dragging(system: System, state: State) -> Array:
@@ -37,12 +41,19 @@ def joint_map(alpha: float, system: System, state: State, inner: Inner, entries:
     old = state.layout
     layout = replace(old, free_a=np.ones_like(old.free_a), sectors=0 * old.sectors)
     chart = Chart(system, system.branches[0], replace(state, layout=layout))
-    chart.weak, inner = (), copy(inner)
+
+    def flow(step: Array) -> Array:
+        # Few nodes would cross a jump of f, so their weights change in place of their μ.
+        moved = chart.moved(step)
+        nodes = in_place(inner.nodes, state, moved) if inner.has_jumps else inner.nodes
+        return chart.residuals(alpha, conjugates(system, moved, nodes, copy(inner)), moved).mean(0)
+
     held = [entries, *[~state.coupled[chart.lower]] * len(state.factors)]
     held += [np.zeros(len(state.scalars), bool)]
     held += [np.ones(chart.of_symmetric.sum(), bool)] * len(state.symmetric)
     varied, size = np.concatenate(held), int(entries.sum())
-    J = chart.jacobian(alpha, inner, chart.conjugates(inner), varied)[varied, :-1]
+    widths, here = chart.widths(STEP), flow(np.zeros(chart.size))
+    J = np.transpose([(flow(x) - here)[varied] / x.sum() for x in np.diag(widths)[varied]])
     if not np.isfinite(J).all():
         return np.full((size, size), np.inf)
     rates = np.linalg.eigvals(J)

@@ -36,6 +36,7 @@ class Inner:
         own, part = Inner(self.proximal, self.nodes.scramble(k)), self.nodes.part(k)
         inside = (part.start <= self.split) & (self.split < part.stop)
         own.x, own.is_searched = self.x[..., part].copy(), True
+        own.has_jumps = self.has_jumps
         if len(self.M):
             own.mu, own.F = self.mu[..., part], self.F
         own.split, own.second_minima = (

@@ -19,13 +19,13 @@ from attnphase.theory.inner import Inner
 from attnphase.theory.stability import LINEAR, linearised
 from attnphase.theory.state import State
 
-NEWTON = 1e6  # Δt at most, which keeps a step finite along a direction that the loss ignores
+NEWTON = 1e8  # Δt at most, which keeps a step finite along a direction that the loss ignores
 MOST_STEPS, EXPLICIT_STEPS = 40, 25
 FEWEST = 256  # nodes for explicit steps
 FIRST_RATE, LAST_RATE = 0.25, 4.0  # of explicit steps
 EXPLICIT_TOLERANCE = 0.03  # the residual that ends them
 TOLERANCE = 2e-4  # stands for a standard error that is smaller
-ROUNDING = 1e-7  # likewise, in a residual. Beside a peak, a small one may need a long step.
+ROUNDING = 1e-10  # likewise, in a residual. Beside a peak, a small one may need a long step.
 LAST_STEP = 0.1  # at most. It is also below half of its standard error.
 FROM_NEAR = 50.0  # Δt at first, for a start from a branch's curve
 NEAR = 0.25  # how far a state may move before its Jacobian and its inner minima are sought anew

@@ -98,7 +98,7 @@ class Proximal:
             return self.fields(mu, F, x)
         ladder = [self._ladder(F)[-1] * factor for factor in SHARPER]
         x = self.descend(y, mu, F, x, DECREMENT * SHARPER[-1], ladder)[0]
-        return self.loss.onto_kinks(y, self.fields(mu, F, x), self._widths(ON_KINK * ladder[-1]))
+        return self.loss.onto_kinks(y, self.fields(mu, F, x), ON_KINK * ladder[-1] * self.spreads)
 
     def widths(self, F: Array) -> Given:
         """Of the kinks, at the end of a descent."""

@@ -22,6 +22,7 @@ from attnphase.theory.system import System
 APART = 5.0  # the ratio of two α at which a branch that has no curve there is sought
 BEYOND = 1.15  # likewise, from the end of a curve
 FINER = 4  # times as many nodes, which must confirm a fold
+CLEAR_OF_NOISE = 2  # the index of the amplitude at which a new branch is taken up
 
 Half = tuple[list[Point], End]  # the points on one side of a curve's first, and why they end
 
@@ -71,7 +72,7 @@ class Search:
         is_beside = mode.growth > 1 - CLEAR and max(parent.growth.values()) < 1 + CLEAR
         if is_beside and self._switch(mode, alpha, count):
             return
-        if mode.growth > 1 and not (start := mode.chart(AMPLITUDES[1])).has_left():
+        if mode.growth > 1 and not (start := mode.chart(AMPLITUDES[CLEAR_OF_NOISE])).has_left():
             self._from_afar(alpha, start, mode.layout)
 
     def _from_parent(self, parent: Curve) -> None:
@@ -94,12 +95,13 @@ class Search:
 
     def _switch(self, mode: Mode, alpha: float, count: int) -> bool:
         """Follow the branch from its bifurcation, and tell whether it is a minimum there."""
-        points = [
-            Point(x.alpha, x.chart, x.jacobian) for x in islice(switched(mode, alpha, count), 2)
-        ]
-        if len(points) < 2 or instability(points[1].jacobian) > 0 or points[1].chart.has_left():
+        found = islice(switched(mode, alpha, count), CLEAR_OF_NOISE + 1)
+        points = [Point(x.alpha, x.chart, x.jacobian) for x in found]
+        if len(points) <= CLEAR_OF_NOISE:
             return False
-        near, far = points
+        near, far = points[-2:]
+        if instability(far.jacobian) > 0 or far.chart.has_left():
+            return False
         is_inside = self.low / REACH < min(near.alpha, far.alpha) < self.high * REACH
         if is_inside and not self._is_known(mode.layout, far):
             faded = [near], End.FADES

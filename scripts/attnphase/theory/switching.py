@@ -23,7 +23,8 @@ from attnphase.theory.state import Layout, State
 from attnphase.theory.system import System
 from attnphase.theory.weak import signals
 
-AMPLITUDES = (0.3, 0.7, 1.5, 3.0)  # ε, as the size of the new overlap's field against the noise B
+# ε, as the size of the new overlap's field against the noise B
+AMPLITUDES = (0.08, 0.25, 0.6, 1.5)
 MOST_STEPS = 16
 TOLERANCE = 2e-3  # of Newton's last step
 FARTHEST = 2.0  # the ratio of two α, past which a solution belongs to another bifurcation
@@ -106,9 +107,9 @@ def is_subcritical(mode: Mode, alpha: float, count: int, sign: int) -> bool:
     change of α stands out from its noise.
     """
     points = switched(mode, alpha, count)
-    first = next(points, None)
-    for point in points if first else ():
-        assert first is not None
+    if not (first := next(points, None)):
+        return False
+    for point in points:
         shifts = sign * (point.logs - first.logs)
         if abs(shifts.mean()) > STUDENT_T * standard_error(shifts) + TOLERANCE / 2:
             return bool(shifts.mean() < 0)

@@ -32,10 +32,13 @@ def lowest_row(rows: Sequence[Mapping[str, Any]]) -> int | None:
     return int(lowest(losses, saddles, errors)) if np.isfinite(losses).any() else None
 
 
+def exceeds_one(growth: float, error: float) -> bool:
+    """Tell whether a growth factor with this standard error exceeds 1 beyond its error bar."""
+    return bool(growth > 1 + MARGINAL + STUDENT_T * error)
+
+
 def is_clear_saddle(row: Mapping[str, Any]) -> bool:
-    """Tell whether a growth factor exceeds 1 by more than its error bar."""
-    error = np.nan_to_num(row.get("growth_err") or 0)
-    return bool(_largest_growth(row) > 1 + MARGINAL + STUDENT_T * error)
+    return exceeds_one(_largest_growth(row), np.nan_to_num(row.get("growth_err") or 0))
 
 
 def _largest_growth(row: Mapping[str, Any]) -> float:

@@ -41,7 +41,17 @@ def reweighted(system: System, state: State, nodes: Nodes, entries: Array) -> No
     (a, c), zeta = state.split(state.overlaps * entries), nodes.xi[:, : state.rank]
     field = power(state.B2 + a @ system.moment @ a.T, 0.5) @ zeta - a @ nodes.eta
     field -= system.geometry.correlate(system.geometry.P @ c, -0.5)[..., None]
-    xi = np.linalg.inv(state.B) @ field
+    return _carrying(state, nodes, field)
+
+
+def in_place(nodes: Nodes, old: State, new: State) -> Nodes:
+    """Return nodes for a state nearby, which have the μ that these have in the old state."""
+    return _carrying(new, nodes, old.B @ nodes.xi[:, : old.rank] + (old.a - new.a) @ nodes.eta)
+
+
+def _carrying(state: State, nodes: Nodes, field: Array) -> Nodes:
+    """Return the nodes with `field` as their B ξ, and the weights that make ξ standard normal."""
+    xi, zeta = np.linalg.inv(state.B) @ field, nodes.xi[:, : state.rank]
     exponent = (np.einsum("lan,lan->n", zeta, zeta) - np.einsum("lan,lan->n", xi, xi)) / 2
     weights = (nodes.weights * np.exp(exponent - exponent.max())).reshape(SCRAMBLES, -1)
     weights = weights / (SCRAMBLES * weights.sum(1, keepdims=True))

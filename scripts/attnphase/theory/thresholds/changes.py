@@ -16,6 +16,7 @@ from attnphase.theory.thresholds.reading import (
     candidates,
     global_minimum,
     grid,
+    is_clear_saddle_at,
     is_twin,
     lowest,
     ties,
@@ -66,7 +67,13 @@ def transitions(diagram: Diagram, alpha_max: float, side: Side = id) -> Iterator
         yield Transition(Threshold.missing(*lacking), "", "")
         return
     last: Change | None = None
+    was_lost = False
     for low, high in progress.over(list(pairwise(grid(diagram, last=alpha_max)))):
+        lost = _lowest_saddle(diagram, low, side) and _lowest_saddle(diagram, high, side)
+        if lost and not was_lost:
+            unknown = Threshold.missing("not_converged", reasons.LOWEST_IS_SADDLE)
+            yield Transition(unknown, lost.branch, "")
+        was_lost = bool(lost)
         for bracket, below, above in _brackets(diagram, low, high, side):
             if below is None or above is None:
                 last, names = None, [x.branch if x else "" for x in (below, above)]
@@ -84,6 +91,14 @@ def transitions(diagram: Diagram, alpha_max: float, side: Side = id) -> Iterator
                     alpha = replace(alpha, status="not_converged", reason=reasons.OUT_OF_ORDER)
                 yield Transition(alpha, change.below.branch, change.above.branch)
                 last = change
+
+
+def _lowest_saddle(diagram: Diagram, alpha: float, side: Side) -> Curve | None:
+    """Return the lowest curve, if it is a saddle although the search has gone on below it."""
+    curve = global_minimum(diagram, alpha, side)
+    if not (curve and is_clear_saddle_at(diagram, curve, alpha)):
+        return None
+    return curve if curve is global_minimum(diagram, alpha) else None
 
 
 def _is_echo(last: Change, bracket: Bracket, above: Curve) -> bool:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.estimate import STUDENT_T, standard_error
+from attnphase.model.estimate import standard_error
 from attnphase.theory.curve import CLEAR, REACH, Curve
 from attnphase.theory.diagram import LOWEST, Diagram
 from attnphase.theory.newton import CERTAIN
 from attnphase.theory.point import FixedPoint
-from attnphase.theory.verdicts import MARGINAL
+from attnphase.theory.verdicts import exceeds_one
 
 STEP = 1.25  # the ratio of two α at which a diagram is read
 INTERPOLATION = 0.02  # the error of a loss between two points, as a share of the ridge's side
@@ -76,26 +76,26 @@ def global_minimum(diagram: Diagram, alpha: float, side: Side = id) -> Curve | N
         return sure[0]
     if not (found := lowest(diagram, diagram.branches, alpha, diagram.system.counts.first)):
         return None
-    curve, point = found
-    if (
-        _may_be_saddle(diagram, curve, alpha)
-        and _is_clear_saddle(point)
-        and diagram.search_below(point)
-    ):
+    curve = found[0]
+    if is_clear_saddle_at(diagram, curve, alpha) and diagram.search_below(found[1]):
         return global_minimum(diagram, alpha, side)
     return curve
+
+
+def is_clear_saddle_at(diagram: Diagram, curve: Curve, alpha: float) -> bool:
+    """Tell whether an overlap would grow out of the curve at α, beyond the noise of the nodes."""
+    if not _may_be_saddle(diagram, curve, alpha):
+        return False
+    point = diagram.point(curve, alpha, diagram.system.counts.first)
+    names = diagram.system.held(curve.branch)
+    found = excess(point, names) if factor(point, names) > 1 else None
+    return found is not None and exceeds_one(1 + found.mean(), standard_error(found))
 
 
 def _may_be_saddle(diagram: Diagram, curve: Curve, alpha: float) -> bool:
     if not diagram.children(curve.branch):
         return False
     return curve.growth(diagram.system.held(curve.branch), alpha) > 1 - CLEAR
-
-
-def _is_clear_saddle(point: FixedPoint) -> bool:
-    names = point.system.held(point.branch)
-    found = excess(point, names) if factor(point, names) > 1 else None
-    return found is not None and found.mean() > MARGINAL + STUDENT_T * standard_error(found)
 
 
 def lowest(
