@@ -6,7 +6,9 @@ One solve reads from top to bottom:
     equations     the fixed-point equations, with the coordinates' half in `ridge` or `prior`
     inner         the proximal problem at each quadrature node, solved in `proximal`
     newton        from a start to a fixed point, in the coordinates of `chart`
-    continuation  follow it along α; `diagram` keeps the curves of all branches
+    continuation  follow it along α, as a `curve`
+    search        find a branch's curves, from `starts`, `population` and `switching`
+    diagram       keep the curves of all branches
     solve         refine a point of a curve on more nodes, with the errors of `point`
     stability     its growth factors and its replicon; `describe` writes its row
 """

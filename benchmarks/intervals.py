@@ -106,7 +106,7 @@ def main() -> None:
     for found in Parallel(-1)(delayed(one_round)(number) for number in range(ROUNDS)):
         for name, value, half, exact in found:
             scores[name].append(abs(value - exact) / half)
-    scores["all"] = sum(scores.values(), [])
+    scores["all"] = [x for ratios in scores.values() for x in ratios]
     for name, ratios in scores.items():
         covered = sum(x <= 1 for x in ratios)
         print(f"{name}: {covered} of {len(ratios)}, and at worst {max(ratios):.1f} half-widths off")
