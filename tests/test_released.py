@@ -30,6 +30,7 @@ UPGRADE = {
 
 
 THREE = "0c9cb6d"  # with a user's model, the paper's, and extensive rank
+FOUR = "db3783f"  # with two classes and a scalar, an L1 penalty, and the paper's curvature
 FIGURE = {"old": "phase_diagram_noise", "paper": "transition_omega=0.3", "wide": "along_alpha"}
 its_studies = pytest.mark.parametrize(
     "old, study", [(THREE, name) for name in ("old", "paper", "wide")], indirect=["old"]
@@ -82,6 +83,17 @@ def test_each_of_three_studies_opens_whole(old, study, capsys):
     assert set(re.findall(r"cells \((\d+)%\)", capsys.readouterr().out)) == {"100"}
     assert_whole(f"results/{study}/partial", THREE, study=study)
     assert attnphase.figure(f"results/{study}", FIGURE[study]).axes[0].has_data()
+
+
+@pytest.mark.parametrize("old", [FOUR], indirect=True)
+@pytest.mark.parametrize("study", ["paper", "sparse"])
+def test_a_study_whose_static_theory_ignored_its_effort_opens_whole(old, study, capsys):
+    edit(old.folder / f"results/{study}/config.yaml", "effort: 1", "effort: 4")
+    assert_whole("results/old", FOUR)
+    assert_whole(f"results/{study}", FOUR, study=study)
+    cli.main(["partial", study])
+    assert set(re.findall(r"cells \((\d+)%\)", capsys.readouterr().out)) == {"100"}
+    assert_whole(f"results/{study}/partial", FOUR, study=study)
 
 
 @pytest.mark.slow
@@ -147,7 +159,7 @@ def test_its_own_snakefile_config_and_profile_run(old):
     assert old.table("results/new/training.csv").settle.tolist() == [False, False]
 
 
-@pytest.mark.parametrize("commit", [*COMMITS, THREE])
+@pytest.mark.parametrize("commit", [*COMMITS, THREE, FOUR])
 def test_its_config_is_still_the_default_study(commit):
     assert validate(read_file(RELEASES / commit / "config.yaml")) == validate({})
 

@@ -30,7 +30,7 @@ Integrands = Callable[[Fresh], Array]  # for n sentences, an array (number of me
 
 
 class Proposal(NamedTuple):
-    """The widths w of the nodes, which are empty if plain nodes will do.
+    """A proposal has the widths w of the nodes, which are empty if plain nodes will do.
 
     `unresolved` is the largest fraction of a mean that lies at the very end of a tail. It is far
     from zero if that mean is infinite.

@@ -35,7 +35,7 @@ def scalar_units(model: Model) -> Array:
 
 @remembered(16)
 def infinities(model: Model) -> Array:
-    """Return (2, scalars): the values that stand for −∞ and for ∞, or those themselves."""
+    """Return the values (2, scalars) that stand for −∞ and ∞. Without a limit they are ±∞."""
     each = range(len(scalars_of(model)))
     with np.errstate(all="ignore"):
         return np.array([[_infinity(model, k, sign) for k in each] for sign in (-1, 1)])
@@ -49,7 +49,7 @@ def is_infinite(model: Model, scalars: Array) -> Array:
 
 
 def infinite_columns(model: Model, scalars: Array) -> dict[str, float]:
-    """Return ±∞ in the column of each scalar that has."""
+    """Return ±∞ in the table's column of each scalar that has reached infinity."""
     signs = np.sign(scalars - typical_arguments(model)[: len(scalars)])
     each = zip(scalars_of(model), signs, is_infinite(model, scalars), strict=True)
     return {SCALAR + name: float(sign * np.inf) for name, sign, is_there in each if is_there}

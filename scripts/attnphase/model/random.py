@@ -62,7 +62,7 @@ class Seeded(Random):
 
 
 class WeightedRandom(Random):
-    """Sentences that are not drawn with their own probability, and so carry weights."""
+    """Its sentences are not drawn with their own probability, and so carry weights."""
 
     def __init__(self, n: int) -> None:
         super().__init__(n)
@@ -105,7 +105,7 @@ class Quadrature(WeightedRandom):
 
 
 class Pilot(WeightedRandom):
-    """Random normal numbers `x` of these widths, of which one in a sentence is wider still.
+    """A pilot draws normal numbers `x` of these widths, and one in a sentence wider still.
 
     So a sample of a few thousand sentences meets an event of probability 10⁻⁹ at the end of any
     one number's range.

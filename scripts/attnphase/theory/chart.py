@@ -132,7 +132,7 @@ class Chart:
         return np.hstack(parts + [flows[name][:, self.of_symmetric] for name in state.symmetric])
 
     def _of_scalars(self, state: State, hats: eq.Conjugates) -> Array:
-        """Return their flow, which leads no further than to the values that stand for ±∞."""
+        """Return the scalars' flow, which leads no further than to the values that stand for ±∞."""
         flows = -(hats.in_arguments / (hats.spreads + 1e-300))[:, : len(state.scalars)]
         units = self.further_units[: len(state.scalars)]
         lowest, highest = (self.system.infinities - state.scalars) / units
@@ -142,7 +142,7 @@ class Chart:
     def jacobian(
         self, alpha: float, inner: Inner, hats: eq.Conjugates, entries: Array | None = None
     ) -> Array:
-        """Return it by wide differences, since a derivative would miss the jumps of f.
+        """Return the Jacobian by wide differences, since a derivative would miss the jumps of f.
 
         Its last column is for log α. Beside a peak of the error, one mode is softer than wide
         differences resolve. If f is smooth and both proximal problems are solved to rounding, they

@@ -28,7 +28,7 @@ MARGIN = 2.0  # a curve ends at so many times the size at which an overlap or a 
 
 
 class End(Enum):
-    """It says why a curve ends."""
+    """A curve ends for one of these reasons."""
 
     DONE = auto()  # it has reached the end of the range, or a curve that is known
     FADES = auto()  # an overlap goes to zero, at a bifurcation of its parent
@@ -65,7 +65,7 @@ class Point:
 
     @cached_property
     def proposal(self) -> Proposal:
-        """It chooses the nodes on which points nearby are refined."""
+        """Choose the nodes on which fixed points near this one are refined."""
         system, state = self.chart.system, self.chart.state
         # Rare sentences may keep a collapsed column alive.
         return system.proposal_at(self.response.state if state.rank < system.seen else state)

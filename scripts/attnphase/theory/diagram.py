@@ -19,7 +19,7 @@ from attnphase.theory.search import APART, FINER, Search
 from attnphase.theory.system import System, system_of
 
 LOWEST, HIGHEST = 0.01, 20.0  # the α over which transitions are sought, unless asked otherwise
-KEPT = 48  # fixed points, each with the minima of all its nodes
+KEPT, FEWEST_KEPT = 48, 8  # fixed points, each with the minima of nodes that `effort` multiplies
 
 
 def span(low: float, high: float) -> tuple[float, float]:
@@ -48,7 +48,7 @@ class Diagram:
         self.system, self.low, self.high = system, low, high
         self.branches = system.branches if system.is_supported else ()
         self._searches: dict[str, Search] = {}
-        self.point = lru_cache(KEPT)(self._point)
+        self.point = lru_cache(max(FEWEST_KEPT, KEPT // system.effort))(self._point)
 
     def curves(self, branch: str) -> list[Curve]:
         return self._search(branch).curves

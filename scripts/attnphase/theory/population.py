@@ -21,7 +21,7 @@ SIZES = (0.5, 2.0)  # of a start's field, against the typical one
 
 
 class Descended(NamedTuple):
-    """A student's a (R, K) and B (R, R), in the model's columns, and its scalars."""
+    """A descent ends at these a (R, K) and B (R, R), in the model's columns, and scalars."""
 
     a: Array
     B: Array
@@ -61,7 +61,7 @@ def descents(system: System, alpha: float) -> list[Descended]:
 
 
 class _Risk:
-    """The risk of many students at once. Each is a row of x: W = (a, B), and then its scalars."""
+    """Many students are evaluated at once. Each is a row of x: W = (a, B), then its scalars."""
 
     def __init__(self, system: System, alpha: float, nodes: Nodes, count: int) -> None:
         self.system, self.weights = system, nodes.weights

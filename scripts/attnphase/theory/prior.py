@@ -163,13 +163,13 @@ class Prior(Ridge):
         return ((x.w != 0) * x.nodes.weights).sum(2)
 
     def unit_of(self, name: str, state: State) -> float:
-        """For Γ it is about the coordinates' stiffness, or Γ itself if that is larger."""
+        """Measure Γ against the coordinates' stiffness, and the Gram matrix against itself."""
         if name == "Gamma":
             return float(np.abs(state.symmetric[name]).max()) / 2 + self._stiffness(state)
         return float(np.abs(state.whole_gram).max()) + 1e-100
 
     def with_ignored(self, alpha: float, state: State, hats: Conjugates) -> State:
-        """Add them as the penalty sets them. They follow the other columns, and act on no loss."""
+        """Add the directions that the loss ignores, with the weights that the penalty gives."""
         if not (self.ignored and state.rank):
             return state
         a_hat, root = (x.mean(0) for x in self._fields(alpha, state, hats))

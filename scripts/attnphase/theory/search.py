@@ -28,7 +28,7 @@ Half = tuple[list[Point], End]  # the points on one side of a curve's first, and
 
 
 class Search:
-    """It keeps the curves of one branch that have been found between α = `low` and `high`."""
+    """A search keeps the curves that it has found of one branch, between α = `low` and `high`."""
 
     def __init__(self, system: System, branch: str, low: float, high: float) -> None:
         self.system, self.branch, self.low, self.high = system, branch, low, high
@@ -39,7 +39,7 @@ class Search:
 
     @property
     def curves(self) -> list[Curve]:
-        """If no start has converged, one that did not is kept, so that its rows say so."""
+        """List the curves. If no start has converged, one that did not is kept for the rows."""
         return self._found or self._unsettled[:1]
 
     def run(self, parents: Iterable[Curve]) -> None:
@@ -83,7 +83,7 @@ class Search:
         growths = {float(alpha): parent.growth(names, alpha) for alpha in alphas}
         for is_in_doubt, group in groupby(growths, lambda x: growths[x] > 1 - CLEAR):
             stretch = list(group)
-            bare = [x for x in stretch if not any(own.covers(x, REACH) for own in self._found)]
+            bare = [x for x in stretch if not any(y.covers(x, REACH) for y in self._found)]
             if not is_in_doubt or not bare:
                 continue
             alpha = max(bare, key=growths.__getitem__)

@@ -22,7 +22,7 @@ LINEAR = 0.01  # an error bar along it, within which c does not matter
 
 
 class SoftMode(NamedTuple):
-    """It holds the mode's right and left eigenvectors, λ and c."""
+    """A mode has a right and a left eigenvector, the slope λ and the curvature c."""
 
     right: Array
     left: Array

@@ -30,7 +30,7 @@ class Linearised(NamedTuple):
 
 
 class Response(NamedTuple):
-    """It says what one round does to whatever is zero at a fixed point.
+    """One round of state evolution acts linearly on whatever is zero at a fixed point.
 
     The `state` has its collapsed columns, past the first `rank`, at an infinitesimal size. `matrix`
     acts on its overlaps. `growth` has the factor on each overlap that is zero, and as `columns` the

@@ -40,7 +40,7 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """It has the layout's first k columns. The others are zero, or the loss does not see them."""
+    """A state has the layout's first k columns. The others are zero, or the loss ignores them."""
 
     a: Array  # (k, K)
     c: Array  # (positions, k)
@@ -61,12 +61,12 @@ class State:
 
     @property
     def symmetric(self) -> dict[str, Array]:
-        """These are those of its symmetric R × R matrices that it has."""
+        """Return those of the symmetric R × R unknowns that the state has, by name."""
         return {k: x for k in ("Gamma", "ignored_gram") if (x := getattr(self, k)) is not None}
 
     @property
     def whole_gram(self) -> Array:
-        """This is the Gram matrix in the model's columns."""
+        """Return the Gram matrix (R, R) in the model's columns."""
         return self.in_columns(self.gram) + (0 if self.ignored_gram is None else self.ignored_gram)
 
     @property

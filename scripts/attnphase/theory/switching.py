@@ -31,7 +31,7 @@ FARTHEST = 2.0  # the ratio of two α, past which a solution belongs to another 
 
 
 class Mode(NamedTuple):
-    """The parent, in the layout of a child branch, with the overlap that grows fastest there."""
+    """A mode is the overlap that grows fastest out of a parent, in the layout of a child."""
 
     system: System
     branch: str
@@ -49,7 +49,7 @@ class Mode(NamedTuple):
 
 
 class Switched(NamedTuple):
-    """A fixed point of the child at a held amplitude, with each scramble's estimate of log α."""
+    """The child's fixed point at a held amplitude has this α, and `logs` on each scramble."""
 
     alpha: float
     chart: Chart

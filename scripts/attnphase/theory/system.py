@@ -113,7 +113,7 @@ class System:
 
     @cached_property
     def first_scalars(self) -> Array:
-        """These are their starts, unless one is far from its fit."""
+        """Return the scalars at which the theory starts, as `intercept` chooses them."""
         count = len(scalars_of(self.model))
         return typical_arguments(self.model)[:count] if count else np.empty(0)
 
@@ -127,7 +127,7 @@ class System:
 
     @cached_property
     def infinities(self) -> Array:
-        """These (2, scalars) stand for −∞ and ∞. They are infinite where the loss has no limit."""
+        """Return the values (2, scalars) that stand for −∞ and ∞, as `infinity` finds them."""
         if not scalars_of(self.model):
             return np.empty((2, 0))
         from attnphase.model.infinity import infinities
@@ -144,14 +144,14 @@ class System:
 
     @cached_property
     def has_rotations(self) -> bool:
-        """The loss is the same for all angles of some rotation of the columns."""
+        """Tell whether some rotation of the columns, by any angle, leaves the loss as it is."""
         from attnphase.model.compiled import rotates  # it loads torch
 
         return rotates(self.model)
 
     @cached_property
     def seen(self) -> int:
-        """The loss depends on this many combinations of the columns. A state has no others."""
+        """Count the combinations of the columns that the loss sees. A state has no others."""
         from attnphase.theory.starts import seen  # it loads torch
 
         return seen(self.model)
@@ -162,7 +162,7 @@ class System:
 
     @property
     def without_theory(self) -> tuple[str, str] | None:
-        """This is the status and the reason of a model that has no fixed points at any α."""
+        """Return the status and the reason, if the model has no fixed point at any α."""
         if self.diverges:
             return "diverged", reasons.RESCALES
         return ("unsupported", reasons.TOO_MANY_COLUMNS) if self.R > MAX_COLUMNS else None
@@ -178,7 +178,7 @@ class System:
 
     @cached_property
     def counts(self) -> Counts:
-        """`effort` multiplies the most nodes, rounded up to a power of two as Sobol points need."""
+        """Return the counts, with the cap times `effort` rounded up to a power of two."""
         coarse, first, most = self._usual_counts()
         return Counts(coarse, first, most << (self.effort - 1).bit_length())
 

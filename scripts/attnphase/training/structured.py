@@ -155,7 +155,7 @@ class StructuredRisk(Risk):
         return self._normalised(self.xp.where(is_zero, 0.0, Q))
 
     def at_infinity(self, Q: Tensor, values: Array) -> Tensor:
-        """A scalar heads there if the risk falls all the way, and is higher back at its start."""
+        """Move a scalar to ±∞ if the risk falls all the way there, and is higher at its start."""
         if Q.shape[2] == self.d:
             return Q
         from attnphase.model.infinity import infinities  # it loads torch

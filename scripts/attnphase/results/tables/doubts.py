@@ -86,7 +86,11 @@ def contradicted(theory: pd.DataFrame, transitions: pd.DataFrame) -> pd.DataFram
         for index, alpha, branch in points[["alpha", "branch"]].itertuples():
             is_beside = ((changes.alpha - alpha).abs() <= 2 * changes.alpha_err).any()
             expected = names[(changes.alpha < alpha).sum()]
-            if alpha <= changes.alpha_max.min() and not is_beside and branch != expected:
+            if (
+                alpha <= changes.alpha_max.min()
+                and not is_beside
+                and branch.partition(" #")[0] != expected
+            ):
                 found.append(index)
     return theory.loc[found]
 

@@ -65,6 +65,7 @@ WIDE = ("alpha", "ridge", "teacher_width", "student_width", "tokens", "score_noi
 POINT = (*TASK, "alpha", "effort")
 SEARCH = (*TASK, "alpha_max", "effort")
 sampled = partial(Kind, memory_mb=memory.sample_mb, cell_bytes=memory.cell_bytes)
+sampled_theory = partial(Kind, memory_mb=memory.sampled_theory_mb)
 
 _DECLARED = [
     Kind("theory", "theory:fixed_points", (*POINT, "branch"), wanted.minima, batches=True),
@@ -109,7 +110,7 @@ _DECLARED = [
         wanted.key("pictures"),
         narrow={"seed": lambda seeds: seeds[:1], "method": _bare},
     ),
-    Kind(
+    sampled_theory(
         "dynamics",
         "dynamics:curves",
         (*DESCENT, "init"),
@@ -117,8 +118,10 @@ _DECLARED = [
         together=("dim",),
         narrow={"method": _bare},
     ),
-    Kind("escape", "dynamics:escapes", DESCENT, wanted.predicted_escapes, narrow={"method": _bare}),
-    Kind(
+    sampled_theory(
+        "escape", "dynamics:escapes", DESCENT, wanted.predicted_escapes, narrow={"method": _bare}
+    ),
+    sampled_theory(
         "bayes",
         "bayes:compute",
         (*affecting(Part.TEACHER), "effort"),

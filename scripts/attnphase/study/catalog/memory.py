@@ -38,4 +38,9 @@ def sample_mb(values: Values, shape: Shape) -> float:
 
 
 def theory_mb(values: Values, shape: Shape) -> float:
-    return (1 + max(values.get("effort", [0]))) * SOLVER_MB
+    return max(values.get("effort", [1])) * SOLVER_MB
+
+
+def sampled_theory_mb(values: Values, shape: Shape) -> float:
+    """DMFT and the Bayes-optimal line hold their samples beside a solver."""
+    return SOLVER_MB + theory_mb(values, shape)

@@ -46,7 +46,7 @@ class Transition(NamedTuple):
 
 
 class Change(NamedTuple):
-    """It is a transition between two curves."""
+    """The global minimum passes from one curve to another at this α."""
 
     alpha: Threshold
     below: Curve

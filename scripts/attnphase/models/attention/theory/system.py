@@ -91,7 +91,7 @@ class FamilySystem(System):
         return []  # its starts try each role of each column
 
     def invariants(self, state: State) -> Array:
-        """Take those that no rotation of the columns changes."""
+        """Return the squared overlaps that no rotation of the columns changes."""
         sizes = np.linalg.eigvalsh(state.in_columns(state.B2))
         m_squared = (state.m**2).sum() / self.L
         return np.concatenate([np.abs(state.a.T @ state.a).ravel(), [m_squared], sizes])
