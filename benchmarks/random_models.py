@@ -106,7 +106,7 @@ class RandomModel(Model):
         y = clean + self.offset + self.noise * random.normal()
         return u, y.sign() if self.task == "signs" else y
 
-    def loss(self, y: Tensor, z: Tensor, **scalars: Tensor) -> Tensor:  # type: ignore[override]
+    def loss(self, y: Tensor, z: Tensor, **scalars: Tensor) -> Tensor:
         if self.task == "spikes":
             return -(z[:, 0, 0] ** 2) / 2
         output = self._output(z) + scalars.get("bias", 0.0)
@@ -153,7 +153,8 @@ def compare(number: int) -> tuple[str, str]:
     """Return the verdict on one model, and a line that describes it."""
     torch.set_num_threads(1)
     model, began = RandomModel(number=number), time.process_time()
-    settings = {"model": RandomModel, "parameters": {"number": number}, "dim": DIM} | model.settings
+    settings: dict[str, Any] = {"model": RandomModel, "parameters": {"number": number}, "dim": DIM}
+    settings |= model.settings
     parts = model.task, model.loss_name, model.spectrum, *model.scalars, model.penalty_name
     name = f"{number:3} {', '.join(parts)}, α = {model.alpha}"
     point = attnphase.solve(model.alpha, **settings)

@@ -67,6 +67,39 @@ def principal_component(alpha, spike):
     return overlap, -(1 + spike) * (alpha + 1 / spike) / 2
 
 
+class HeldByGram(Spike):
+    """A cost in g = ‖w‖²/d holds the principal component: g²/4, or one with a barrier."""
+
+    spike: float = 0.5
+    has_barrier: bool = False
+
+    def loss(self, y, z, gram):
+        g = gram[0, 0]
+        return Spike.loss(self, y, z) + (g**3 / 6 - g**2 / 2 + g if self.has_barrier else g**2 / 4)
+
+
+class ThreeLabels(Model):
+    """Two gates choose among three labels. At each corner it is least squares."""
+
+    sizes, noises = (2, 1, 1.5), (0.2, 0.8, 0.55)
+    directions, columns = ("t",), ("w",)
+    scalars = {"b": 0.0, "c": 0.0}
+
+    def draw(self, random):
+        u = random.normal(1, 1)
+        return u, torch.tensor(self.sizes) * u[:, 0] + torch.tensor(self.noises) * random.normal(3)
+
+    def loss(self, y, z, b, c):
+        first, second, third = ((y - z[:, 0]) ** 2 / 2).unbind(1)
+        return torch.lerp(torch.lerp(third, second, c.sigmoid()), first, b.sigmoid())
+
+    @classmethod
+    def corner_loss(cls, alpha, k):
+        """The training loss of the label k, at a ridge of 1."""
+        V = ((alpha**2 + 4) ** 0.5 - alpha) / 2
+        return (cls.sizes[k] ** 2 * (1 - V) + cls.noises[k] ** 2 * (alpha - 1 + V)) / 2
+
+
 class Needle(Model):
     """One of three tokens may be marked, and the label is then its value. Sigmoids gate them."""
 

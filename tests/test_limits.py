@@ -1,5 +1,7 @@
 """Results at the edges: infinite scalars, no ridge, extreme scales, rare sentences and kinks."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -46,6 +48,40 @@ def test_an_infinite_scalar_is_stored_and_read_again():
     (run,) = attnphase.sweep("training", dim=50, seeds=1, settle=True, **settings).itertuples()
     assert row.scalar_bias == run.scalar_bias == np.inf
     assert row.test_error == pytest.approx(ridge_regression(2, 0.1)[1], rel=0.005)
+
+
+@pytest.mark.parametrize("start", [-5.0, 0.0, 10.0])
+def test_a_gate_that_opens_wide_does_not_rescale_the_weights(start):
+    model = variant(
+        scalars={"b": start}, loss=lambda self, y, z, b: Ridge.loss(self, y, b.sigmoid() * z)
+    )
+    row = attnphase.solve(2, model=model, ridge=0.5).row
+    assert row["scalar_b"] == np.inf
+    assert_covers(row, ridge_regression(2, 0.5)[1])
+
+
+def test_a_gate_may_start_saturated():
+    def draw(self, random):
+        u = random.normal(2, 1)
+        return u, 0.7 * u[:, 0, 0] + 0.3 * u[:, 1, 0] + 0.5 * random.normal()
+
+    def loss(self, y, z, b):
+        return (y - torch.lerp(z[:, 1, 0], z[:, 0, 0], b.sigmoid())) ** 2 / 2
+
+    models = [variant(scalars={"b": x}, draw=draw, loss=loss) for x in (0.0, 10.0)]
+    for find in attnphase.solve, partial(attnphase.train, dim=100, time=5, settle=True):
+        usual, saturated = (find(8, model=x, ridge=0.5).row for x in models)
+        assert saturated["status"] == "converged" and 0.5 < usual["scalar_b"] < 1.5
+        assert saturated["scalar_b"] == pytest.approx(usual["scalar_b"], abs=0.02)
+
+
+def test_a_scalar_may_rest_where_no_sentence_pulls_on_it():
+    model = variant(
+        scalars={"b": 0.3}, loss=lambda self, y, z, b: Ridge.loss(self, y, z) * (1 + b.sin() ** 2)
+    )
+    row = attnphase.solve(2, model=model, ridge=0.5).row
+    assert abs(row["scalar_b"]) < 1e-3
+    assert_covers(row, ridge_regression(2, 0.5)[1])
 
 
 @pytest.mark.parametrize("offset", [300, -1e5])
@@ -109,11 +145,19 @@ def test_nodes_reach_into_the_tails(noise, variance):
     assert abs(row["test_error"] - exact) < 4 * row["test_error_err"] < 0.1 * exact
 
 
-@pytest.mark.parametrize("index", [1.5, 2])
-def test_a_mean_that_is_infinite_has_not_converged(index):
-    model = with_noise(lambda r: r.normal().sign() * r.uniform() ** (-1 / index))
+@pytest.mark.parametrize(
+    "model",
+    [
+        with_noise(lambda r: r.normal().sign() * r.uniform() ** (-1 / 1.5)),
+        with_noise(lambda r: 0.03 * r.normal().sign() * r.uniform() ** (-1 / 2)),
+        variant(error=lambda self, y, z: ((y - z[:, 0, 0]) / y).abs()),
+    ],
+    ids=["as a power", "as a logarithm", "by a division"],
+)
+def test_a_mean_that_is_infinite_has_not_converged(model):
     row = attnphase.solve(2, model=model, ridge=0.1).row
     assert row["status"] == "not_converged" and "infinite" in row["reason"]
+    assert attnphase.train(2, model=model, dim=50, settle=True).status == "not_converged"
 
 
 def test_a_point_that_rare_sentences_decide_meets_its_target():
@@ -147,6 +191,16 @@ def test_an_observable_sees_the_exact_corner_of_a_hinge():
     assert (point.row["train_below"], point.row["train_up_to"]) == pytest.approx(
         (0.062, 0.468), abs=0.01
     )
+
+
+def test_the_support_vectors_of_the_widest_margin_are_counted():
+    model = variant(
+        draw=lambda self, r: (u := r.normal(1, 1), u[:, 0, 0].sign()),
+        loss=lambda self, y, z: (1 - y * z[:, 0, 0]).relu(),
+        observables=lambda self, y, z: {"support": y * z[:, 0, 0] <= 1},
+    )
+    row = attnphase.solve(1, model=model, ridge=0).row
+    assert row["train_support"] == pytest.approx(row["test_support"], abs=1e-3)
 
 
 def test_a_corner_that_rounding_hides_counts_as_one():
@@ -197,6 +251,17 @@ def test_a_penalty_sets_the_direction_that_the_loss_ignores(settings):
         error = trained.std(0, ddof=1) / 3
         assert np.all(abs(getattr(point, name) - trained.mean(0)) < 4.5 * error), name
         assert np.max(error) < 0.05 * np.abs(trained).max()
+
+
+def test_a_norm_that_an_ignored_direction_would_take_up_has_not_converged():
+    row = attnphase.solve(20, model=Classes, weight_norm=60).row
+    assert row["status"] == "not_converged" and "ignores" in row["reason"]
+
+
+def test_the_least_ridge_shares_a_difference_evenly_under_an_l1_penalty():
+    model = variant(columns=("v", "w"), loss=lambda self, y, z: (y - z[:, 0, 0] + z[:, 0, 1]) ** 2)
+    row = attnphase.solve(3, model=model, ridge=1e-5, l1_penalty=0.3).row
+    assert row["status"] == "converged" and row["b2_v"] == pytest.approx(row["b2_w"], rel=0.01)
 
 
 def test_a_penalty_shares_a_sum_between_two_columns():

@@ -1,8 +1,10 @@
 """The diagram finds each minimum, reads each transition, and checks that they fit together."""
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.optimize import brentq
 
 import attnphase
 from attnphase.model.base import Task
@@ -19,7 +21,15 @@ from attnphase.theory.thresholds.changes import transitions
 from attnphase.theory.thresholds.onsets import instability
 from attnphase.theory.thresholds.reading import best
 from helpers import Ridge, variant
-from searched import Needle, Spike, TwoSpikes, TwoTeachers, principal_component
+from searched import (
+    HeldByGram,
+    Needle,
+    Spike,
+    ThreeLabels,
+    TwoSpikes,
+    TwoTeachers,
+    principal_component,
+)
 
 
 def spike_diagram(spike):
@@ -70,6 +80,36 @@ def test_an_onset_that_rare_sentences_decide_is_continuous(snr, near):
     found = attnphase.locate_thresholds(**settings).alpha_c
     assert found.status == "continuous" and found.error < 0.02 * found.value
     assert found.value == pytest.approx(near, rel=0.02)
+
+
+@pytest.mark.parametrize("ridge", [9.2, 15])
+def test_a_student_that_grows_from_zero_does_so_continuously(ridge):
+    """It starts where the top eigenvalue, 1.5 (α + 2), passes the ridge."""
+    found = attnphase.locate_thresholds(model=HeldByGram, ridge=ridge).alpha_c
+    assert found.status == "continuous"
+    assert found.value == pytest.approx(ridge / 1.5 - 2, abs=3 * found.error, rel=0.003)
+
+
+def test_a_parent_that_no_start_reaches_is_found_from_its_child():
+    """The weights jump from zero where the top of the bulk, (1 + √α)², is 3.5 + 1.25 α."""
+    settings = {"model": HeldByGram, "ridge": 3.5, "parameters": {"has_barrier": True}}
+    jump, onset = attnphase.locate_thresholds(**settings).transitions
+    assert (jump.alpha.status, *jump[1:]) == ("found", "none", "none")
+    assert jump.alpha.value == pytest.approx((4 - 6**0.5) ** 2, rel=1e-3)
+    assert_covers(onset.alpha, 4)
+
+
+def test_minima_that_exist_only_at_small_alpha_are_found():
+    changes = attnphase.locate_thresholds(model=ThreeLabels, ridge=1).transitions
+    for change, (below, above) in zip(changes, [(1, 2), (2, 0)], strict=True):
+
+        def gap(alpha, below=below, above=above):
+            return ThreeLabels.corner_loss(alpha, below) - ThreeLabels.corner_loss(alpha, above)
+
+        assert abs(change.alpha.value - brentq(gap, 1, 20)) < 2 * change.alpha.error < 0.05
+    row = attnphase.solve(1, model=ThreeLabels, ridge=1).row
+    assert (row["scalar_b"], row["scalar_c"]) == (-np.inf, np.inf)
+    assert row["train_loss"] == pytest.approx(ThreeLabels.corner_loss(1, 1), rel=0.005)
 
 
 def test_a_switched_branch_follows_the_closed_form():

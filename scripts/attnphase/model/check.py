@@ -106,9 +106,8 @@ def _check_arguments(model: Model, y: Tensor, z: Tensor) -> None:
     for k, name in enumerate(scalars_of(model)):
         other = np.where(np.arange(len(start)) == k, start, moved)
         if torch.equal(*(calls.each(model, "loss", y, z, x) for x in (moved, other))):
-            raise fault(
-                model, f"loss never uses the scalar {name}: no change of it changes the loss"
-            )
+            cause = "no small change of it changes the loss. If one should, start it nearer its fit"
+            raise fault(model, f"loss never uses the scalar {name}: {cause}")
 
 
 def _check_observables(model: Model, y: Tensor, z: Tensor) -> None:

@@ -18,6 +18,7 @@ from attnphase.model.memory import remembered
 from attnphase.model.scale import scale
 
 SENTENCES = 256  # on which it is compared with torch
+SHRINK, SHRINKINGS, NEWTON_STEPS = 0.8, 40, 5  # in `rescales`, which ends at a factor of 10⁻⁴
 
 
 @remembered(16)
@@ -73,14 +74,28 @@ def rescales(model: Model) -> bool:
     """
     if not (count := len(scalars_of(model))) or sees_gram(model):
         return False
-    (y, z), loss = examples(model), loss_of(model).at(typical_arguments(model) + 0.01)
-    of_scalars, of_sizes = loss.in_arguments(y, z)[:count].T, (z * loss(y, z)[1]).sum(0)
-    of_sizes = np.nan_to_num(np.vstack([of_sizes, of_sizes.sum(0)]).T)
-    fit = np.nan_to_num(of_scalars) @ np.linalg.lstsq(np.nan_to_num(of_scalars), of_sizes)[0]
-    slack = 1e-4 if loss.eager else 1e-10  # differences stand for the derivatives there
-    return bool(
-        (np.linalg.norm(of_sizes - fit, axis=0) < slack * np.linalg.norm(fit, axis=0)).any()
-    )
+    columns = np.eye(len(model.columns))
+    return any(_makes_up_for(model, x[:, None], count) for x in [*columns, columns.sum(0)])
+
+
+def _makes_up_for(model: Model, shrunk: Array, count: int) -> bool:
+    """Shrink these columns step by step, and tell whether the scalars keep each sentence's loss.
+
+    A gate can do so at first, but only until it is wide open.
+    """
+    (y, z), arguments = examples(model), typical_arguments(model) + 0.01
+    wanted, slopes = loss_of(model).at(arguments)(y, z)
+    step = (1 - SHRINK) * np.linalg.norm(np.nan_to_num((shrunk * z * slopes).sum((0, 1))))
+    for _ in range(SHRINKINGS):
+        z = z * SHRINK**shrunk
+        for _ in range(NEWTON_STEPS):
+            loss = loss_of(model).at(arguments)
+            miss = np.nan_to_num(wanted - loss(y, z)[0], posinf=0, neginf=0)
+            in_scalars = np.nan_to_num(loss.in_arguments(y, z)[:count].T, posinf=0, neginf=0)
+            arguments = arguments + np.linalg.lstsq(in_scalars, miss)[0]
+        if not np.linalg.norm(miss) < 1e-4 * step:
+            return False
+    return True
 
 
 def rotates(model: Model) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from attnphase.errors import InputError
 from attnphase.model.arrays import Array, Tensor, fields, power, sentences_at_once
 from attnphase.model.base import Model, has
-from attnphase.model.estimate import SCRAMBLES, Estimate
+from attnphase.model.estimate import HEAVY_TAIL, SCRAMBLES, Estimate, tail_shape
 from attnphase.model.fresh import Fresh, fresh, measured, sizes
 from attnphase.model.importance import proposal
 from attnphase.model.intercept import typical_arguments
@@ -38,8 +38,10 @@ def test_error(model: Model, a: Array, B2: Array, arguments: Array) -> Estimate:
     widths, unresolved = proposal(model, lambda x: each(x)[None], _size(model, PILOT))
     for count in NODES:
         rules = _nodes(model, count, widths)
-        value, error = Estimate.of([x.weights @ each(x) for x in rules])
+        terms = np.array([x.weights * each(x) for x in rules])
+        value, error = Estimate.of(terms.sum(1))
         rare = unseen(model, "error", np.concatenate([x.y for x in rules]))
+        rare = value if tail_shape(terms.ravel()) > HEAVY_TAIL else rare
         found = Estimate(value, math.hypot(error, rare, unresolved * value))
         if found.error <= TARGET * abs(found.value):
             break

@@ -24,7 +24,7 @@ GAIN = 12  # the factor on the variance from which wider nodes repay their uneve
 MORE_NODES = 4  # the factor on the number of wider nodes, which makes up for those weights
 WIDEST = 6.0
 ROUNDS = 20  # of the iteration for the widths
-OUTER = FARTHEST - 1  # the |x| past which the nodes no longer resolve a tail
+FAINT = 1e-3  # a tail that does not fall counts as falling by this fraction
 
 Integrands = Callable[[Fresh], Array]  # for n sentences, an array (number of means, n)
 
@@ -59,8 +59,15 @@ def proposal(model: Model, integrands: Integrands, count: int) -> Proposal:
         if squares.sum() < GAIN * squares @ _ratio(x, best):
             return PLAIN
         widths = tuple(int(width) for width in best)
-    is_outer = np.abs(x).max(0) > OUTER
-    return Proposal(widths, float((fractions @ (sentences.weights * is_outer)).max()))
+    return Proposal(widths, _unresolved(x, fractions * sentences.weights))
+
+
+def _unresolved(x: Array, terms: Array) -> float:
+    """Extrapolate the last two standard deviations of the tail as a geometric series."""
+    depth = FARTHEST - np.abs(x).max(0)
+    last, before = terms @ (depth < 1), terms @ ((depth >= 1) & (depth < 2))
+    ratio = np.minimum(last / (before + 1e-300), 1 - FAINT)
+    return float(np.minimum(1, last / (1 - ratio)).max())
 
 
 def _best_widths(x: Array, squares: Array) -> Array:

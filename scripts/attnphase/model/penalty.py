@@ -5,7 +5,7 @@
 The theory solves it at its nodes, and message passing at each coordinate. Arrays have those last.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from attnphase.model.base import Task, has
 from attnphase.model.memory import remembered
 
 MOST_SWEEPS, TOLERANCE = 400, 1e-7
+BISECTIONS = 24
 SIZES = 2.0 ** np.arange(-10, 11)  # of the weights at which a penalty is looked at
 
 Smooth = Callable[[Array], tuple[Array, Array]]  # w (R, n) → its value and its gradient
@@ -43,13 +44,15 @@ class Penalty(NamedTuple):
     def values(self, w: Array) -> Array:
         return self.l1 * np.abs(w).sum(0) + (self.own(w)[0] if self.own else 0)
 
-    def argmin(self, b: Array, D: Array) -> Array:
-        """From b (R, n) and D (R, R, n).
+    def argmin(self, b: Array, D: Array, soft: Sequence[Array] = ()) -> Array:
+        """From b (R, n) and D (R, R, n). D may be next to singular along the `soft` directions.
 
         Unless the penalty is convex, it also descends from the free minimum and from its wells.
         """
         w = self._descend(b, D, np.zeros_like(b))
         if self.well is None:
+            for direction in soft:  # steps in one column at a time would take for ever there
+                w = self._descend(b, D, self._along(b, D, w, direction[:, None]))
             return w
 
         def value(x: Array) -> Array:
@@ -60,6 +63,15 @@ class Penalty(NamedTuple):
         for start in b / np.einsum("aan->an", D), *wells:
             other = self._descend(b, D, start)
             w = np.where(value(other) < value(w), other, w)
+        return w
+
+    def _along(self, b: Array, D: Array, w: Array, direction: Array) -> Array:
+        """Minimise along one direction, by bisection on the sign of the slope."""
+        step = np.linalg.norm(w, axis=0)
+        for _ in range(BISECTIONS):
+            slopes = np.einsum("abn,bn->an", D, w) - b + self.l1 * np.sign(w)
+            slopes += self.own(w)[1] if self.own else 0
+            w, step = w - step * np.sign((direction * slopes).sum(0)) * direction, step / 2
         return w
 
     def _descend(self, b: Array, D: Array, w: Array) -> Array:

@@ -68,8 +68,9 @@ class Curve:
 def distance(system: System, first: State, second: State) -> float:
     """Return the largest relative difference of their squared overlaps, or of their scalars."""
     a, b = system.invariants(first), system.invariants(second)
-    of_overlaps = np.abs(a - b).max() / (np.abs([a, b]).max() + 1e-300)
-    sizes = system.scalar_units + sum(
-        np.abs(x.scalars - system.first_scalars) for x in (first, second)
-    )
-    return float(np.max(np.abs(first.scalars - second.scalars) / sizes, initial=of_overlaps))
+    of_overlaps = float(np.abs(a - b).max() / (np.abs([a, b]).max() + 1e-300))
+    if not len(first.scalars):
+        return of_overlaps
+    from attnphase.model.scalars import scalar_distance  # it loads torch
+
+    return max(of_overlaps, scalar_distance(system.model, first.scalars, second.scalars))

@@ -97,6 +97,8 @@ def _verdict(point: FixedPoint) -> Row:
     """Return the status, with a reason unless it is `converged`."""
     if _is_flat(point):
         return {"status": "not_converged", "reason": reasons.FLAT}
+    if point.system.prior.grows_unseen(point.state):
+        return {"status": "not_converged", "reason": reasons.GROWS_UNSEEN}
     if point.state.rank and point.inner.kinked_share() > KINKED:
         return {"status": "kinked", "reason": reasons.KINKED}
     # An overlap is left out: at its onset it is small, and so is its error beside q.

@@ -12,7 +12,8 @@ import numpy as np
 from attnphase.model.base import Task
 from attnphase.model.memory import remembered
 from attnphase.theory.chart import Chart
-from attnphase.theory.curve import REACH, Curve
+from attnphase.theory.continuation import Point
+from attnphase.theory.curve import ALIKE, REACH, Curve, distance
 from attnphase.theory.newton import converge
 from attnphase.theory.point import FixedPoint
 from attnphase.theory.search import APART, FINER, Search
@@ -55,7 +56,8 @@ class Diagram:
 
     def near(self, branches: Sequence[str], alpha: float) -> list[Curve]:
         """The curves on which these branches may have a point at α."""
-        return [x for branch in branches for x in self.curves(branch) if x.covers(alpha, REACH)]
+        searches = [self._search(branch) for branch in branches]  # a child may add to its parent
+        return [x for search in searches for x in search.curves if x.covers(alpha, REACH)]
 
     @property
     def without_minimum(self) -> str:
@@ -88,7 +90,17 @@ class Diagram:
             search = Search(self.system, branch, self.low, self.high)
             search.run(x for parent in self.parents(branch) for x in self.curves(parent))
             self._searches[branch] = search
+            for point in search.faded:
+                self._explain(point)
         return self._searches[branch]
+
+    def _explain(self, faded: Point) -> None:
+        """Seek the parent that a curve fades into, unless it is known."""
+        parents, state = self.parents(faded.chart.branch), faded.chart.state
+        known = (x.at(faded.alpha).state for x in self.near(parents, faded.alpha))
+        if all(distance(self.system, state, other) > ALIKE for other in known):
+            for parent in parents:
+                self._search(parent).from_child(faded)
 
     def _point(self, curve: Curve, alpha: float, count: int) -> FixedPoint:
         """It starts from the point on fewer nodes, so that the order of calls changes nothing."""

@@ -8,12 +8,13 @@ loss. Arrays of conjugates have the scrambles first.
 
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.estimate import SCRAMBLES
+from attnphase.model.estimate import SCRAMBLES, tail_shape
 from attnphase.model.fresh import Fresh
 from attnphase.model.generalisation import INFINITESIMAL
 from attnphase.model.observables import TEST, TRAIN, observed, on
@@ -21,6 +22,8 @@ from attnphase.theory.inner import Inner
 from attnphase.theory.nodes import Nodes
 from attnphase.theory.state import State
 from attnphase.theory.system import System
+
+NEARBY = 0.1  # of a scalar's unit
 
 
 class Conjugates(NamedTuple):
@@ -38,7 +41,7 @@ class Conjugates(NamedTuple):
     pull: Array
     M: Array
     in_arguments: Array  # E ∂loss/∂p, for the scalars and the Gram matrix
-    spreads: Array  # the root mean square of each of those derivatives
+    spreads: Array  # the root mean square of each of those derivatives, here and nearby
     nodes: int  # how many
 
 
@@ -72,10 +75,13 @@ def conjugates(system: System, state: State, nodes: Nodes, inner: Inner) -> Conj
         M, g = proximal.loss(nodes.y, 0 * nodes.xi)[0], nodes.xi[:, :0]
     else:
         g, M = forces(state, nodes, inner), inner.M
-    slopes = np.empty((0, len(M)))
+    slopes = nearby = np.empty((0, len(M)))
     if len(state.arguments):
         own = (inner.z, proximal.widths(inner.F)) if state.rank else (0 * nodes.xi, ())
-        slopes = proximal.loss.in_arguments(nodes.y, *own)
+        slopes = nearby = proximal.loss.in_arguments(nodes.y, *own)
+        if len(state.scalars):  # at the stationary point of a b², every sentence's slope is zero
+            moved = replace(state, scalars=state.scalars + NEARBY * system.scalar_units)
+            nearby = proximal.loss.at(moved.arguments).in_arguments(nodes.y, *own)
     weighted = g * weights
     g_xi = moments(weighted, nodes.xi[:, : state.rank]) * state.coupled
     values, vectors = np.linalg.eigh(state.B)
@@ -88,7 +94,7 @@ def conjugates(system: System, state: State, nodes: Nodes, inner: Inner) -> Conj
         pull=moments(weighted, nodes.eta),
         M=(weights * M).reshape(SCRAMBLES, -1).sum(1),
         in_arguments=(weights * slopes).reshape(-1, SCRAMBLES, len(M) // SCRAMBLES).sum(2).T,
-        spreads=np.sqrt(slopes**2 @ nodes.weights),
+        spreads=np.sqrt((slopes**2 + nearby**2) @ nodes.weights / 2),
         nodes=len(M),
     )
 
@@ -111,9 +117,9 @@ def tested(system: System, state: State, nodes: Nodes) -> dict[str, float]:
     """E error(y, μ), and the observables. Collapsed columns are the limit of small random ones."""
     collapsed = INFINITESIMAL * system.proximal.field * state.layout.basis[:, state.rank :]
     z = (student_field(state, nodes) + collapsed @ nodes.xi[:, state.rank :]).transpose(2, 0, 1)
-    error = float(nodes.weights @ system.errors(nodes.labels, z, state.arguments))
+    terms = nodes.weights * system.errors(nodes.labels, z, state.arguments)
     own = observed(system.model, nodes.labels, z, state.arguments, nodes.weights)
-    return on(TEST, {"error": error} | own)
+    return on(TEST, {"error": float(terms.sum())} | own) | {"tail_shape": tail_shape(terms)}
 
 
 def trained(system: System, state: State, inner: Inner) -> dict[str, float]:

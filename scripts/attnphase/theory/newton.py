@@ -5,6 +5,7 @@ J is from fewer nodes. It also turns each scramble's residual into that scramble
 solution, so an error bar needs no further solve.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,30 +57,45 @@ class Solution:
     is_sure: bool = True  # that the branch is there, or is absent
 
 
-def from_afar(alpha: float, chart: Chart) -> Solution | None:
+def from_afar(alpha: float, chart: Chart, is_near: bool = False) -> Solution | None:
     """From a start that may be far off, on the coarse nodes. None if the branch is not there.
 
     Explicit steps of the flow come first, since they need no Jacobian. Each coordinate has its own
-    rate, which halves when it overshoots.
+    rate, which halves when it overshoots. If the start `is_near` a minimum in all but its noise and
+    its V, they move only those, so that it keeps its basin.
     """
+    # Far from a fixed point a scalar is pulled the wrong way, and could leave its basin.
+    stages = [_scalars, _nothing] if len(chart.state.scalars) else [_nothing]
     try:
-        # Far from a fixed point a scalar is pulled the wrong way, and could leave its basin.
-        for holds_scalars in [True] * bool(len(chart.state.scalars)) + [False]:
-            if not (nearer := _explicit(alpha, chart, holds_scalars)):
+        for held in [_all_but_noise] if is_near else stages:
+            if not (nearer := _explicit(alpha, chart, held)):
                 return None
             chart = nearer
-        found = converge(alpha, chart, chart.system.counts.coarse, dt=4.0)
+        found = converge(alpha, chart, chart.system.counts.coarse, dt=FROM_NEAR if is_near else 4.0)
     except np.linalg.LinAlgError:  # the state has run off to where rounding hides its columns
         return None
     return found if found.status != "absent" and np.isfinite(found.residual) else None
 
 
-def _explicit(alpha: float, chart: Chart, holds_scalars: bool) -> Chart | None:
+def _nothing(chart: Chart) -> Array:
+    return np.zeros(chart.size, bool)
+
+
+def _scalars(chart: Chart) -> Array:
+    return np.isin(np.arange(chart.size), np.arange(chart.size)[chart.of_scalars])
+
+
+def _all_but_noise(chart: Chart) -> Array:
+    of_factors = np.repeat([name == "G" for name in chart.state.factors], chart.lower.sum())
+    return np.concatenate([np.ones(chart.count), of_factors, np.ones(chart.size - chart.last)]) > 0
+
+
+def _explicit(alpha: float, chart: Chart, held: Callable[[Chart], Array]) -> Chart | None:
     few = max(FEWEST, chart.system.counts.coarse // 4)
     inner, rates, before = chart.inner(few), np.full(chart.size, FIRST_RATE), np.zeros(chart.size)
     for k in range(EXPLICIT_STEPS):
         r = chart.residuals(alpha, chart.conjugates(inner)).mean(0)
-        r[chart.of_scalars] *= not holds_scalars
+        r[held(chart)] = 0
         if not _largest(r) > EXPLICIT_TOLERANCE or chart.has_run_away():
             break
         rates = np.where(r * before < 0, rates / 2, np.minimum(1.4 * rates, LAST_RATE))

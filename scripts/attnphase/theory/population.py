@@ -4,6 +4,7 @@ With much data a student is its overlaps, and its risk is E loss(y, a η + B ξ)
 α. That is a function of a few numbers, so dozens of descents cost less than one curve does.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from attnphase.theory.system import System
 RANDOM_STARTS = 24
 STEPS = 40
 FIRST_STEP, LONGEST_STEP = 0.1, 0.3  # in typical fields, and in the units of the scalars
-SIZES = (0.5, 2.0)  # of a start's field, against the typical one
+SIZES = (0.1, 4.0)  # of a start's field, against the typical one
 
 
 class Descended(NamedTuple):
@@ -28,10 +29,13 @@ class Descended(NamedTuple):
     scalars: Array
 
 
-def descents(system: System, alpha: float) -> list[Descended]:
+def descents(
+    system: System, alpha: float, known: Sequence[Descended]
+) -> tuple[list[Descended], list[Descended]]:
     """Descend from each single overlap with both signs, and from random starts.
 
-    The lowest end comes first. The steps follow the signs of the gradient (Rprop),
+    Return first where the `known` students lead, and then the other ends, from the lowest up.
+    The steps follow the signs of the gradient (Rprop),
     and so need no scale of the loss.
     """
     R, K, rng = system.R, system.K, np.random.default_rng(0)
@@ -44,10 +48,12 @@ def descents(system: System, alpha: float) -> list[Descended]:
     a[-RANDOM_STARTS:] *= np.geomspace(*SIZES, RANDOM_STARTS)[:, None, None]
     W = np.concatenate([a, np.broadcast_to(FIRST_STEP * np.eye(R), (len(a), R, R))], 2) * of_W
     scalars = np.tile(system.first_scalars, (len(a), 1))
-    scalars[::2] += system.scalar_units * rng.standard_normal(scalars[::2].shape)
+    scalars[::2] += 2 * system.scalar_units * rng.standard_normal(scalars[::2].shape)
 
-    risk = _Risk(system, alpha, nodes, len(a))
-    x = risk.held(np.hstack([W.reshape(len(a), -1), scalars]))
+    earlier = [np.append(np.hstack([x.a, x.B]), x.scalars) for x in known]
+    x = np.vstack([*earlier, np.hstack([W.reshape(len(a), -1), scalars])])
+    risk = _Risk(system, alpha, nodes, len(x))
+    x = risk.held(x)
     steps, before = np.full(x.shape, FIRST_STEP), np.zeros(x.shape)
     for _ in range(STEPS):
         values, slopes = risk(x)
@@ -56,8 +62,9 @@ def descents(system: System, alpha: float) -> list[Descended]:
         x, before = risk.held(x - units * steps * signs), signs
 
     W, scalars = risk.split(x)
-    order = [k for k in np.argsort(values) if np.isfinite(values[k])]
-    return [Descended(W[k, :, :K], W[k, :, K:], scalars[k]) for k in order]
+    ends = [Descended(w[:, :K], w[:, K:], s) for w, s in zip(W, scalars, strict=True)]
+    order = [k for k in np.argsort(values) if k >= len(known) and np.isfinite(values[k])]
+    return ends[: len(known)], [ends[k] for k in order]
 
 
 class _Risk:
@@ -74,12 +81,11 @@ class _Risk:
         return x[:, : R * size].reshape(len(x), R, size), x[:, R * size :]
 
     def held(self, x: Array) -> Array:
-        """Scale each column to its norm, if that is held."""
-        if not self.system.task.norm:
-            return x
-        W, scalars = self.split(x)
-        W = W * self.system.sigma * np.sqrt(self.system.task.norm / (W * W).sum(2, keepdims=True))
-        return np.hstack([W.reshape(len(x), -1), scalars])
+        """Scale each column to its norm, if that is held, and stop each scalar at ±∞."""
+        system, (W, scalars) = self.system, self.split(x)
+        if system.task.norm:
+            W = W * system.sigma * np.sqrt(system.task.norm / (W * W).sum(2, keepdims=True))
+        return np.hstack([W.reshape(len(x), -1), np.clip(scalars, *system.infinities)])
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
         """Return the risks (students,), and their gradients, which have the shape of x."""

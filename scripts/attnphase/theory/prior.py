@@ -76,7 +76,9 @@ class Prior(Ridge):
             F=F,
             F0=F0,
             G=scale * np.linalg.cholesky(gram) if self.sees_gram else None,
-            Gamma=Gamma * np.eye(R) if has_Gamma else None,
+            Gamma=(0 if state.Gamma is None else state.Gamma) + Gamma * np.eye(R)
+            if has_Gamma
+            else None,
             ignored_gram=np.zeros((R, R)) if self.sees_gram and self.ignored else None,
         )
 
@@ -167,6 +169,12 @@ class Prior(Ridge):
         if name == "Gamma":
             return float(np.abs(state.symmetric[name]).max()) / 2 + self._stiffness(state)
         return float(np.abs(state.whole_gram).max()) + 1e-100
+
+    def grows_unseen(self, state: State) -> bool:
+        """Tell whether λ + Γ is negative along a direction that the loss ignores."""
+        ignored = state.layout.basis[:, self.system.seen :]
+        stiffness = np.linalg.eigvalsh(ignored.T @ self._whole_Lambda(state) @ ignored)
+        return self.is_linear and bool((stiffness < 0).any())
 
     def with_ignored(self, alpha: float, state: State, hats: Conjugates) -> State:
         """Add the directions that the loss ignores, with the weights that the penalty gives."""
@@ -305,7 +313,8 @@ class Prior(Ridge):
                 self._whole_Lambda(state)[..., None]
                 + state.in_columns(V_hat)[..., None] * s.ravel()
             )
-            w = self.penalty.argmin((basis @ b).swapaxes(0, 1).reshape(R, -1), D)
+            soft = list(state.layout.basis.T[self.system.seen :])
+            w = self.penalty.argmin((basis @ b).swapaxes(0, 1).reshape(R, -1), D, soft)
             w = w.reshape(R, len(s), -1).swapaxes(0, 1)
         return Solved(nodes, h, w, np.sqrt(s) * (basis.T @ w))
 

@@ -28,8 +28,8 @@ LEAST_CURVATURE = 0.02  # of Newton's model, against the 1 of ½ ‖x‖²
 PAIRS = 3  # that L-BFGS remembers
 HESSIAN_TERMS = 2000  # up to which Newton's method repays its compilation
 WIDTHS = (1e-1, 1e-2, 1e-3, 1e-4)  # of a kink in turn, against the spread of its argument
-SHARPER = (1e-1, 1e-2, 1e-3)  # further factors on the last width, for the observables
-ON_KINK = 100  # widths, within which all but one in 20,000 of the fields on a kink lie
+SHARPER = (1e-1, 1e-2, 1e-3, 1e-4)  # further factors on the last width, for the observables
+ON_KINK = 1e-5  # of the spread of a kink's argument: the fields on the kink then lie within this
 TAIL = 20  # √(V slope/field), past which the last width shrinks in proportion
 
 
@@ -98,7 +98,7 @@ class Proximal:
             return self.fields(mu, F, x)
         ladder = [self._ladder(F)[-1] * factor for factor in SHARPER]
         x = self.descend(y, mu, F, x, DECREMENT * SHARPER[-1], ladder)[0]
-        return self.loss.onto_kinks(y, self.fields(mu, F, x), ON_KINK * ladder[-1] * self.spreads)
+        return self.loss.onto_kinks(y, self.fields(mu, F, x), ON_KINK * self.spreads)
 
     def widths(self, F: Array) -> Given:
         """Of the kinks, at the end of a descent."""

@@ -14,6 +14,10 @@ IMPRECISE_MEAN = (
     f"a standard error exceeds {IMPRECISE:.0%} of its number, as it does if a mean is infinite"
 )
 FLAT = "the held norm is more than it takes to fit the sentences, so many students do equally well"
+GROWS_UNSEEN = (
+    "the weights would grow along a combination of the columns that the loss ignores, as they do "
+    "if the held norm is more than the best student needs"
+)
 KINKED = "the loss has a kink that could not be rounded"
 LOWEST_IS_SADDLE = "the lowest fixed point is a saddle, and no minimum was found below it"
 

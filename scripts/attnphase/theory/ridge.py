@@ -83,6 +83,10 @@ class Ridge:
         """Return the size of a step in one of the state's `symmetric` matrices."""
         raise NotImplementedError
 
+    def grows_unseen(self, state: State) -> bool:
+        """Tell whether weights would grow along a direction that the loss ignores."""
+        return False
+
     def with_ignored(self, alpha: float, state: State, hats: "Conjugates") -> State:
         """Add the directions that the loss ignores, which under a ridge alone are zero."""
         return state

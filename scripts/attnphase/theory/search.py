@@ -16,7 +16,7 @@ from attnphase.theory.curve import ALIKE, CLEAR, REACH, Curve, distance
 from attnphase.theory.newton import Solution, converge, from_afar, instability
 from attnphase.theory.stability import Response
 from attnphase.theory.state import State
-from attnphase.theory.switching import AMPLITUDES, Mode, switched, unstable_mode
+from attnphase.theory.switching import AMPLITUDES, Mode, switched, unstable_mode, without_overlap
 from attnphase.theory.system import System
 
 APART = 5.0  # the ratio of two α at which a branch that has no curve there is sought
@@ -33,6 +33,7 @@ class Search:
     def __init__(self, system: System, branch: str, low: float, high: float) -> None:
         self.system, self.branch, self.low, self.high = system, branch, low, high
         self.has_run_away = False  # whether a scalar has, from any start
+        self.faded: list[Point] = []  # the ends at which a curve meets a parent
         self._found: list[Curve] = []
         self._unsettled: list[Curve] = []
         self._tried: set[int] = set()
@@ -45,10 +46,10 @@ class Search:
     def run(self, parents: Iterable[Curve]) -> None:
         """Search from the largest α down, where the signal is strong, and then at the parents."""
         count = 1 + int(np.log(self.high / self.low) / np.log(APART) + 1e-9)
-        for k in range(count if self.system.is_expected(self.branch) else 1):
-            self.from_starts(self.high / APART**k)
-        for state in self.system.population_starts(self.high, self.branch):
-            self._from_afar(self.high, Chart(self.system, self.branch, state))
+        alphas = [self.high / APART**k for k in range(count)]
+        for alpha in alphas if self.system.is_expected(self.branch) else alphas[:1]:
+            self.from_starts(alpha)
+        self._from_population(alphas)
         for parent in parents:
             self._from_parent(parent)
 
@@ -74,6 +75,25 @@ class Search:
             return
         if mode.growth > 1 and not (start := mode.chart(AMPLITUDES[CLEAR_OF_NOISE])).has_left():
             self._from_afar(alpha, start, mode.layout)
+
+    def from_child(self, faded: Point) -> None:
+        """Seek this branch where a child's overlap fades, at a bifurcation of no known curve."""
+        if state := without_overlap(self.system, faded.alpha, faded.response.state, self.branch):
+            start = Chart(self.system, self.branch, state).without_collapsed()
+            self._from_afar(faded.alpha, start, state.layout.key)
+
+    def _from_population(self, alphas: Sequence[float]) -> None:
+        """Try each minimum of the population risk at falling α, until it has a curve of its own."""
+        curves: dict[int, Curve] = {}
+        for number, alpha, branch, state in self.system.population_minima(alphas):
+            if branch != self.branch or number in curves:
+                continue
+            start, layout = Chart(self.system, branch, state), state.layout.key
+            if found := from_afar(alpha, start, is_near=True) or from_afar(alpha, start):
+                self._add(found, layout, self.system.counts.coarse)
+                curve = self._curve_through(layout, alpha, found.chart.state)
+                if curve and curve not in curves.values():
+                    curves[number] = curve
 
     def _from_parent(self, parent: Curve) -> None:
         """Explain each stretch on which the parent is unstable, or may be on finer nodes."""
@@ -136,7 +156,9 @@ class Search:
         self._found.append(curve)
         for k, end, ratio in (0, down[1], 1 / BEYOND), (-1, up[1], BEYOND):
             alpha = curve.points[k].alpha * ratio
-            if end in (End.FOLD, End.COLUMN) and self.low <= alpha <= self.high:
+            if end is End.FADES:
+                self.faded.append(curve.points[k])
+            elif end is not End.DONE and self.low <= alpha <= self.high:
                 if end is End.FOLD and not self._covers(layout, alpha):
                     self._past_fold(curve.points[k], alpha, layout, count)
                 self.from_starts(alpha)
@@ -159,7 +181,13 @@ class Search:
         return [curve for curve in self._found if curve.layout == layout]
 
     def _is_known(self, layout: bytes, point: Point) -> bool:
-        return _is_on(self._curves_in(layout), point.alpha, point.chart.state, self.system)
+        return self._curve_through(layout, point.alpha, point.chart.state) is not None
+
+    def _curve_through(self, layout: bytes, alpha: float, state: State) -> Curve | None:
+        there = (x for x in self._curves_in(layout) if x.covers(alpha, BEYOND**0.5))
+        return next(
+            (x for x in there if distance(self.system, state, x.at(alpha).state) < ALIKE), None
+        )
 
 
 def _is_noise(found: Solution) -> bool:
@@ -168,8 +196,3 @@ def _is_noise(found: Solution) -> bool:
         return False
     finer = converge(found.alpha, found.chart, found.chart.system.counts.first, found.jacobian)
     return finer.status == "absent"
-
-
-def _is_on(curves: Sequence[Curve], alpha: float, state: State, system: System) -> bool:
-    there = (x.at(alpha).state for x in curves if x.covers(alpha, BEYOND**0.5))
-    return any(distance(system, state, other) < ALIKE for other in there)

@@ -124,14 +124,16 @@ def linearised(alpha: float, system: System, state: State, nodes: Nodes) -> Line
     driving = "F" if state.F0 is None else "F0"
     least = min([bare, *(state.factors[driving] ** 2).sum(1)])
     whole = state.widened(system.seen, LINEAR * system.proximal.field, 0.01 * least)
+    change = np.inf
     for _ in range(ROUNDS * (1 + (state.F0 is not None))):
         hats = eq.conjugates(system, whole, nodes, inner)
         changes = system.prior.changes(alpha, whole, hats)
         factor = max(0, 1 + _largest(changes.s2.mean(0)[k:, k:])) ** 0.5
         values, vectors = np.linalg.eigh(-changes.V.mean(0)[k:, k:])
         lag = changes.more.get("F", 0 * changes.V).mean(0)[k:, k:]  # of V, behind W₀
-        is_level = np.abs(lag).max() < 1e-2
-        if is_level and (factor > 1 or np.abs(values).max() < 1e-3):
+        is_level = np.abs(lag).max() < max(5e-4, min(1e-2, np.abs(values).max()))
+        before, change = change, np.abs(values).max() + 1e-300  # a slow fall has further to go
+        if is_level and (factor > 1 or change < 1e-3 * max(0.1, 1 - change / before)):
             break
         step = vectors / np.maximum(1 + values, 0.1) @ vectors.T
         steps = {driving: step} if is_level else {"F": np.eye(len(lag)) * (1 + 1e-9) + lag}

@@ -1,7 +1,11 @@
 """The states from which a branch is sought, from the model's named starts and its loss."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
+from attnphase.model.arguments import sees_gram
 from attnphase.model.arrays import Array
 from attnphase.model.base import Model
 from attnphase.model.compiled import examples, loss_of
@@ -10,8 +14,9 @@ from attnphase.model.patterns import Pattern, diagonal, distances, named_starts,
 from attnphase.model.scale import scale
 from attnphase.model.symmetry import symmetries
 from attnphase.theory.curve import distance
+from attnphase.theory.equations import student_field
 from attnphase.theory.nodes import mirrored
-from attnphase.theory.population import descents
+from attnphase.theory.population import Descended, descents
 from attnphase.theory.state import Layout, State
 from attnphase.theory.system import System
 
@@ -20,7 +25,8 @@ MOST_SIZES = 3
 START_S, NEXT_S = 0.2, 0.9  # of the typical field. Two equal columns would stay equal.
 START_V_HAT = 0.3  # of α times the loss's typical curvature
 IGNORED = 1e-12  # the squared slope along a direction that the loss ignores, against the largest
-MOST_MINIMA = 6  # of the population risk
+MOST_MINIMA = 8  # of the population risk
+SMALLEST = 0.05  # of the typical field: the descents do not resolve a smaller student
 OFF_BRANCH = 0.2  # the fraction of its field that noise may give a minimum outside its branch
 DISTINCT = 0.3  # the `distance` from which two descents have ended at different minima
 
@@ -30,45 +36,71 @@ def starts(system: System, alpha: float, branch: str) -> list[State]:
     model = system.model
     pattern, rng = patterns(model)[branch], np.random.default_rng(0)
     tilt = pattern.part(diagonal(model) + rng.uniform(0.2, 0.5, pattern.free.shape))
+    noise = START_S * system.proximal.field * min(1.0, alpha**0.5)
     return [
-        _state(system, alpha, pattern, a, system.first_scalars)
+        _state(system, alpha, pattern, a, system.first_scalars, noise)
         for direction in on_branch(model, branch) or [tilt]
         for a in _line_minima(system, alpha, model.sigma * direction)
     ]
 
 
-def population_starts(system: System, alpha: float, branch: str) -> list[State]:
-    return [state for own, state in _population_minima(system, alpha) if own == branch]
+class Minimum(NamedTuple):
+    """The population risk at this α has a minimum, which keeps its `number` as α falls."""
+
+    number: int
+    alpha: float
+    branch: str
+    state: State
 
 
 @remembered(4)
-def _population_minima(system: System, alpha: float) -> list[tuple[str, State]]:
-    """List the lowest distinct minima, each with the most symmetric branch that it lies on."""
-    model, found = system.model, list[tuple[str, State]]()
-    for a, B, scalars in descents(system, alpha):
-        size = np.sqrt(np.trace(a @ system.moment @ a.T + B @ B.T))
-        off = distances(model, a * system.fields_per_overlap[0])
-        branch = next((name for name, x in off.items() if x <= OFF_BRANCH * size), None)
-        if branch is None:
-            continue
-        pattern = patterns(model)[branch]
-        state = _state(system, alpha, pattern, nearest(model, pattern, a), scalars)
-        if all(distance(system, state, other) > DISTINCT for _, other in found):
-            found.append((branch, state))
-        if len(found) == MOST_MINIMA:
-            break
+def population_minima(system: System, alphas: tuple[float, ...]) -> list[Minimum]:
+    """List the lowest distinct minima at each α in turn."""
+    found, known = [], list[Descended]()
+    for alpha in alphas:
+        followed, others = descents(system, alpha, known)
+        known, states = list(followed), list[State]()
+        for k, end in enumerate([*followed, *others]):
+            branch, state = _on_its_branch(system, alpha, end)
+            if any(distance(system, state, other) < DISTINCT for other in states):
+                continue
+            if k >= len(followed):
+                if len(known) == MOST_MINIMA:
+                    break
+                known.append(end)
+            states.append(state)
+            found.append(Minimum(k if k < len(followed) else len(known) - 1, alpha, branch, state))
     return found
 
 
-def _state(system: System, alpha: float, pattern: Pattern, a: Array, scalars: Array) -> State:
-    """Complete the overlaps a with a typical noise and a typical V."""
+def _on_its_branch(system: System, alpha: float, end: Descended) -> tuple[str, State]:
+    """Return the most symmetric branch that the student lies on, and its start there."""
+    model, (a, B, scalars) = system.model, end
+    size = np.sqrt(np.trace(a @ system.moment @ a.T + B @ B.T) / system.R)
+    size = max(size, SMALLEST * system.proximal.field)
+    off = distances(model, a * system.fields_per_overlap[0])
+    branch = min(off, key=lambda name: max(off[name], OFF_BRANCH * size))
+    pattern = patterns(model)[branch]
+    noise = np.maximum(START_S * size, np.linalg.norm(pattern.basis.T @ B, axis=1))
+    return branch, _state(system, alpha, pattern, nearest(model, pattern, a), scalars, noise)
+
+
+def _state(
+    system: System, alpha: float, pattern: Pattern, a: Array, scalars: Array, noise: float | Array
+) -> State:
+    """Complete the overlaps a and each column's noise with a typical V, and with their Γ."""
     model, R = system.model, system.R
     field, loss = scale(model)
     w = system.ridge / model.sigma**2 + START_V_HAT * alpha * loss / (system.L * field**2)
     layout = Layout(pattern.basis, pattern.free, np.zeros(R, bool), pattern.sectors)
-    noise = np.diag(START_S * field * min(1.0, alpha**0.5) * NEXT_S ** np.arange(R))
-    a, c, F = pattern.basis.T @ a * pattern.free, np.zeros((0, R)), np.eye(R) / w**0.5
-    return _without_ignored(model, State(a, c, noise, F, layout, system.geometry, scalars))
+    S, c, F = np.diag(noise * NEXT_S ** np.arange(R)), np.zeros((0, R)), np.eye(R) / w**0.5
+    state = State(pattern.basis.T @ a * pattern.free, c, S, F, layout, system.geometry, scalars)
+    if sees_gram(model):
+        nodes = mirrored(model, 16, ((1.0,) * (system.K + 1),))
+        at = loss_of(model).at(np.append(scalars, state.in_columns(state.q) / model.sigma**2))
+        slopes = at.in_arguments(nodes.y, student_field(state, nodes))[-R * R :] @ nodes.weights
+        state = replace(state, Gamma=alpha * (slopes.reshape(R, R) + slopes.reshape(R, R).T))
+    return _without_ignored(model, state)
 
 
 def on_branch(model: Model, branch: str) -> list[Array]:

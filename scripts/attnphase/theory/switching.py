@@ -17,6 +17,7 @@ from attnphase.model.estimate import STUDENT_T, standard_error
 from attnphase.model.symmetry import Symmetry
 from attnphase.theory.chart import Chart
 from attnphase.theory.continuation import bordered
+from attnphase.theory.curve import ALIKE
 from attnphase.theory.newton import NEAR, REGROWN, jacobian_at
 from attnphase.theory.stability import Response
 from attnphase.theory.state import Layout, State
@@ -86,6 +87,13 @@ def unstable_mode(system: System, alpha: float, parent: Response, child: str) ->
     return Mode(system, child, kept, vector / signal**0.5, growth, layout.key)
 
 
+def without_overlap(system: System, alpha: float, state: State, parent: str) -> State | None:
+    """Write a child's state in its parent's layout, or return None if that loses much of it."""
+    images = [_embedded(state, *x) for x in _embeddings(system, alpha, state, parent)]
+    nearest = max(images, key=lambda x: float(np.trace(x.q)), default=None)
+    return nearest if nearest and np.trace(nearest.q) > (1 - ALIKE) * np.trace(state.q) else None
+
+
 def switched(mode: Mode, alpha: float, count: int) -> Iterator[Switched]:
     """Solve for the child and its α at each of the `AMPLITUDES` in turn, as far as that works."""
     state, reached = mode.state, 0.0
@@ -143,13 +151,13 @@ def _at_amplitude(mode: Mode, alpha: float, chart: Chart, count: int) -> Switche
 
 
 def _embeddings(
-    system: System, alpha: float, state: State, child: str
+    system: System, alpha: float, state: State, branch: str
 ) -> Iterator[tuple[Layout, Symmetry]]:
-    """List the child's layouts, each with the symmetries that take the parent to distinct images.
+    """List a branch's layouts, each with the symmetries that take the state to distinct images.
 
-    A branch stands for all its mirror images, and the parent may lie in any one of them.
+    A branch stands for all its mirror images, and the state may lie in any one of them.
     """
-    for layout in {x.layout.key: x.layout for x in system.starts(alpha, child)}.values():
+    for layout in {x.layout.key: x.layout for x in system.starts(alpha, branch)}.values():
         waiting, seen = [Symmetry(np.eye(system.R), np.ones(system.K))], set[bytes]()
         for g in waiting:
             allowed = _on_overlaps(state, layout, g)[replace(state, layout=layout).free]

@@ -7,7 +7,7 @@ overrides it, since it runs without torch and has symmetries that are continuous
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,9 @@ from attnphase.theory.nodes import MOST_MIRRORS, Nodes, mirrored_coordinates, no
 from attnphase.theory.proximal import Proximal
 from attnphase.theory.ridge import Ridge
 from attnphase.theory.state import State
+
+if TYPE_CHECKING:
+    from attnphase.theory.starts import Minimum
 
 VANISHING = 1e-7  # the ridge that stands for zero, against the loss's stiffness
 
@@ -121,16 +124,16 @@ class System:
     def scalar_units(self) -> Array:
         if not scalars_of(self.model):
             return np.empty(0)
-        from attnphase.model.infinity import scalar_units  # it loads torch
+        from attnphase.model.scalars import scalar_units  # it loads torch
 
         return scalar_units(self.model)
 
     @cached_property
     def infinities(self) -> Array:
-        """Return the values (2, scalars) that stand for −∞ and ∞, as `infinity` finds them."""
+        """Return the values (2, scalars) that stand for −∞ and ∞, as `model.scalars` finds them."""
         if not scalars_of(self.model):
             return np.empty((2, 0))
-        from attnphase.model.infinity import infinities
+        from attnphase.model.scalars import infinities
 
         return infinities(self.model)
 
@@ -138,7 +141,7 @@ class System:
         """Return ±∞ in the column of each scalar that has reached the value which stands for it."""
         if not len(state.scalars):
             return {}
-        from attnphase.model.infinity import infinite_columns
+        from attnphase.model.scalars import infinite_columns
 
         return infinite_columns(self.model, state.scalars)
 
@@ -237,11 +240,11 @@ class System:
 
         return starts(self, alpha, branch)
 
-    def population_starts(self, alpha: float, branch: str) -> list[State]:
-        """List the minima of the population risk that lie on the branch."""
-        from attnphase.theory.starts import population_starts
+    def population_minima(self, alphas: Sequence[float]) -> list["Minimum"]:
+        """List the minima of the population risk at each of these α."""
+        from attnphase.theory.starts import population_minima
 
-        return population_starts(self, alpha, branch)
+        return population_minima(self, tuple(alphas))
 
     def is_expected(self, branch: str) -> bool:
         """Whether to seek it at all α. Others are sought at the largest, and at instabilities."""

@@ -155,19 +155,24 @@ class StructuredRisk(Risk):
         return self._normalised(self.xp.where(is_zero, 0.0, Q))
 
     def at_infinity(self, Q: Tensor, values: Array) -> Tensor:
-        """Move a scalar to ±∞ if the risk falls all the way there, and is higher at its start."""
+        """Move a scalar to ±∞ if the risk depends on it, and falls all the way there."""
         if Q.shape[2] == self.d:
             return Q
-        from attnphase.model.infinity import infinities  # it loads torch
+        from attnphase.model.scalars import infinities, scalar_units  # they load torch
 
-        ceiling = values + ROUNDING * self.size(Q, values)
-        starts = [*scalars_of(self.model).values()]
-        for (_, k), end in np.ndenumerate(infinities(self.model)):
-            if np.isfinite(end):
-                way = [self._toward(Q, k, end, fraction) for fraction in FRACTIONS]
-                falls = np.all([self.value(x) <= ceiling for x in way], 0)
-                falls &= self.value(self._toward(Q, k, starts[k], 1)) > ceiling
-                Q = self.xp.where(self.backend.put(falls)[:, None, None] > 0, way[-1], Q)
+        slack, units = ROUNDING * self.size(Q, values), scalar_units(self.model)
+        for k, start in enumerate(scalars_of(self.model).values()):
+            nearby = start - units[k] / 2, start + units[k] / 2
+            around = np.array([self.value(self._toward(Q, k, x, 1)) for x in nearby])
+            # A gate that starts saturated has too little slope for descent to leave its start.
+            ends = list(zip(nearby, around < values - slack, strict=True))
+            ends += [(x, (around > values + slack).any(0)) for x in infinities(self.model)[:, k]]
+            for end, may_go in ends:
+                if np.isfinite(end) and may_go.any():
+                    way = [self._toward(Q, k, end, fraction) for fraction in FRACTIONS]
+                    falls = may_go & np.all([self.value(x) <= values + slack for x in way], 0)
+                    Q = self.xp.where(self.backend.put(falls)[:, None, None] > 0, way[-1], Q)
+                    values = self.value(Q)
         return Q
 
     def _toward(self, Q: Tensor, k: int, value: float, fraction: float) -> Tensor:
@@ -179,11 +184,11 @@ class StructuredRisk(Risk):
         """Return 0 for each scalar that is at ±∞, where it is held, and 1 for all else."""
         if Q.shape[2] == self.d:
             return self.is_weight
-        from attnphase.model.infinity import is_infinite
+        from attnphase.model.scalars import infinite_signs
 
-        is_held = is_infinite(self.model, self.backend.get(Q[..., self.d :]) / self.d**0.5)
+        signs = infinite_signs(self.model, self.backend.get(Q[..., self.d :]) / self.d**0.5)
         found = self.xp.ones_like(Q)
-        found[:, :1, self.d :] = self.backend.put(1.0 - is_held[:, :1])
+        found[:, :1, self.d :] = self.backend.put(1 - np.abs(signs[:, :1]))
         return found
 
     def runs_away(self, Q: Tensor, values: Array) -> Array:
@@ -203,7 +208,7 @@ class StructuredRisk(Risk):
         rows: list[Row] = [nonzero(self.model, x) if self.l1 else {} for x in shares]
         if Q.shape[2] == self.d:
             return rows
-        from attnphase.model.infinity import infinite_columns
+        from attnphase.model.scalars import infinite_columns
 
         scalars = self.backend.get(Q[:, 0, self.d :]) / self.d**0.5
         return [row | infinite_columns(self.model, x) for row, x in zip(rows, scalars, strict=True)]

@@ -1,6 +1,7 @@
 """Where a branch begins or ends: by growing out of its parent, or at a fold."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from attnphase.model.arrays import Array
 from attnphase.theory.curve import CLEAR, REACH, Curve
@@ -29,7 +30,15 @@ def instability(
         return None if found is None else sign * found
 
     target /= diagram.system.effort**0.5
-    found = zero(quantity, bracket, diagram.system.counts, target, "growth")
+    counts = diagram.system.counts
+    if not (found := zero(quantity, bracket, counts, target, "growth")):
+        # Where a column starts to grow nearby, the factor is too bent for the secant method.
+        def is_past(alpha: float, count: int) -> bool:
+            return (there := quantity(alpha, count)) is not None and there.mean() > 0
+
+        before = quantity(bracket[0], counts.first)
+        if before is not None and before.mean() < 0 and is_past(bracket[1], counts.first):
+            found = replace(bisected(is_past, bracket, counts), by="growth")
     is_near = found and found.value and bracket[0] / REACH < found.value < bracket[1] * REACH
     return found if is_near else None
 
@@ -55,7 +64,8 @@ def continuous_onset(
     mode = _leading_mode(diagram, parent, child, alpha)
     if mode and (mode.growth < 1 - CLEAR or is_subcritical(mode, alpha, count, sign)):
         return None
-    if any(_is_there(diagram, curve, alpha) for curve in children if curve.covers(alpha, REACH)):
+    before = alpha - sign * max(onset.error or 0, target * alpha)
+    if any(_is_there(diagram, curve, before) for curve in children if curve.covers(before, REACH)):
         return None
     return onset, mode.branch if mode else child
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterable
 
+import numpy as np
+
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import STUDENT_T, standard_error
 from attnphase.theory import reasons
@@ -40,21 +42,31 @@ def zero(
     """
     if (rough := _secant(quantity, *bracket, counts.first)) is None:
         return None
-    (root, slopes), count = rough, counts.first
-    slope = slopes.mean()
-    doubt = BEND + STUDENT_T * standard_error(slopes) / slope
+    (root, slopes), count, last = rough, counts.first, None
+    slope, doubt = slopes.mean(), BEND + _relative_bar(slopes)
     for _ in range(10):
         if (replicas := quantity(root, count)) is None:
             # Beside a fold, the first nodes can put the zero past the end of the branch.
             finer = counts._replace(first=count)
             return zero(quantity, bracket, finer, target, by) if count > counts.first else None
+        if last and _relative_bar(slopes := (replicas - last[1]) / (root - last[0])) < doubt:
+            change = abs(np.log(slopes.mean() / slope))
+            slope, doubt = slopes.mean(), BEND + _relative_bar(slopes) + change
         step, error = -replicas.mean() / slope, STUDENT_T * standard_error(replicas) / slope
-        root += max(-0.1 * root, min(step, 0.1 * root))
+        if count == counts.first and not last:  # the secant has missed by the bend of the curve
+            doubt += 2 * abs(step) / (WINDOW * root)
+        last, root = (root, replicas), root + max(-0.1 * root, min(step, 0.1 * root))
         if error > target * root and count < counts.most:
             count = min(counts.most, more_nodes(count, error / (target * root), at_most=16))
+            last = None
         elif doubt * abs(step) <= max(error, target * root / 2) / 2:
             return Threshold("found", float(root), math.hypot(error, doubt * step), by)
     return None
+
+
+def _relative_bar(slopes: Array) -> float:
+    """Return half of the slope's 95% interval over the slope, or ∞ if it does not rise."""
+    return STUDENT_T * standard_error(slopes) / slopes.mean() if slopes.mean() > 0 else math.inf
 
 
 def _secant(quantity: Quantity, low: float, high: float, count: int) -> tuple[float, Array] | None:

@@ -48,5 +48,6 @@ def best_ridge(point: FixedPoint) -> Row:
     shift = np.hypot(STUDENT_T * standard_error(slopes), cubic.deriv()(grid[k])) / abs(curvature)
     best = moved(around[len(STENCIL) // 2], grid[k], point.count)
     values = {name: best.values[name] for name in best.system.description.values}
+    values |= best.system.infinite_columns(best.state)
     found = {"best_ridge": best.system.ridge, "best_ridge_err": shift * best.system.ridge}
     return {"status": "found", **found, **values}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -87,7 +88,7 @@ class FamilySystem(System):
     def starts(self, alpha: float, branch: str) -> list[State]:
         return starts(alpha, self.model, self.ridge, branch)
 
-    def population_starts(self, alpha: float, branch: str) -> list[State]:
+    def population_minima(self, alphas: Sequence[float]) -> list[Any]:
         return []  # its starts try each role of each column
 
     def invariants(self, state: State) -> Array:
