@@ -254,7 +254,8 @@ def test_a_penalty_sets_the_direction_that_the_loss_ignores(settings):
 
 
 def test_a_norm_that_an_ignored_direction_would_take_up_has_not_converged():
-    row = attnphase.solve(20, model=Classes, weight_norm=60).row
+    model = variant(columns=("v", "w"), loss=lambda self, y, z: (y - z[:, 0, 0] + z[:, 0, 1]) ** 2)
+    row = attnphase.solve(4, model=model, weight_norm=2).row
     assert row["status"] == "not_converged" and "ignores" in row["reason"]
 
 

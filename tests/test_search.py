@@ -184,8 +184,8 @@ def test_a_saddle_that_stays_lowest_is_no_phase(monkeypatch):
     assert change.alpha.status == "not_converged" and "saddle" in change.alpha.reason
 
 
-def test_an_overlap_grows_together_with_the_correlation_that_it_drags_along(monkeypatch):
-    """A rotation of the columns moves both, and here changes nothing. So its factor is 1."""
+def test_a_rotation_of_the_columns_is_no_instability(monkeypatch):
+    """It moves an overlap together with a correlation, and changes nothing. So its factor is 1."""
 
     def draw(self, random):
         u = random.normal(1, 1)
@@ -195,9 +195,11 @@ def test_an_overlap_grows_together_with_the_correlation_that_it_drags_along(monk
         return (y - ((z[:, 0] ** 2).sum(1) + 1).sqrt()) ** 2 / 2
 
     settings = {"model": variant(columns=("v", "w"), draw=draw, loss=loss), "ridge": 0.1}
-    assert attnphase.solve(12, **settings).row["stable"]
-    monkeypatch.setattr(System, "has_rotations", False)
-    assert attnphase.solve(12.1, **settings).row["growth"] == pytest.approx(1, abs=0.02)
+    row = attnphase.solve(3, **settings).row
+    assert row["is_global"] and row["status"] == "converged" and row["growth"] < 1
+    monkeypatch.setattr(System, "is_invariant", lambda self, rotation: False)
+    row = attnphase.solve(3.1, branch="teacher", **settings).row
+    assert row["growth"] == pytest.approx(1, abs=0.03)
 
 
 def test_a_point_that_contradicts_the_transitions_is_named():

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from attnphase.compiler.loss import Loss, compiled
+from attnphase.compiler.loss import Loss, agree, compiled
 from attnphase.compiler.terms import Scalar, Untraceable
 from attnphase.compiler.tracing import trace
 from attnphase.errors import InputError
 from attnphase.model import calls
-from attnphase.model.arguments import scalars_of, sees_gram
+from attnphase.model.arguments import packed, scalars_of, sees_gram
 from attnphase.model.arrays import Array, Tensor, sentences_at_once
 from attnphase.model.base import Model
 from attnphase.model.intercept import typical_arguments
@@ -98,12 +98,15 @@ def _makes_up_for(model: Model, shrunk: Array, count: int) -> bool:
     return True
 
 
-def rotates(model: Model) -> bool:
-    """Tell whether some small rotation of the columns leaves each sentence's loss as it is."""
-    y, z = examples(model)
-    products = np.nan_to_num(np.einsum("lan,lbn->abn", z, loss_of(model)(y, z)[1]))
-    changes = (products - products.swapaxes(0, 1))[np.triu_indices(len(products), 1)]
-    return bool((np.linalg.svd(changes, compute_uv=False) < 1e-5 * np.linalg.norm(products)).any())
+def keeps_loss(model: Model, rotation: Array) -> bool:
+    """Tell whether a rotation (R, R) of the columns leaves each sentence's loss as it is."""
+    (y, z), scalars = examples(model), typical_arguments(model)[: len(scalars_of(model))]
+    gram = z[0] @ z[0].T / (z[0] ** 2).sum() + np.diag(np.linspace(0.5, 1, len(rotation)))
+    before, after = (
+        loss_of(model).at(packed(model, scalars, T @ gram @ T.T))(y, T @ z)[0]
+        for T in (np.eye(len(rotation)), rotation)
+    )
+    return agree(after, before, 1e-5)
 
 
 @remembered(16)

@@ -21,19 +21,28 @@ from attnphase.theory.state import State, joined
 from attnphase.theory.system import System
 from attnphase.theory.weak import in_place
 
+FAINT = 0.5  # a column's noise B, against that of the column whose direction it would overlap
 STEP = 0.06  # of a difference. The flow is odd in each of these entries, so it may be wide.
 
 
-def dragging(system: System, state: State) -> Array:
+def dragging(system: System, state: State, has_jumps: bool) -> tuple[Array, Array]:
     """Mark those of `state.overlaps` that are held at zero, and would drag a correlation along.
 
-    There are none if the loss is the same for any rotation of the columns, which that would be.
+    If a rotation of the two columns is a symmetry, such a mode is only that rotation, and no
+    instability. So a projector comes second, which takes the rotations out of the overlaps.
+    Where f jumps, the correlation of a faint column with another is lost in the other's noise.
     """
-    free = state.layout.free_a[: state.rank]
-    is_dragging = ~free & (~state.coupled @ (free & (state.a != 0)))
-    if is_dragging.any() and system.has_rotations:
-        is_dragging[:] = False
-    return joined(is_dragging, np.zeros(state.c.shape, bool))
+    noise, marked = np.sqrt(np.diag(state.B2)), np.zeros(state.a.shape, bool)
+    rotations = [np.zeros(len(state.overlaps))]
+    for r, s in np.argwhere(system.apart(state) & state.a.any(1)):
+        first, second = state.basis[:, [r, s]].T
+        plane, turn = np.outer(first, first) + np.outer(second, second), np.outer(first, second)
+        if system.is_invariant(np.eye(system.R) - 0.2 * plane + 0.6 * (turn - turn.T)):
+            rotations.append(joined(np.outer(np.eye(state.rank)[r], state.a[s]), 0 * state.c))
+        elif noise[r] > FAINT * noise[s] or not has_jumps:
+            marked[r] |= state.a[s] != 0
+    projector = np.eye(len(state.overlaps)) - np.linalg.pinv(rotations) @ rotations
+    return joined(marked, np.zeros(state.c.shape, bool)) & ~state.free, projector
 
 
 def joint_map(alpha: float, system: System, state: State, inner: Inner, entries: Array) -> Array:

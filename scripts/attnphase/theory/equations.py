@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.estimate import SCRAMBLES, tail_shape
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import Fresh
 from attnphase.model.generalisation import INFINITESIMAL
 from attnphase.model.observables import TEST, TRAIN, observed, on
@@ -114,12 +114,17 @@ def integrands(system: System, state: State, sentences: Fresh) -> Array:
 
 
 def tested(system: System, state: State, nodes: Nodes) -> dict[str, float]:
-    """E error(y, μ), and the observables. Collapsed columns are the limit of small random ones."""
+    """Return E error(y, μ), and the observables on fresh sentences."""
+    z = fresh_fields(system, state, nodes)
+    error = float(nodes.weights @ system.errors(nodes.labels, z, state.arguments))
+    means = observed(system.model, nodes.labels, z, state.arguments, nodes.weights)
+    return on(TEST, {"error": error} | means)
+
+
+def fresh_fields(system: System, state: State, nodes: Nodes) -> Array:
+    """Return μ as (n, L, R). Collapsed columns are the limit of small random ones."""
     collapsed = INFINITESIMAL * system.proximal.field * state.layout.basis[:, state.rank :]
-    z = (student_field(state, nodes) + collapsed @ nodes.xi[:, state.rank :]).transpose(2, 0, 1)
-    terms = nodes.weights * system.errors(nodes.labels, z, state.arguments)
-    own = observed(system.model, nodes.labels, z, state.arguments, nodes.weights)
-    return on(TEST, {"error": float(terms.sum())} | own) | {"tail_shape": tail_shape(terms)}
+    return (student_field(state, nodes) + collapsed @ nodes.xi[:, state.rank :]).transpose(2, 0, 1)
 
 
 def trained(system: System, state: State, inner: Inner) -> dict[str, float]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.estimate import HEAVY_TAIL, SCRAMBLES, standard_error
+from attnphase.model.estimate import SCRAMBLES, standard_error
 from attnphase.theory import equations as eq
 from attnphase.theory.inner import Inner
 from attnphase.theory.newton import Solution
@@ -120,7 +120,7 @@ class FixedPoint:
         loss, error = self.system.unseen(self.solution.inner.nodes.labels)
         more = {name: missed * abs(x) for name, x in self.values.items()}
         more["train_loss"] = missed * self.ridge_side + self.alpha * loss
-        is_unknown = self.values["tail_shape"] > HEAVY_TAIL
+        is_unknown = self.system.has_heavy_tail(self.state, self.solution.inner.nodes)
         more["test_error"] += abs(self.values["test_error"]) if is_unknown else error
         return {k: float(np.hypot(standard_error(x), more[k])) for k, x in self.replicas.items()}
 

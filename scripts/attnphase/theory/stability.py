@@ -72,8 +72,9 @@ def _linear_map(alpha: float, system: System, state: State, inner: Inner, entrie
     """
     inner, nodes, tokens, prior = copy(inner), inner.nodes, system.geometry, system.prior
     inner.decrement = inner.decrement if len(inner.split) else FINE
-    joint = entries & dragging(system, state)
     g, n, size = eq.forces(state, nodes, inner), len(nodes.weights), state.a.size
+    joint, without_rotations = dragging(system, state, inner.has_jumps)
+    joint &= entries
     h = np.linalg.inv(state.B) @ nodes.xi[:, : state.rank]
     weighted = alpha * nodes.weights * g
     matrix, same = np.zeros((len(entries),) * 2), np.eye(state.a.shape[1])
@@ -103,7 +104,7 @@ def _linear_map(alpha: float, system: System, state: State, inner: Inner, entrie
     matrix = chi @ matrix * np.outer(~joint, ~joint)
     if joint.any():
         matrix[np.ix_(joint, joint)] = joint_map(alpha, system, state, inner, joint)
-    return matrix
+    return without_rotations @ matrix @ without_rotations
 
 
 def _if_needed(system: System, state: State, inner: Inner) -> eq.Conjugates | None:

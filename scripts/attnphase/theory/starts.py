@@ -76,6 +76,8 @@ def population_minima(system: System, alphas: tuple[float, ...]) -> list[Minimum
 def _on_its_branch(system: System, alpha: float, end: Descended) -> tuple[str, State]:
     """Return the most symmetric branch that the student lies on, and its start there."""
     model, (a, B, scalars) = system.model, end
+    if system.R > 1 and system.is_invariant(rotation := np.linalg.svd(a)[0].T):
+        a, B = rotation @ a, rotation @ B  # of equal students, the one with the fewest overlaps
     size = np.sqrt(np.trace(a @ system.moment @ a.T + B @ B.T) / system.R)
     size = max(size, SMALLEST * system.proximal.field)
     off = distances(model, a * system.fields_per_overlap[0])

@@ -17,7 +17,7 @@ from attnphase.model.arrays import Array
 from attnphase.model.base import Model, Task, has, implementation, named_start
 from attnphase.model.coordinates import Coordinates, Moments
 from attnphase.model.description import describe, summary
-from attnphase.model.estimate import SCRAMBLES
+from attnphase.model.estimate import HEAVY_TAIL, SCRAMBLES, tail_shape
 from attnphase.model.fresh import Fresh, fresh, sizes
 from attnphase.model.generalisation import Student
 from attnphase.model.geometry import Geometry
@@ -145,12 +145,15 @@ class System:
 
         return infinite_columns(self.model, state.scalars)
 
-    @cached_property
-    def has_rotations(self) -> bool:
-        """Tell whether some rotation of the columns, by any angle, leaves the loss as it is."""
-        from attnphase.model.compiled import rotates  # it loads torch
+    def is_invariant(self, rotation: Array) -> bool:
+        """Tell whether a rotation (R, R) of the columns keeps the loss and the penalty."""
+        from attnphase.model.compiled import keeps_loss  # it loads torch
 
-        return rotates(self.model)
+        return self.prior.is_linear and keeps_loss(self.model, rotation)
+
+    def apart(self, state: State) -> Array:
+        """Mark the pairs (k, k) of columns whose correlation the growth factors take in."""
+        return ~state.coupled
 
     @cached_property
     def seen(self) -> int:
@@ -284,6 +287,13 @@ class System:
         """What rarer sentences than these add to the mean loss, and to the mean error."""
         loss, error = (generalisation.unseen(self.model, x, labels) for x in ("loss", "error"))
         return loss, error
+
+    def has_heavy_tail(self, state: State, nodes: Nodes) -> bool:
+        """Tell whether the largest errors on these nodes fall too slowly for a mean."""
+        from attnphase.theory.equations import fresh_fields  # it imports this module
+
+        errors = self.errors(nodes.labels, fresh_fields(self, state, nodes), state.arguments)
+        return tail_shape(nodes.weights * errors) > HEAVY_TAIL
 
     @property
     def baseline_errors(self) -> Array:

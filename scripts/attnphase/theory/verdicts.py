@@ -25,11 +25,14 @@ def lowest(losses: Array, saddles: Array | bool = False, errors: Array | float =
 
 
 def lowest_row(rows: Sequence[Mapping[str, Any]]) -> int | None:
-    """Return the index of the row of lowest loss, or None if no row has a loss."""
+    """Return the index of the row of lowest loss, or None if no row has a loss.
+
+    A row that has not converged loses a tie, as a saddle does.
+    """
     numbers = [[row.get(x) for row in rows] for x in ("train_loss", "train_loss_err")]
     losses, errors = np.array(numbers, float)
-    saddles = np.array([_largest_growth(row) > 1 for row in rows])
-    return int(lowest(losses, saddles, errors)) if np.isfinite(losses).any() else None
+    doubtful = np.array([_largest_growth(x) > 1 or x["status"] != "converged" for x in rows])
+    return int(lowest(losses, doubtful, errors)) if np.isfinite(losses).any() else None
 
 
 def exceeds_one(growth: float, error: float) -> bool:

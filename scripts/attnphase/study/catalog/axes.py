@@ -176,7 +176,7 @@ _DECLARED = [
         "effort",
         whole(1, 16),
         1,
-        "a factor on the samples and the time of all theory; 4 halves its errors",
+        "a factor on the samples that any theory may take; 4 halves the errors that it aims at",
     ),
 ]
 AXES = {axis.name: axis for axis in _DECLARED}

@@ -136,7 +136,7 @@ def _changes(
     diagram: Diagram, bracket: Bracket, below: Curve, above: Curve, branches: Collection[str]
 ) -> list[Change]:
     """Locate the change from one curve to the other, or two if one of `branches` comes between."""
-    if is_twin(diagram, below, above):
+    if is_twin(diagram, below, above, bracket):
         return []
     if below.branch == above.branch and not _coexist(diagram, below, above, bracket):
         return []

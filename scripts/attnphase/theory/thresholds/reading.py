@@ -6,7 +6,7 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import standard_error
-from attnphase.theory.curve import CLEAR, REACH, Curve
+from attnphase.theory.curve import ALIKE, CLEAR, REACH, Curve, distance
 from attnphase.theory.diagram import LOWEST, Diagram
 from attnphase.theory.newton import CERTAIN
 from attnphase.theory.point import FixedPoint
@@ -46,21 +46,29 @@ def _is_above(diagram: Diagram, curve: Curve, other: Curve, alpha: float) -> boo
     return bool(names) and min(curve.growths(names, alpha)) > 1 + CLEAR
 
 
-def is_twin(diagram: Diagram, first: Curve, second: Curve) -> bool:
-    """Tell whether two curves have the same loss all along a wide range of α.
+def is_twin(diagram: Diagram, first: Curve, second: Curve, bracket: tuple[float, float]) -> bool:
+    """Tell whether a symmetry that is not tried maps one curve to the other.
 
-    A symmetry that is not tried, such as a swap of two directions, then maps one to the other.
+    After a swap of two directions they have the same loss all along a wide range of α. After a
+    rotation of the columns they have the same squared overlaps too, at both ends of the bracket.
     """
-    system = diagram.system
+    system, counts = diagram.system, diagram.system.counts
     if system.gains(first.branch, second.branch) or system.gains(second.branch, first.branch):
         return False
+
+    def pair(alpha: float, count: int) -> tuple[FixedPoint, FixedPoint]:
+        return diagram.point(first, alpha, count), diagram.point(second, alpha, count)
+
+    def is_same(a: FixedPoint, b: FixedPoint) -> bool:
+        is_there = a.status == b.status == "converged"
+        return is_there and ties(a, b) and distance(system, a.state, b.state) < ALIKE / 3
+
+    if all(is_same(*pair(alpha, counts.first)) for alpha in bracket):
+        return True
     shared = [x for x in grid(diagram) if first.covers(x) and second.covers(x)]
-    for alpha in shared[:: max(1, len(shared) - 1)] if len(shared) > 3 else ():
-        if not ties(*(diagram.point(x, alpha, system.counts.coarse) for x in (first, second))):
-            return False
-        if not ties(*(diagram.point(x, alpha, system.counts.first) for x in (first, second))):
-            return False
-    return len(shared) > 3
+    return len(shared) > 3 and all(
+        ties(*pair(alpha, count)) for count in counts[:2] for alpha in (shared[0], shared[-1])
+    )
 
 
 def global_minimum(diagram: Diagram, alpha: float, side: Side = id) -> Curve | None:

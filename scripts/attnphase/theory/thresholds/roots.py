@@ -20,6 +20,7 @@ Bracket = tuple[float, float]
 
 WINDOW = 0.04  # the share of x on either side of a zero over which its slope is taken
 BEND = 0.05  # the error of that slope that its bend leaves, relative
+KINK = 1.0  # a change of the slope's logarithm, past which a step by it means nothing
 FINEST = 0.004  # the share of x to which bisection goes
 
 
@@ -43,7 +44,8 @@ def zero(
     if (rough := _secant(quantity, *bracket, counts.first)) is None:
         return None
     (root, slopes), count, last = rough, counts.first, None
-    slope, doubt = slopes.mean(), BEND + _relative_bar(slopes)
+    slope, noise = slopes.mean(), _relative_bar(slopes)
+    doubt = BEND + noise
     for _ in range(10):
         if (replicas := quantity(root, count)) is None:
             # Beside a fold, the first nodes can put the zero past the end of the branch.
@@ -51,6 +53,8 @@ def zero(
             return zero(quantity, bracket, finer, target, by) if count > counts.first else None
         if last and _relative_bar(slopes := (replicas - last[1]) / (root - last[0])) < doubt:
             change = abs(np.log(slopes.mean() / slope))
+            if change > KINK + _relative_bar(slopes) + noise:
+                return None
             slope, doubt = slopes.mean(), BEND + _relative_bar(slopes) + change
         step, error = -replicas.mean() / slope, STUDENT_T * standard_error(replicas) / slope
         if count == counts.first and not last:  # the secant has missed by the bend of the curve

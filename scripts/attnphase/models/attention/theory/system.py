@@ -67,9 +67,8 @@ class FamilySystem(System):
     def proximal(self) -> Proximal:
         return proximal_of(self.model)
 
-    @cached_property
-    def has_rotations(self) -> bool:
-        return True  # a head's columns have them, and `split_growth` covers those of two heads
+    def apart(self, state: State) -> Array:
+        return np.zeros_like(state.coupled)  # `split_growth` covers those of two heads
 
     @cached_property
     def seen(self) -> int:
@@ -102,6 +101,9 @@ class FamilySystem(System):
 
     def unseen(self, labels: Array) -> tuple[float, float]:
         return 0.0, 0.0  # its labels are bounded
+
+    def has_heavy_tail(self, state: State, nodes: Nodes) -> bool:
+        return False  # its error is a polynomial in the fields, or is bounded
 
     @property
     def baseline_errors(self) -> Array:
