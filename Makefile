@@ -49,6 +49,8 @@ bench: $(READY)
 	$(BIN)/python benchmarks/extensive.py
 	$(BIN)/python benchmarks/counting.py
 	$(BIN)/python benchmarks/settle.py
+	$(BIN)/python benchmarks/intervals.py
+	$(BIN)/python benchmarks/random_models.py
 
 GALLERY := $(patsubst studies/gallery/%.yaml,%,$(wildcard studies/gallery/*.yaml))
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from compare import ROOT, unpack
 
+REPEATS = 3  # of which the shortest counts
 LINEAR = "'studies/attention.py:linear'"
 WORK = {
     "two_layers": "solve(8, model='two_layers', ridge=0.1)",
@@ -46,17 +47,17 @@ def run(folder: Path, work: str) -> tuple[float, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("commit", nargs="?", default="0c9cb6d")
+    parser.add_argument("commit", nargs="?", default="db3783f")
     parser.add_argument("--only", nargs="*", choices=WORK, default=WORK)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(2) as pool:
         unpack(options.commit, then := Path(temporary, "then"))
         for name in options.only:
-            (old, was), (new, now) = pool.map(partial(run, work=WORK[name]), (then, ROOT))
-            print(
-                f"{name}: {new:.2f} s, {old / new:.1f} times faster\n  was {was}\n  now {now}",
-                flush=True,
-            )
+            each = partial(run, work=WORK[name])
+            rounds = [list(pool.map(each, (then, ROOT))) for _ in range(REPEATS)]
+            (old, was), (new, now) = map(min, zip(*rounds, strict=True))
+            print(f"{name}: {new:.2f} s, which is {new / old:.2f} of the time before")
+            print(f"  was {was}\n  now {now}", flush=True)
 
 
 if __name__ == "__main__":

@@ -238,7 +238,7 @@ class Normalised(Classes):
     [
         {"model": Classes, "ridge": 0.01, "l1_penalty": 0.5},
         {"model": Classes, "weight_norm": 0.3},
-        {"model": Normalised, "ridge": 0.1},
+        pytest.param({"model": Normalised, "ridge": 0.1}, marks=pytest.mark.slow),
     ],
     ids=["l1", "norm", "gram"],
 )

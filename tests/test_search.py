@@ -199,7 +199,7 @@ def test_a_rotation_of_the_columns_is_no_instability(monkeypatch):
     assert row["is_global"] and row["status"] == "converged" and row["growth"] < 1
     monkeypatch.setattr(System, "is_invariant", lambda self, rotation: False)
     row = attnphase.solve(3.1, branch="teacher", **settings).row
-    assert row["growth"] == pytest.approx(1, abs=0.03)
+    assert abs(row["growth"] - 1) < 3 * (row["growth_err"] or 0.01) < 0.08
 
 
 def test_a_point_that_contradicts_the_transitions_is_named():

@@ -12,11 +12,14 @@ import numpy as np
 from attnphase.model.arguments import sees_gram, usual
 from attnphase.model.arrays import Array
 from attnphase.model.fresh import fresh
+from attnphase.model.scale import scale
 from attnphase.theory.nodes import Nodes
 from attnphase.theory.system import System
 
 RANDOM_STARTS = 24
-STEPS = 40
+STEPS = 50
+LAST_STEP = 0.02  # in typical fields. A descent with longer steps is still on its way.
+SAME = 1e-5  # of the typical loss
 FIRST_STEP, LONGEST_STEP = 0.1, 0.3  # in typical fields, and in the units of the scalars
 SIZES = (0.1, 4.0)  # of a start's field, against the typical one
 
@@ -63,7 +66,11 @@ def descents(
 
     W, scalars = risk.split(x)
     ends = [Descended(w[:, :K], w[:, K:], s) for w, s in zip(W, scalars, strict=True)]
-    order = [k for k in np.argsort(values) if k >= len(known) and np.isfinite(values[k])]
+    has_stopped = steps[:, : W[0].size].max(1) < LAST_STEP
+    order = [k for k in np.argsort(values) if np.isfinite(values[k]) and has_stopped[k]]
+    # Descents that have reached one minimum have one risk.
+    is_new = np.diff(values[order], prepend=-np.inf) > SAME * scale(system.model).loss
+    order = [k for k in np.compress(is_new, order) if k >= len(known)]
     return ends[: len(known)], [ends[k] for k in order]
 
 

@@ -89,11 +89,12 @@ class Search:
             if branch != self.branch or number in curves:
                 continue
             start, layout = Chart(self.system, branch, state), state.layout.key
-            if found := from_afar(alpha, start, is_near=True) or from_afar(alpha, start):
+            curve = self._curve_through(layout, alpha, state)
+            if not curve and (found := from_afar(alpha, start, is_near=True) or from_afar(alpha, start)):
                 self._add(found, layout, self.system.counts.coarse)
                 curve = self._curve_through(layout, alpha, found.chart.state)
-                if curve and curve not in curves.values():
-                    curves[number] = curve
+            if curve and curve not in curves.values():
+                curves[number] = curve
 
     def _from_parent(self, parent: Curve) -> None:
         """Explain each stretch on which the parent is unstable, or may be on finer nodes."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attnphase.model.arrays import Array
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.theory import equations as eq
 from attnphase.theory.correlations import dragging, joint_map
 from attnphase.theory.inner import Inner
@@ -18,6 +19,7 @@ from attnphase.theory.system import System
 HESSIANS, HESSIAN_ENTRIES = 600, 2**16  # at most, in the replicon of one scramble
 LINEAR = 1e-3  # of a typical field. The equations are linear in a part this small, to 10⁻⁶.
 FINE = 1e-13  # the decrement at which the inner problem resolves such a part
+FAST = 1.5  # a growth factor
 ROUNDS = 40  # at most, of W = λ/σ² + V̂ in a collapsed column
 
 
@@ -73,8 +75,6 @@ def _linear_map(alpha: float, system: System, state: State, inner: Inner, entrie
     inner, nodes, tokens, prior = copy(inner), inner.nodes, system.geometry, system.prior
     inner.decrement = inner.decrement if len(inner.split) else FINE
     g, n, size = eq.forces(state, nodes, inner), len(nodes.weights), state.a.size
-    joint, without_rotations = dragging(system, state, inner.has_jumps)
-    joint &= entries
     h = np.linalg.inv(state.B) @ nodes.xi[:, : state.rank]
     weighted = alpha * nodes.weights * g
     matrix, same = np.zeros((len(entries),) * 2), np.eye(state.a.shape[1])
@@ -86,7 +86,7 @@ def _linear_map(alpha: float, system: System, state: State, inner: Inner, entrie
         pull = left @ right.T - np.kron(np.einsum("lan,lbn->ab", weighted, h), same)
     else:
         pull = np.kron(prior.V_hat(state), same)
-        for k in np.flatnonzero((entries & ~joint)[:size]):
+        for k in np.flatnonzero(entries[:size]):
             step = min(LINEAR * system.proximal.field, state.B[k // len(same)].max())
             shift = step * np.eye(size)[k].reshape(state.a.shape)
             up, down = (
@@ -101,9 +101,16 @@ def _linear_map(alpha: float, system: System, state: State, inner: Inner, entrie
             np.tensordot(tokens.correlate(tokens.P, -0.5), x, (0, 0)).reshape(-1, n) for x in sides
         )
         matrix[size:, size:] = left @ right.T * np.tile(state.coupled, (len(state.c),) * 2)
-    matrix = chi @ matrix * np.outer(~joint, ~joint)
-    if joint.any():
-        matrix[np.ix_(joint, joint)] = joint_map(alpha, system, state, inner, joint)
+    joint, without_rotations = dragging(system, state, inner.has_jumps)
+    matrix, joint = chi @ matrix, joint & entries
+    # A saddle that another mode leaves so fast has no threshold nearby for these to decide.
+    if joint.any() and _largest(matrix * np.outer(entries & ~joint, entries & ~joint)) < FAST:
+        matrix *= np.outer(~joint, ~joint)
+        is_large = n >= SCRAMBLES * system.counts.coarse  # one scramble may then leave no doubt
+        block = joint_map(alpha, system, state, inner.scramble(0) if is_large else inner, joint)
+        if is_large and _largest(block) > 1 / FAST:
+            block = joint_map(alpha, system, state, inner, joint)
+        matrix[np.ix_(joint, joint)] = block
     return without_rotations @ matrix @ without_rotations
 
 
