@@ -90,7 +90,9 @@ class Search:
                 continue
             start, layout = Chart(self.system, branch, state), state.layout.key
             curve = self._curve_through(layout, alpha, state)
-            if not curve and (found := from_afar(alpha, start, is_near=True) or from_afar(alpha, start)):
+            if not curve and (
+                found := from_afar(alpha, start, is_near=True) or from_afar(alpha, start)
+            ):
                 self._add(found, layout, self.system.counts.coarse)
                 curve = self._curve_through(layout, alpha, found.chart.state)
             if curve and curve not in curves.values():

@@ -101,9 +101,10 @@ def is_clear_saddle_at(diagram: Diagram, curve: Curve, alpha: float) -> bool:
 
 
 def _may_be_saddle(diagram: Diagram, curve: Curve, alpha: float) -> bool:
+    """Ask the coarse nodes. Where they are just below 1, the search has switched branches."""
     if not diagram.children(curve.branch):
         return False
-    return curve.growth(diagram.system.held(curve.branch), alpha) > 1 - CLEAR
+    return curve.growth(diagram.system.held(curve.branch), alpha) > 1
 
 
 def lowest(
