@@ -102,6 +102,11 @@ def test_no_ridge_is_a_limit_beside_a_peak(alpha):
     assert_covers(attnphase.solve(alpha, model=Ridge, ridge=0).row, exact)
 
 
+def test_an_error_that_falls_as_the_root_of_the_ridge_reaches_zero():
+    point = attnphase.solve(1, model=variant(noise=0), ridge=0)
+    assert point.status == "converged" and point.test_error < 1e-6
+
+
 @pytest.mark.parametrize("alpha, status", [(2.2, "diverged"), (2.32, "converged")])
 def test_logistic_regression_has_a_minimum_once_its_data_are_not_separable(alpha, status):
     """That is past α = 2.278 (Candès and Sur, arXiv:1804.09753)."""

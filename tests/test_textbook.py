@@ -61,7 +61,7 @@ def rescaled(labels, tokens, loss):
 def test_results_scale_with_the_labels_the_tokens_and_the_loss(labels, tokens, loss):
     for alpha in (1, 12):
         plain, found = (
-            rows_at(diagram_of(Task(*rescaled(*x)), alpha, alpha), alpha, ["none", "teacher"])
+            rows_at(diagram_of(Task(*rescaled(*x)), alpha, alpha), alpha)
             for x in ((1, 1, 1), (labels, tokens, loss))
         )
         assert [x["branch"] for x in found] == ["none", "teacher"][: 1 + (alpha > 1)]

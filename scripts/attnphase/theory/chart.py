@@ -153,8 +153,12 @@ class Chart:
         is_smooth = is_exact and not (inner.has_jumps or self.weak)
         if not (is_smooth and entries is None and self.size and np.isfinite(J).all()):
             return J
-        is_resolved = np.linalg.svd(J[:, :-1], compute_uv=False).min() > WIDE
-        return J if is_resolved else self._differences(alpha, inner, hats, entries, NARROW)
+        if np.linalg.svd(J[:, :-1], compute_uv=False).min() > WIDE:
+            return J
+        narrow = self._differences(alpha, inner, hats, entries, NARROW)
+        # Where B is tiny beside the overlaps, so narrow a step is lost in their rounding.
+        is_sound = np.abs(narrow - J).max(0) < 10 * WIDE * np.abs(J).max(0) + WIDE
+        return np.where(is_sound, narrow, J)
 
     def widths(self, width: float) -> Array:
         """Return the step of a difference in each coordinate: this fraction of the noise B."""

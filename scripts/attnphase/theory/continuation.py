@@ -122,8 +122,11 @@ def _follow(
         progress.doing(f"following the {last.chart.branch} branch, at α = {last.alpha:.3g}")
         stride = min(abs(np.log(end / last.alpha)), CAUTIOUS if last.is_soft else np.inf)
         h = min(h * last.chart.share(h * tangent[:-1]), stride / abs(tangent[-1]))
-        point, correction = _corrected(last, h * tangent, count)
-        onward = point.tangent(tangent) if point else tangent
+        try:
+            point, correction = _corrected(last, h * tangent, count)
+            onward = point.tangent(tangent) if point else tangent
+        except np.linalg.LinAlgError:  # rounding has hidden a coordinate, so the step has failed
+            point, correction, onward = None, np.inf, tangent
         is_bent = onward @ tangent < STRAIGHT and h > 3 * SHORTEST
         if not point or is_bent or way * onward[-1] <= 0 or instability(point.jacobian) > UNSTABLE:
             if (h := h / 2) < SHORTEST:
