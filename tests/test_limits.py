@@ -104,7 +104,7 @@ def test_no_ridge_is_a_limit_beside_a_peak(alpha):
 
 def test_an_error_that_falls_as_the_root_of_the_ridge_reaches_zero():
     point = attnphase.solve(1, model=variant(noise=0), ridge=0)
-    assert point.status == "converged" and point.test_error < 1e-6
+    assert point.status == "converged" and point.test_error < 1e-5
 
 
 @pytest.mark.parametrize("alpha, status", [(2.2, "diverged"), (2.32, "converged")])

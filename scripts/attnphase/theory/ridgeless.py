@@ -23,7 +23,9 @@ def without_ridge(point: FixedPoint) -> FixedPoint | None:
     while undiminished < MOST_FALLS:
         lower = at_ridge(point, point.system.ridge / FALL, point.count)
         if lower.status != "converged":
-            return lower if before == np.inf else None
+            if before == np.inf:
+                return lower
+            return point if before < UNCHANGED else None  # rounding has ended the continuation
         field, slope = point.system.proximal.field, point.system.proximal.slope
         rise = _change(point, lower, "q", field**2)
         if max(rise, _change(point, lower, "test_error", field * slope)) < UNCHANGED:
