@@ -177,7 +177,7 @@ def compare(number: int) -> tuple[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("numbers", nargs="*", type=int, default=range(126))
+    parser.add_argument("numbers", nargs="*", type=int, default=range(108))
     calls = (delayed(compare)(number) for number in parser.parse_args().numbers)
     verdicts = Counter[str]()
     for verdict, line in Parallel(-1, return_as="generator")(calls):

@@ -14,6 +14,7 @@ from attnphase.model.arguments import scalars_of
 from attnphase.model.arrays import Array
 from attnphase.model.base import RANDOM, Model
 from attnphase.model.description import SCALAR
+from attnphase.model.memory import redone_on_mismatch
 from attnphase.models.attention.model import Family
 from attnphase.progress import telling
 from attnphase.study import contents, grids, limits, loading
@@ -37,6 +38,7 @@ class OneCell(NamedTuple):
     own: dict[str, Any]
 
 
+@redone_on_mismatch
 def solve(
     alpha: float, omega: float | None = None, branch: str = GLOBAL, **settings: Any
 ) -> Result:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from attnphase.api.work import working
 from attnphase.model.base import Task
 from attnphase.model.description import boundary, describe
+from attnphase.model.memory import redone_on_mismatch
 from attnphase.models.attention.model import RIDGE, Family
 from attnphase.theory.thresholds.threshold import UNSUPPORTED, Threshold
 
@@ -30,6 +31,7 @@ class Thresholds:
     _effort: int = field(default=1, compare=False)
 
     @classmethod
+    @redone_on_mismatch
     def of(cls, task: Task, alpha_max: float, effort: int) -> "Thresholds":
         from attnphase.theory.thresholds.critical import alpha_c_and_l
 
@@ -37,6 +39,7 @@ class Thresholds:
             return cls(*alpha_c_and_l(*_searched(task, alpha_max, effort)), task, alpha_max, effort)
 
     @cached_property
+    @redone_on_mismatch
     def transitions(self) -> list["Transition"]:
         """Each change of the global minimum: its `alpha`, `branch_below` and `branch_above`."""
         from attnphase.theory.thresholds.changes import transitions
@@ -45,6 +48,7 @@ class Thresholds:
             return list(transitions(*_searched(self._task, self._alpha_max, self._effort)))
 
     @cached_property
+    @redone_on_mismatch
     def omega_limit(self) -> Threshold:
         """The ω past which attention never beats the baseline."""
         from attnphase.models.attention.theory.limit import omega_limit
@@ -57,6 +61,7 @@ class Thresholds:
                 else UNSUPPORTED
             )
 
+    @redone_on_mismatch
     def __getattr__(self, name: str) -> Any:
         if not (name.startswith("alpha_") and boundary(name)[1] in ("onset", "stable", "end")):
             raise AttributeError(f"Thresholds has no attribute {name!r}")

@@ -15,6 +15,7 @@ from attnphase.model.arguments import scalars_of
 from attnphase.model.arrays import Array, power
 from attnphase.model.base import RANDOM, Model, has
 from attnphase.model.coordinates import moments
+from attnphase.model.memory import redone_on_mismatch
 from attnphase.model.shift import check_shift, evaluated
 from attnphase.results.tables.dynamics import curves
 from attnphase.study.jobs.settings import model_of, shifted, task_of
@@ -34,6 +35,7 @@ def evaluate(earlier: Result, fields: Mapping[str, Any]) -> dict[str, float]:
         return evaluated(model_of(earlier._cell), shifted(earlier._cell, changes), solution)
 
 
+@redone_on_mismatch
 def descent(earlier: Result, settings: Mapping[str, Any]) -> "pd.DataFrame":
     """dynamics.csv, on new sentences of the same teacher."""
     given = following(earlier, settings) | {"init": RANDOM}

@@ -4,19 +4,26 @@ import struct
 from collections.abc import Sequence
 from itertools import count
 
-from attnphase.compiler.terms import COMPOSITES, Scalar, Term, ancestors
+from attnphase.compiler.terms import Scalar, Term, ancestors
 
 LANES = 8  # LLVM splits a vector into whatever registers the processor has
 PIECE = 100  # terms in one function: LLVM's time grows faster than a function's length
 MODULE = 50  # pieces that are compiled together, which bounds LLVM's memory
 VECTOR, WHOLE, MASK = (f"<{LANES} x {kind}>" for kind in ("double", "i64", "i1"))
-FUNCTIONS = ("exp", "log", "atan", "erf")  # from `library`
+# The functions of `library`, each with the number of its arguments.
+FROM_LIBM = {"atan": 1, "erf": 1, "erfc": 1, "atan2": 2, "pow": 2}
+FUNCTIONS = {"exp": 1, "expm1": 1, "log": 1, **FROM_LIBM}
+INTRINSICS = ("sqrt", "sin", "cos", "floor", "trunc", "rint")
 WIDE = '"min-legal-vector-width"="512"'  # or AVX-512 would go unused
-COMPARISONS = {"less": "olt", "equal": "oeq"}
+PREDICATES = {"less": "olt", "at_most": "ole", "equal": "oeq"}
 
 
 def number(x: float) -> str:
     return f"splat (double 0x{struct.pack('>d', x).hex()})"
+
+
+def _vectors(count: int, name: str = "") -> str:
+    return ", ".join([f"{VECTOR} {name}"] * count)
 
 
 INSTRUCTIONS = {
@@ -24,8 +31,9 @@ INSTRUCTIONS = {
     "multiply": f"fmul contract {VECTOR} {{}}, {{}}",
     "negative": f"fneg {VECTOR} {{}}",
     "reciprocal": f"fdiv {VECTOR} {number(1)}, {{}}",
-    **{op: f"call {VECTOR} @llvm.{op}({VECTOR} {{}})" for op in ("sqrt", "sin", "cos")},
-    **{op: f"call {VECTOR} @vector_{op}({VECTOR} {{}})" for op in FUNCTIONS},
+    "divide": f"fdiv {VECTOR} {{}}, {{}}",
+    **{op: f"call {VECTOR} @llvm.{op}({VECTOR} {{}})" for op in INTRINSICS},
+    **{op: f"call {VECTOR} @vector_{op}({_vectors(n, '{}')})" for op, n in FUNCTIONS.items()},
 }
 
 
@@ -64,7 +72,7 @@ def routine(assignments: Sequence[tuple[Term, Scalar]]) -> tuple[list[str], int]
 
 def _module(pieces: list[str], first: int) -> str:
     calls = [f"call void @piece{first + k}(ptr %memory)" for k in range(len(pieces))]
-    known = [f"declare {VECTOR} @vector_{op}({VECTOR})" for op in FUNCTIONS]
+    known = [f"declare {VECTOR} @vector_{op}({_vectors(n)})" for op, n in FUNCTIONS.items()]
     return "\n".join([*known, *pieces, _function("void @routine", calls)])
 
 
@@ -84,18 +92,18 @@ class _Piece:
     def compute(self, x: Term) -> None:
         if x.op == "variable":
             self.names[x] = self._load(x.args[0])
-        elif x.op == "constant" or x.op in COMPOSITES:
-            self.names[x] = self._name(x.args[-1])
-        elif x.op in COMPARISONS:
+        elif x.op in PREDICATES:
             a, b = map(self._name, x.args)
-            self.masks[x] = self._value(f"fcmp {COMPARISONS[x.op]} {VECTOR} {a}, {b}")
+            self.masks[x] = self._value(f"fcmp {PREDICATES[x.op]} {VECTOR} {a}, {b}")
             self.names[x] = self._value(f"uitofp {MASK} {self.masks[x]} to {VECTOR}")
         elif x.op == "select":
             c, a, b = map(self._name, x.args)
             c = self.masks.get(x.args[0]) or self._value(f"fcmp une {VECTOR} {c}, zeroinitializer")
             self.names[x] = self._value(f"select {MASK} {c}, {VECTOR} {a}, {VECTOR} {b}")
-        else:
+        elif x.op in INSTRUCTIONS:
             self.names[x] = self._value(INSTRUCTIONS[x.op].format(*map(self._name, x.args)))
+        else:  # a composite or a constant, whose last argument is its value
+            self.names[x] = self._name(x.args[-1])
 
     def store(self, x: Scalar, row: int) -> None:
         value = self._name(x)

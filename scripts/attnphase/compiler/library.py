@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Sequence
 
-from attnphase.compiler.emitting import LANES, MASK, VECTOR, WHOLE, WIDE, number
+from attnphase.compiler.emitting import FROM_LIBM, LANES, MASK, VECTOR, WHOLE, WIDE, number
 
 
 def _polynomial(x: str, coefficients: Sequence[float]) -> str:
@@ -31,29 +31,44 @@ def _unless(name: str, test: str, bound: float, value: str, otherwise: str) -> s
     )
 
 
-def _lane_by_lane(name: str) -> str:
-    lines = [f"declare double @{name}(double)"]
-    lines += [f"define {VECTOR} @vector_{name}({VECTOR} %y0) {WIDE} {{"]
+def _lane_by_lane(name: str, count: int) -> str:
+    """Define the function on vectors by calling libm's, which has `count` arguments."""
+    vectors = ", ".join(f"{VECTOR} %x{j}" for j in range(count))
+    lines = [f"declare double @{name}({', '.join(['double'] * count)})"]
+    lines += [f"define {VECTOR} @vector_{name}({vectors}) {WIDE} {{", f"%y0 = freeze {VECTOR} %x0"]
     for k in range(LANES):
-        lines += [f"%a{k} = extractelement {VECTOR} %y{k}, i32 {k}"]
-        lines += [f"%b{k} = call double @{name}(double %a{k})"]
+        lines += [f"%a{j}.{k} = extractelement {VECTOR} %x{j}, i32 {k}" for j in range(count)]
+        numbers = ", ".join(f"double %a{j}.{k}" for j in range(count))
+        lines += [f"%b{k} = call double @{name}({numbers})"]
         lines += [f"%y{k + 1} = insertelement {VECTOR} %y{k}, double %b{k}, i32 {k}"]
     return "\n".join([*lines, f"ret {VECTOR} %y{LANES} }}"])
 
 
 _ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves a whole number, with the bias of an exponent
 _ROOT_HALF = struct.unpack("q", struct.pack("d", 0.5**0.5))[0]
+# It finds %r, and 2ᵏ as %scale.
+_REDUCTION = f"""%shifted = {_multiply_add("%x", number(1 / math.log(2)), number(_ROUNDER))}
+%k = fsub {VECTOR} %shifted, {number(_ROUNDER)}
+%r = {_multiply_add("%k", number(-math.log(2)), "%x")}
+%bits = bitcast {VECTOR} %shifted to {WHOLE}
+%exponent = shl {WHOLE} %bits, splat (i64 52)
+%scale = bitcast {WHOLE} %exponent to {VECTOR}"""
 # libm takes one lane at a time. With x = k log 2 + r, exp x = 2ᵏ exp r. With x = 2ᵏ m and
 # s = (m − 1)/(m + 1), log x = k log 2 + 2 artanh s.
 LIBRARY = f"""
+define {VECTOR} @vector_expm1({VECTOR} %x) {WIDE} {{
+{_REDUCTION}
+{_polynomial("%r", [1 / math.factorial(k) for k in range(1, 13)])}
+%part = fmul {VECTOR} %p, %r
+%whole = fsub {VECTOR} %scale, {number(1)}
+%usual = {_multiply_add("%part", "%scale", "%whole")}
+{_unless("%small", "olt", -708, number(-1), "%usual")}
+{_unless("%result", "ogt", 709.4, number(math.inf), "%small")}
+ret {VECTOR} %result }}
+
 define {VECTOR} @vector_exp({VECTOR} %x) {WIDE} {{
-%shifted = {_multiply_add("%x", number(1 / math.log(2)), number(_ROUNDER))}
-%k = fsub {VECTOR} %shifted, {number(_ROUNDER)}
-%r = {_multiply_add("%k", number(-math.log(2)), "%x")}
+{_REDUCTION}
 {_polynomial("%r", [1 / math.factorial(k) for k in range(12)])}
-%bits = bitcast {VECTOR} %shifted to {WHOLE}
-%exponent = shl {WHOLE} %bits, splat (i64 52)
-%scale = bitcast {WHOLE} %exponent to {VECTOR}
 %usual = fmul {VECTOR} %p, %scale
 {_unless("%small", "olt", -708, number(0), "%usual")}
 {_unless("%result", "ogt", 709.4, number(math.inf), "%small")}
@@ -80,6 +95,4 @@ define {VECTOR} @vector_log({VECTOR} %x) {WIDE} {{
 {_unless("%result", "ueq", math.inf, "%x", "%negative")}
 ret {VECTOR} %result }}
 
-{_lane_by_lane("atan")}
-{_lane_by_lane("erf")}
-"""
+""" + "\n".join(_lane_by_lane(name, count) for name, count in FROM_LIBM.items())

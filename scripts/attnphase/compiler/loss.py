@@ -3,13 +3,13 @@
 It may have further arguments p, which are numbers that all sentences share.
 """
 
-import logging
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property
 
 import numpy as np
 
+from attnphase.compiler.checking import SINGLE, Reference, agree, differing
 from attnphase.compiler.derivatives import dependent, gradient
 from attnphase.compiler.machine import Given, Routine, run
 from attnphase.compiler.terms import (
@@ -25,24 +25,29 @@ from attnphase.compiler.terms import (
 )
 
 Definition = Callable[..., Scalar]  # of y, z and each p, as the terms of one sentence
-Eager = Callable[..., tuple[Array, Array]]  # of the same: the loss and its gradient in z
-SINGLE = 1e-4  # the eager loss may round to single precision
+ROUNDED = 1e-3  # the most by which rounding the kinks may change the mean loss, in typical losses
 NUDGE = 1e-3  # of an argument, in the difference that gives an eager loss's derivative
 PROJECTIONS = 20  # a field on several kinks at once needs more than one
 
 
 class Loss:
-    """Compiled from `definition`, or else `eager`."""
+    """It is compiled from its `definition`. Without one it is eager, and runs as its reference.
+
+    The reference takes y, z and each p. It returns the loss, its gradient in z and, if there are
+    any p, the gradient of its sum in those.
+    """
 
     def __init__(
         self,
         labels: tuple[int, ...],
         fields: tuple[int, int],
         definition: Definition | None,
-        eager: Eager | None = None,
+        reference: Reference | None = None,
         arguments: Sequence[float] | Array = (),
     ) -> None:
-        self.graph, self.shape, self.eager = Graph(), fields, eager
+        self.graph, self.shape, self.reference = Graph(), fields, reference
+        self.eager = reference.function if reference and not definition else None
+        self.typical = 0.0  # the mean size of the loss on the sentences that it was first tried on
         self.y, self.z = self.graph.variables(*labels), self.graph.variables(*fields)
         self.value, self.gradient = self.graph.variables(), self.graph.variables(*fields)
         self.p, self.in_p = (self.graph.variables(len(arguments)) for _ in range(2))
@@ -55,16 +60,47 @@ class Loss:
     def __call__(self, y: Array, z: Array, widths: Given = ()) -> tuple[Array, Array]:
         """The value and the gradient. Without `widths` a kink is sharp."""
         if self.eager:
-            return self.eager(y, z, *self.arguments)
+            value, slope, *_ = self.eager(y, z, *self.arguments)
+            return value, slope
         given = [*self._given(y, z), *widths]
         value, slope = run([self.first_order], given, [self.value, self.gradient])
         return value, slope
+
+    def confirm(
+        self, y: Array, z: Array, widths: Given = (), expected: Sequence[Array] = ()
+    ) -> None:
+        """Raise `Mismatch` unless the reference agrees on these sentences, which are an answer's.
+
+        `widths` are those to which the answer has rounded the kinks. The caller may give the
+        reference's first results as `expected`, and then only those are compared.
+        """
+        if self.reference and not self.eager:
+            expected = expected or self.reference.function(y, z, *self.arguments)
+            if cause := self.difference(y, z, expected, widths):
+                self.reference.reject(cause)
+
+    def difference(self, y: Array, z: Array, expected: Sequence[Array], widths: Given = ()) -> str:
+        """Say how it differs from these results of the reference, or return "" if it does not."""
+        counts = differing(lambda *x: self(*x)[: len(expected)], y, z, expected[:2])
+        for name, count in zip(("value", "gradient"), counts, strict=False):
+            if count:
+                return f"its {name} differs from torch's on {count:,} of {z.shape[-1]:,} sentences"
+        if len(expected) > 2:
+            slopes = self.in_arguments(y, z)
+            gaps, sizes = np.abs(slopes.sum(1) - expected[2]), np.abs(slopes).sum(1)
+            if (gaps > 10 * SINGLE * (sizes + SINGLE * self.typical * z.shape[-1])).any():
+                return "its gradient in the scalars or in gram differs from torch's"
+        if widths:
+            change = np.nan_to_num(np.abs(self(y, z, widths)[0] - expected[0])).mean()
+            if change > ROUNDED * (self.typical + np.abs(expected[0]).mean()):
+                return "rounding its kinks changes its value"
+        return ""
 
     def at(self, arguments: Array) -> "Loss":
         """With these p. It shares the compiled code."""
         if not len(arguments):
             return self
-        _ = self.first_order, self._in_arguments
+        _ = self.eager or (self.first_order, self._in_arguments)
         other = copy(self)
         other.arguments = arguments
         return other
@@ -126,29 +162,25 @@ class Loss:
             return np.empty(0)
         found = self.graph.variables(len(self.kinks))
         routine = Routine(self.graph, [(found, [kink.argument for kink in self.kinks])])
-        spreads = np.nanstd(run([routine], self._given(y, z), [found])[0], axis=1)
+        arguments = np.ma.masked_invalid(run([routine], self._given(y, z), [found])[0])
+        spreads = arguments.std(1).filled(0.0)
         wide = [(kink.width, x) for kink, x in zip(self.kinks, spreads, strict=True)]
         return np.empty(0) if agree(self(y, z, wide)[0], self(y, z)[0], 1e-10) else spreads
 
 
-def compiled(
-    definition: Definition, eager: Eager, y: Array, z: Array, name: str, *p: float
-) -> Loss:
-    """If it can be, and then agrees with `eager` on these sentences. Otherwise it runs as that."""
-    expected, shapes = eager(y, z, *p), (y.shape[:-1], (z.shape[0], z.shape[1]))
-    try:
-        loss = Loss(*shapes, definition, None, p)
-        if all(agree(*pair, SINGLE) for pair in zip(loss(y, z), expected, strict=True)):
-            return loss
-        cause = "it computes outside torch"
-    except Untraceable as error:
-        cause = str(error)
-    logging.getLogger(__name__).warning(f"{name} is not compiled, and so is slower: {cause}.")
-    return Loss(*shapes, None, eager, p)
+def compiled(definition: Definition, reference: Reference, y: Array, z: Array, *p: float) -> Loss:
+    """Compile a loss if it can be, and if it then agrees with its reference on these sentences.
 
+    It must agree at z = 0 too, where descent may start, and where all kinks meet.
+    """
+    y, z = np.concatenate([y, y], -1), np.concatenate([z, 0 * z], -1)
+    expected, shapes = reference.function(y, z, *p), (y.shape[:-1], (z.shape[0], z.shape[1]))
 
-def agree(found: Array, expected: Array, tolerance: float) -> bool:
-    """Where the expected is finite, for each sentence against its own size or a typical one."""
-    finite = np.isfinite(expected)
-    gap, size = np.abs(found[finite] - expected[finite]), np.abs(expected[finite])
-    return not finite.any() or bool((gap <= tolerance * (size + size.mean())).all())
+    def build() -> Loss:
+        loss = Loss(*shapes, definition, reference, p)
+        loss.typical = float(np.abs(np.nan_to_num(expected[0], posinf=0, neginf=0)).mean())
+        if cause := loss.difference(y, z, expected):
+            raise Untraceable(cause)
+        return loss
+
+    return reference.compiled(build) or Loss(*shapes, None, reference, p)

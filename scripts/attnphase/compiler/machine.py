@@ -11,6 +11,7 @@ import numpy as np
 from attnphase.compiler.emitting import FUNCTIONS, LANES, MASK, VECTOR, routine
 from attnphase.compiler.library import LIBRARY
 from attnphase.compiler.terms import Array, Graph, Variables
+from attnphase.errors import InputError
 
 Given = Sequence[tuple[Variables, Any]]
 LONG = 2**18  # characters of text, past which optimising it takes longer than it saves
@@ -83,8 +84,7 @@ def _compiled(text: str, effort: int) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_default_triple()
-    processor, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    machine = target.create_target_machine(processor, features, opt=effort)
+    machine = target.create_target_machine(*_processor(), opt=effort)
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         engine = llvm.create_mcjit_compiler(module, machine)
         engine.finalize_object()
@@ -92,9 +92,26 @@ def _compiled(text: str, effort: int) -> Any:
     return engine
 
 
+def _processor() -> tuple[str, str]:
+    """Return the name and the features of this processor, or else of one that any host can be."""
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:
+        features = ""
+    return (llvm.get_host_cpu_name(), features) if features else ("generic", "")
+
+
 @cache
 def _driver() -> Any:
-    """It is compiled with the library, which routines then find by its names."""
+    """Compile the driver with the library, which routines then find by its names."""
+    try:
+        llvm.check_jit_execution()
+    except OSError as error:
+        raise InputError(
+            "the theory needs to run code that it compiles, and this host denies executable "
+            "memory, as SELinux or systemd's MemoryDenyWriteExecute can. Ask its administrator, "
+            "or use another host."
+        ) from error
     engine = _compiled(LIBRARY + DRIVER, 1)
     for name in (f"vector_{op}" for op in FUNCTIONS):
         llvm.add_symbol(name, engine.get_function_address(name))

@@ -1,7 +1,7 @@
 """Scalar expressions. Equal terms are one object, and what is constant is worked out at once."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Scalar = Any  # a `Term` or a float. True is 1, and false 0.
-TINY = 1e-100  # keeps the rounding of a kink finite where its width is zero
+TINY = 1e-100  # keeps a quotient finite where its denominator would be zero
+COMPARISONS = ("less", "at_most", "equal")
 
 
 class Untraceable(Exception):
@@ -65,6 +66,7 @@ class Graph:
         self.terms: dict[tuple[Any, ...], Term] = {}
         self.rows = 0
         self.kinks: dict[Term, Kink] = {}
+        self.sharp: dict[Term, Scalar] = {}  # each term as it is when no kink is rounded
 
     def term(self, op: str, *args: Any) -> Term:
         if (found := self.terms.get(key := (op, *args))) is None:
@@ -114,10 +116,16 @@ def operation(op: str, on_numbers: Callable[..., Any]) -> Callable[..., Scalar]:
 
 
 reciprocal, sqrt = operation("reciprocal", np.reciprocal), operation("sqrt", np.sqrt)
-exp, log = operation("exp", np.exp), operation("log", np.log)
+divide, libm_power = operation("divide", np.divide), operation("pow", np.power)
+exp, expm1 = operation("exp", np.exp), operation("expm1", np.expm1)
+log = operation("log", np.log)
 sin, cos = operation("sin", np.sin), operation("cos", np.cos)
-atan, erf = operation("atan", np.arctan), operation("erf", math.erf)
-less, equal = operation("less", np.less), operation("equal", np.equal)
+atan, atan2 = operation("atan", np.arctan), operation("atan2", np.arctan2)
+erf, erfc = operation("erf", math.erf), operation("erfc", math.erfc)
+floor, rint = operation("floor", np.floor), operation("rint", np.rint)
+trunc = operation("trunc", np.trunc)
+less, at_most = operation("less", np.less), operation("at_most", np.less_equal)
+equal = operation("equal", np.equal)
 constant = operation("constant", float)  # the same value, with no derivative
 
 
@@ -125,60 +133,41 @@ def select(condition: Scalar, then: Scalar, otherwise: Scalar) -> Scalar:
     if type(condition) is not Term:
         return then if condition else otherwise
     then, otherwise = (x if type(x) is Term else float(x) for x in (then, otherwise))
-    return then if then == otherwise else condition.graph.term("select", condition, then, otherwise)
+    if then == otherwise:
+        return then
+    if (then, otherwise) == (1, 0) and condition.op in COMPARISONS:
+        return condition
+    return condition.graph.term("select", condition, then, otherwise)
 
 
 def larger(a: Scalar, b: Scalar) -> Scalar:
-    """With a sharp kink."""
+    """Return the larger of the two, with a kink that is never rounded. A NaN in `a` is kept."""
     if -math.inf in (a, b):
         return b if a == -math.inf else a
     return select(less(a, b), b, a)
 
 
-def maximum(a: Scalar, b: Scalar) -> Scalar:
-    """(a + b + √((a − b)² + w²))/2, with a width w that is set as it runs."""
-    if type(gap := a - b) is not Term:
-        return larger(a, b)
-    if gap not in gap.graph.kinks:
-        gap.graph.kinks[gap] = Kink(gap, gap.graph.variables())
-    w, below = gap.graph.kinks[gap].width.terms.item(), less(gap, 0.0)
-    bump = 0.5 * w * w / (sqrt(gap * gap + (w * w + TINY)) + select(below, -gap, gap))
-    return select(below, b, a) + bump
+def magnitude(a: Scalar) -> Scalar:
+    """Return |a|, with a kink that is never rounded."""
+    return larger(a, -a)
 
 
-def _composite(op: str, formula: Callable[[Scalar], Scalar]) -> Callable[[Scalar], Scalar]:
-    """Computed by the formula, and differentiated by its own rule, which cannot overflow."""
-    return lambda a: a.graph.term(op, a, formula(a)) if type(a) is Term else formula(a)
+def composite(op: str, value: Scalar, *args: Scalar) -> Scalar:
+    """Return a term that has this `value`, but the derivatives of `op` in `args`.
+
+    The derivative of the formula for the value could overflow, or be 0 × ∞.
+    """
+    if type(value) is not Term:
+        return value
+    operands = (x if type(x) is Term else float(x) for x in args)
+    return value.graph.term(op, *operands, value)
 
 
-def _log1p(a: Scalar) -> Scalar:
-    """The second term puts back what 1 + a has rounded off."""
-    return log(rounded := 1 + a) + select(less(a * a, 0.01), (a - (rounded - 1)) / rounded, 0.0)
-
-
-sigmoid = _composite("sigmoid", lambda a: reciprocal(1 + exp(-a)))
-tanh = _composite("tanh", lambda a: 1 - 2 * reciprocal(1 + exp(2 * a)))
-log1p = _composite("log1p", _log1p)
-softplus = _composite("softplus", lambda a: larger(a, 0.0) + log1p(exp(-larger(a, -a))))
-COMPOSITES = ("sigmoid", "tanh", "log1p", "softplus")
-
-
-def power(a: Scalar, p: Scalar) -> Scalar:
-    if type(p) is Term or not float(2 * p).is_integer():
-        return exp(p * log(a))
-    if p < 0:
-        return reciprocal(power(a, -p))
-    if p < 2:
-        return (a if p >= 1 else 1.0) * (sqrt(a) if p % 1 else 1.0)
-    half = power(a, p // 2)
-    return half * half * power(a, p % 2)
-
-
-def ancestors(outputs: Iterable[Scalar]) -> list[Term]:
-    """All terms that these are made of, each after its arguments."""
+def ancestors(outputs: Iterable[Scalar], known: Container[Term] = ()) -> list[Term]:
+    """List the terms that these are made of, each after its arguments, down to any `known`."""
     seen, waiting = set(), [x for x in outputs if type(x) is Term]
     while waiting:
-        if (x := waiting.pop()) not in seen:
+        if (x := waiting.pop()) not in seen and x not in known:
             seen.add(x)
             waiting += [a for a in x.args if type(a) is Term]
     return sorted(seen, key=lambda x: x.order)

@@ -9,108 +9,133 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from attnphase.compiler.rules import RULES
+from attnphase.compiler import operations
+from attnphase.compiler.rules.elementwise import truth
 from attnphase.compiler.terms import Array, Untraceable
+from attnphase.compiler.trees import mapped, tensors_in
 
 # These copy entries of their first argument, and torch itself can say which go where.
 MOVES = {"cat", "stack", "clone", "flip", "roll", "repeat", "tril", "triu", "diag_embed"}
-MOVES |= {"index", "index_select", "gather", "_unsafe_view", "_to_copy", "view_copy"}
+MOVES |= {"index", "index_select", "gather", "_unsafe_view", "view_copy"}
 SHAPES = ("_like", "new_")  # in the name of one that only looks at a shape
+# These only raise an error on a wrong value. So does torch, when it checks an answer at the end.
+ASSERTIONS = ("_linalg_check_errors", "_is_all_true")
+EXITS = (
+    "tolist",
+    "numpy",
+    "__array__",
+    "__dlpack__",
+)  # the ways for a tensor's values out of torch
 
 
 def trace(
     function: Callable[..., Tensor], examples: Sequence[Tensor], terms: Sequence[Array]
 ) -> Array:
-    """The terms of `function(*examples)`, if the examples' entries were these terms."""
-    tracer, own = _Tracer(), [x.clone(memory_format=torch.contiguous_format) for x in examples]
-    for tensor, entries in zip(own, terms, strict=True):
+    """Return the terms of `function(*examples)`, if the examples' entries were these terms."""
+    tracer, inputs = _Tracer(), [x.clone(memory_format=torch.contiguous_format) for x in examples]
+    for tensor, entries in zip(inputs, terms, strict=True):
         tracer.entries(tensor, keep=True)[...] = entries
-    with torch.no_grad(), _OneHot(), tracer:
-        result = function(*own)
-    if tracer.faults:  # they are not raised, since the code might catch them
-        raise Untraceable(tracer.faults[0])
+    try:
+        with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), _Rewriting(tracer), tracer:
+            result = function(*inputs)
+    finally:
+        if tracer.fault:  # the code may have caught it, or raised another in its place
+            raise tracer.fault
     return tracer.entries(result)
 
 
-class _OneHot(TorchFunctionMode):
-    """Torch's own looks at the values of the labels, to check their range."""
+class _Rewriting(TorchFunctionMode):
+    """It replaces the functions that look at values before the tracer can see them."""
+
+    def __init__(self, tracer: "_Tracer") -> None:
+        super().__init__()
+        self.tracer = tracer
 
     def __torch_function__(
         self, function: Any, types: Any, given: Any = (), named: Any = None
     ) -> Any:
-        values = [*given, *(named or {}).values()]
-        if function is torch.nn.functional.one_hot and len(values) == 2 and values[1] > 0:
-            return (values[0][..., None] == torch.arange(values[1])).long()
-        return function(*given, **named or {})
+        named, name = named or {}, getattr(function, "__name__", "")
+        if name in EXITS and self.tracer.is_traced(given[0]):
+            self.tracer.fault = Untraceable(f"it computes outside torch, by way of {name}")
+        if function is torch.nn.functional.one_hot:
+            return _one_hot(*given, **named)
+        if name == "__setitem__" and _fills_a_mask(*given):
+            target, mask, value = given
+            return target.masked_fill_(mask[(..., *[None] * (target.ndim - mask.ndim))], value)
+        return function(*given, **named)
+
+
+def _one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
+    count = int(input.max()) + 1 if num_classes == -1 else num_classes
+    return (input[..., None] == torch.arange(count)).long()
+
+
+def _fills_a_mask(target: Tensor, index: Any, value: Any) -> bool:
+    is_mask = torch.is_tensor(index) and index.dtype == torch.bool
+    return is_mask and not getattr(value, "ndim", 0)
 
 
 class _Tracer(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.storages: dict[int, tuple[Any, Array]] = {}  # each is held, so its address is its own
-        self.faults: list[str] = []
+        self.fault: Exception | None = None
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # or the first call would import torch's compiler, which takes seconds
 
     def entries(self, x: Tensor, keep: bool = False) -> Array:
-        """A view of the terms of its storage. Without `keep`, a constant stays one."""
+        """Return a view of the terms of its storage. Without `keep`, a constant stays one."""
         storage = x.untyped_storage()
-        if not (keep or self._is_traced(x)):
+        if not (keep or self.is_traced(x)):
             return np.array(x.detach().double().tolist(), object)
-        if not self._is_traced(x):
+        if not self.is_traced(x):
             whole = x.detach().as_strided([storage.nbytes() // x.element_size()], [1], 0)
             self.storages[storage.data_ptr()] = storage, np.array(whole.double().tolist(), object)
         flat = self.storages[storage.data_ptr()][1][x.storage_offset() :]
         return np.lib.stride_tricks.as_strided(flat, x.shape, [8 * step for step in x.stride()])
 
-    def _is_traced(self, x: Any) -> bool:
+    def is_traced(self, x: Any) -> bool:
         return isinstance(x, torch.Tensor) and x.untyped_storage().data_ptr() in self.storages
 
     def __torch_dispatch__(self, op: Any, types: Any, given: Any = (), named: Any = None) -> Any:
-        named, name = named or {}, op.overloadpacket.__name__
-        is_view = op.is_view or torch.Tag.inplace_view in op.tags
-        is_idle = self.faults or is_view or any(word in name for word in SHAPES)
-        if is_idle or not any(map(self._is_traced, tree_leaves((given, named)))):
+        named, name = named or {}, operations.name_of(op)
+        is_idle = name in ASSERTIONS or any(word in name for word in SHAPES)
+        if is_idle or not any(map(self.is_traced, tensors_in((given, named)))):
             return op(*given, **named)
         try:
-            found = self._terms(op, name.removesuffix("_"), given, named)
-        except (NotImplementedError, TypeError, ValueError) as error:
-            if (result := self._decomposed(op, given, named)) is not NotImplemented:
-                return result
-            self.faults.append(f"{name} has no rule" + (f" for {error}" if str(error) else ""))
-            return op(*given, **named)
-        result = op(*given, **named)
-        for tensor, entries in zip(tree_leaves(result), found, strict=True):
-            if tensor.numel():
-                self.entries(tensor, keep=True)[...] = _fitted(entries, tensor.shape)
-        return result
+            return self._followed(op, given, named)
+        except Exception as error:
+            self.fault = error
+            raise
 
-    def _terms(self, op: Any, name: str, given: Any, named: Any) -> list[Array]:
-        if name in ("copy", "fill", "zero"):
-            value = tree_map_only(torch.Tensor, self.entries, given[1:] or (0.0,))[0]
-            return [np.broadcast_to(np.array(value, object), given[0].shape)]
-        if name == "_to_copy" and not named.get("dtype", torch.double).is_floating_point:
-            if given[0].is_floating_point() or named["dtype"] == torch.bool:
-                raise NotImplementedError("a cast that rounds")
-        elif name in MOVES and not any(map(self._is_traced, tree_leaves(given[1:]))):
-            return [self._moved(op, given, named)]
-        if name == "_to_copy":
-            return [self.entries(given[0])]
-        if name not in RULES:
-            raise NotImplementedError
-        if name == "index" and any(
-            x.dtype == torch.bool for x in filter(torch.is_tensor, given[1])
-        ):
-            raise NotImplementedError("a mask")
-        given, named = tree_map_only(torch.Tensor, self.entries, (given, named))
-        found = RULES[name](*given, **named)
-        return found if isinstance(found, list) else [found]
+    def _followed(self, op: Any, given: Any, named: Any) -> Any:
+        """Run the operation, and keep the terms of its results."""
+        with self:  # an operation that torch itself defines by others, as autograd sees it
+            if (result := op.decompose(*given, **named)) is not NotImplemented:
+                return result
+        name = operations.name_of(op)
+        is_move = name in MOVES and not any(map(self.is_traced, tensors_in((given[1:], named))))
+        if not (is_move or operations.has_rule(op)):
+            return self._in_parts(op, given, named)
+        if is_move:
+            found: list[Array | None] = [self._moved(op, given, named)]
+        else:
+            found = operations.applied(op, given, named, self.entries)
+        result = op(*given, **named)
+        for tensor, terms in zip(tensors_in(result), found, strict=True):
+            if terms is not None and tensor.numel():
+                if not (is_move or name in operations.WRITES or tensor.dtype in operations.TYPES):
+                    raise Untraceable(f"it computes {name} in {tensor.dtype}")
+                terms = np.array(terms, object)  # a copy, since it may be a view of its target
+                terms = truth(terms) if tensor.dtype == torch.bool else terms
+                self.entries(tensor, keep=True)[...] = terms
+        return result
 
     def _moved(self, op: Any, given: Any, named: Any) -> Array:
         pool: list[Any] = [0.0]  # what `tril` and its like fill in
@@ -119,22 +144,25 @@ class _Tracer(TorchDispatchMode):
             pool.extend(self.entries(x).ravel())
             return torch.arange(len(pool) - x.numel(), len(pool)).reshape(x.shape)
 
-        options = {key: x for key, x in named.items() if key != "dtype"}
-        places = op(tree_map(numbered, given[0]), *given[1:], **options)
+        places = op(mapped(given[0], numbered), *given[1:], **named)
         return np.array(pool, object)[places.numpy()]
 
-    def _decomposed(self, op: Any, given: Any, named: Any) -> Any:
-        """In torch's own simpler operations, if it has them."""
-        if op is torch.ops.aten._local_scalar_dense.default:
-            return NotImplemented
-        from torch._decomp import decomposition_table
+    def _in_parts(self, op: Any, given: Any, named: Any) -> Any:
+        """Run an operation that has no rule: as a view, or by torch's own simpler operations."""
+        name = operations.name_of(op)
+        if name in ("_local_scalar_dense", "equal", "allclose"):
+            raise Untraceable("it turns a tensor into a Python number, as `if` and `item` do")
+        if op.namespace != "aten" and not op.is_view:
+            raise Untraceable(f"{name} has no rule")
+        if op.is_view or torch.Tag.inplace_view in op.tags:
+            result = op(*given, **named)
+            views = (x for x in tensors_in(result) if x.numel())
+            if all(self.is_traced(x) and x.dtype == given[0].dtype for x in views):
+                return result
+        try:
+            from torch._decomp import decomposition_table  # it is slow to load, and private
 
-        if op not in decomposition_table or op.namespace != "aten":
-            return NotImplemented
-        with self:
-            return decomposition_table[op](*given, **named)
-
-
-def _fitted(entries: Any, shape: Sequence[int]) -> Array:
-    entries = np.array(entries, object)  # a copy, since it may be a view of its target
-    return entries.reshape(shape) if entries.size == np.prod(shape) else entries
+            with self:
+                return decomposition_table[op](*given, **named)
+        except Exception as error:
+            raise Untraceable(f"{name} has no rule") from error

@@ -136,7 +136,9 @@ def _follow(make: Callable[[], MeanField], optimizer: Any, grid: Sequence[float]
         path = paths.noisy(mean_field, optimizer, grid)
     else:
         path = paths.smooth(mean_field, *limits.span(optimizer), grid)
-    return SolvedPath.along((t, _measured(mean_field, x)) for t, x in path)
+    solved = SolvedPath.along((t, _measured(mean_field, x)) for t, x in path)
+    mean_field.confirm()
+    return solved
 
 
 def _measured(mean_field: MeanField, x: Array) -> Values:
@@ -158,6 +160,7 @@ def _one_pass(theory: OnePass, alpha: float, times: Array) -> Iterator[tuple[flo
         z = nodes.fields(x.a, x.B2)
         loss = nodes.losses(z, nodes.arguments(x.scalars, x.gram))[0]
         yield t, _values(nodes, alpha * loss, x, z)
+    nodes.confirm(z, nodes.arguments(x.scalars, x.gram))
 
 
 def _values(nodes: SentenceSample, loss: Array, x: Summary, z: Array) -> Values:

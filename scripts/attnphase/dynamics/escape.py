@@ -60,7 +60,9 @@ def escape(
         return {"status": "unsupported", "reason": reason}
     if reason := limits.too_long(optimizer):
         return {"status": "too_many_steps", "reason": reason}
-    path = SolvedPath.along(_median_run(MedianRun(system, alpha, start, d, effort), optimizer))
+    run = MedianRun(system, alpha, start, d, effort)
+    path = SolvedPath.along(_median_run(run, optimizer))
+    run.confirm()
     times = np.array(path.times)
     rows = [_outcome(x, times, np.array([y[x] for y in path.values])) for x in system.directions]
     winner = max(rows, key=lambda row: row["cosine"])

@@ -106,7 +106,7 @@ class MeanField:
         m, noise = bins.of_start(start)
         self.start = _joined(np.broadcast_to(m, self.of_m), self.bulk.start(noise), scalars, *own)
         # Of the last point at which the gradient was taken.
-        self.loss = self.hessians = self.pulled = self.z = np.zeros(())
+        self.loss = self.hessians = self.pulled = self.z = self.p = np.zeros(())
         self.stiffness_of_arguments = 0.0
 
     def student(self, x: Array) -> MeanFieldState:
@@ -126,7 +126,7 @@ class MeanField:
         counted = np.ones((SCRAMBLES, 1, 1, self.all.n)) if counted is None else counted
         self.rests[:, :, t * R : (t + 1) * R] = self.bins.rest(m)
         z, arguments = self._fields(self.effective_overlaps(x), w), self.arguments(x)
-        self.z, (self.loss, g) = z, self.all.losses(z, arguments)
+        self.z, self.p, (self.loss, g) = z, arguments, self.all.losses(z, arguments)
         self.hessians = self.few.hessians(z[..., :few], arguments).astype(np.float32)
         pulled = counted * g
         change, self.pulled = pulled - self.pulled, pulled
@@ -155,6 +155,10 @@ class MeanField:
         progress.doing("following descent at d = ∞")
         of_weights = Lambda @ m + self.bins.of_m * along, Lambda @ w + force
         return _joined(*of_weights, of_scalars, *forces.values())
+
+    def confirm(self) -> None:
+        """Check the compiled loss against torch, where the gradient was last taken."""
+        self.all.confirm(self.z, self.p)
 
     def effective_overlaps(self, x: Array) -> Array:
         """The a in the sentences' fields."""

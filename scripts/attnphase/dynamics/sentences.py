@@ -45,6 +45,11 @@ class SentenceSample:
         g = g.reshape(*lanes.shape[:2], SCRAMBLES, -1).transpose(2, 1, 0, 3)
         return self._mean(value), np.ascontiguousarray(g)
 
+    def confirm(self, z: Array, arguments: Array) -> None:
+        """Check the compiled loss against torch on these fields."""
+        for p, (y, fields) in zip(arguments, self._each(z), strict=True):
+            self.system.proximal.loss.at(p).confirm(y, fields.astype(float))
+
     def in_arguments(self, z: Array, arguments: Array) -> tuple[Array, Array]:
         """E ∂loss/∂scalar, and 2 E ∂loss/∂gram, which acts as a ridge."""
         loss, R, count = self.system.proximal.loss, self.system.R, len(self.system.scalar_units)

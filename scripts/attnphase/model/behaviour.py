@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
+from attnphase.compiler.trees import leaves, tensors_in
 from attnphase.model import calls
 from attnphase.model.arguments import scalars_of, usual
 from attnphase.model.arrays import Tensor, sentences_at_once
 from attnphase.model.base import Model, has
 from attnphase.model.fresh import sizes
-from attnphase.model.random import Seeded
+from attnphase.model.random import Seeded, independent
 from attnphase.model.running import PARAMETER, has_parameters
 
 SENTENCES = 1024
@@ -37,7 +37,7 @@ class OperationLog(TorchFunctionMode):
         self, function: Callable[..., Any], types: Any, given: Any = (), named: Any = None
     ) -> Any:
         self.words.append(function.__name__)
-        for x in tree_leaves((given, named)):
+        for x in leaves((given, named)):
             if isinstance(x, torch.Tensor) and id(x) not in self._seen:
                 self._seen[id(x)] = x
                 self.numbers.append(plain(x))
@@ -46,7 +46,7 @@ class OperationLog(TorchFunctionMode):
             elif isinstance(x, str | slice):
                 self.words.append(str(x))
         result = function(*given, **named or {})
-        self._seen |= {id(x): x for x in tree_leaves(result) if isinstance(x, torch.Tensor)}
+        self._seen |= {id(x): x for x in tensors_in(result)}
         return result
 
 
@@ -58,7 +58,7 @@ def plain(x: Any) -> Any:
 
 
 def of_model(model: Model) -> list[Any]:
-    L, R, rng = sizes(model)[0], len(model.columns), np.random.default_rng(0)
+    L, R, rng = sizes(model)[0], len(model.columns), independent()
     y = calls.sentences(model, min(SENTENCES, sentences_at_once(L)), 0)[1]
     found: list[Any] = [*model.columns, *model.starts]
     found += [np.array(a, float) for a in model.starts.values()]
@@ -79,7 +79,7 @@ def of_model(model: Model) -> list[Any]:
 
 def of_form(form: Any, L: int, is_trained: bool) -> list[Any]:
     """Of an attention function, at the scores of a student of rank one."""
-    found, rng = [], np.random.default_rng(0)
+    found, rng = [], independent()
     for size in SIZES:
         z = torch.from_numpy(rng.standard_normal((min(SENTENCES, sentences_at_once(L)), L, 1)))
         scores = (size * z @ z.mT).requires_grad_(is_trained)

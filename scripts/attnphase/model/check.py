@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.overrides import TorchFunctionMode
 
 from attnphase.model import calls
 from attnphase.model.arguments import GRAM, asked, scalars_of, usual
@@ -17,6 +18,7 @@ from attnphase.model.check_prior import check_coordinates, check_penalty, genera
 from attnphase.model.description import LOSSES, value_names
 from attnphase.model.observables import columns_of
 from attnphase.model.patterns import by_directions
+from attnphase.model.random import independent
 from attnphase.model.running import PARAMETER, has_parameters
 from attnphase.model.symbols import SYMBOL
 
@@ -27,6 +29,27 @@ WORD = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
 
 
 def check_model(model: Model) -> None:
+    with _ClassesCounted():
+        _check(model)
+
+
+class _ClassesCounted(TorchFunctionMode):
+    """It refuses a `one_hot` of the sentences whose width would depend on which were drawn."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, given: Any = (), named: Any = None
+    ) -> Any:
+        values = [*given, *(named or {}).values()]
+        is_uncounted = function is torch.nn.functional.one_hot and values[1:] in ([], [-1])
+        if is_uncounted and values[0].numel() % SENTENCES == 0:
+            raise ValueError(
+                "one_hot needs its argument num_classes. Without it, the number of classes "
+                "depends on which sentences were drawn"
+            )
+        return function(*given, **named or {})
+
+
+def _check(model: Model) -> None:
     if type(model).__hash__ is None:
         raise fault(model, "leave out @dataclass, since a Model handles its own fields")
     _check_names(model)
@@ -48,7 +71,7 @@ def check_model(model: Model) -> None:
 
 
 def _fields(L: int, R: int, n: int) -> Tensor:
-    z = np.random.default_rng(0).standard_normal((L, R, n))
+    z = independent().standard_normal((L, R, n))
     return torch.tensor(z * np.geomspace(0.1, 2, n))
 
 
@@ -99,7 +122,7 @@ def _check_arguments(model: Model, y: Tensor, z: Tensor) -> None:
     """A little off their starts, where one at zero may hide another."""
     if not len(start := usual(model)):
         return
-    moved = start + 0.01 * np.random.default_rng(0).uniform(size=len(start)) * (abs(start) + 0.1)
+    moved = start + 0.01 * independent().uniform(size=len(start)) * (abs(start) + 0.1)
     slopes = [calls.with_gradient(model, y, z, torch.tensor(x))[2] for x in (start, moved)]
     if not torch.cat(slopes).isfinite().all():
         raise fault(model, "loss has a gradient in its scalars or in gram that is NaN or infinite")
@@ -186,7 +209,7 @@ def _check_gradient(model: Model, y: Tensor, z: Tensor) -> None:
     wrong = torch.ones(len(y), dtype=torch.bool)
     for precision in (torch.float64, torch.float32):  # the loss may round to either
         eps = torch.finfo(precision).eps
-        step = eps ** (1 / 3) * torch.tensor(np.random.default_rng(1).standard_normal(z.shape))
+        step = eps ** (1 / 3) * torch.tensor(independent(1).standard_normal(z.shape))
         up, down = (calls.each(model, "loss", y, z + sign * step) for sign in (1, -1))
         gap = (up - down) / 2 - (gradient * step).sum((0, 1))
         wrong &= gap.abs() > 0.005 * (up - down).abs() + 2 * eps * (

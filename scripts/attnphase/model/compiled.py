@@ -5,16 +5,17 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from attnphase.compiler.loss import Loss, agree, compiled
-from attnphase.compiler.terms import Scalar, Untraceable
-from attnphase.compiler.tracing import trace
-from attnphase.errors import InputError
+from attnphase.compiler.checking import Reference, agree
+from attnphase.compiler.loss import Loss, compiled
+from attnphase.compiler.terms import Scalar
 from attnphase.model import calls
 from attnphase.model.arguments import packed, scalars_of, sees_gram
 from attnphase.model.arrays import Array, Tensor, sentences_at_once
 from attnphase.model.base import Model
+from attnphase.model.fresh import measured
 from attnphase.model.intercept import typical_arguments
 from attnphase.model.memory import remembered
+from attnphase.model.random import independent
 from attnphase.model.scale import scale
 
 SENTENCES = 256  # on which it is compared with torch
@@ -25,7 +26,7 @@ SHRINK, SHRINKINGS, NEWTON_STEPS = 0.8, 40, 5  # in `rescales`, which ends at a 
 def examples(model: Model) -> tuple[Array, Array]:
     """Labels, and fields of a tenth to three times the typical size. The sentences come last."""
     u, y = calls.sentences(model, SENTENCES, 0)
-    z = np.random.default_rng(0).standard_normal((u.shape[1], len(model.columns), SENTENCES))
+    z = independent().standard_normal((u.shape[1], len(model.columns), SENTENCES))
     return lanes(y.numpy()), z * scale(model).field * np.geomspace(0.1, 3, SENTENCES)
 
 
@@ -37,6 +38,13 @@ def lanes(y: Array) -> Array:
 def losses(model: Model, y: Array, z: Array, arguments: Array) -> Array:
     """Of each sentence, from labels and fields (n, L, R) that have the sentences first."""
     return loss_of(model).at(arguments)(lanes(y), z.transpose(1, 2, 0))[0]
+
+
+def confirm_losses(model: Model, y: Array, z: Array, arguments: Array) -> None:
+    """Check those `losses` against torch. Their slopes are not needed, and are left out."""
+    if not (loss := loss_of(model).at(arguments)).eager:
+        expected = measured(model, "loss", y, z, arguments)
+        loss.confirm(lanes(y), z.transpose(1, 2, 0), expected=[expected])
 
 
 @remembered(16)
@@ -52,18 +60,17 @@ def loss_of(model: Model) -> Loss:
             [y_terms, z_terms, np.array(p, object)][: 2 + bool(p)],
         )
 
-    def eager(y: Array, z: Array, *p: float) -> tuple[Array, Array]:
-        step, values, slopes = sentences_at_once(len(z)), [], []
-        more = [torch.tensor(p, dtype=torch.float64)] * bool(p)
+    def in_torch(y: Array, z: Array, *p: float) -> list[Array]:
+        step, parts = sentences_at_once(len(z)), []
+        more = [torch.tensor(p, dtype=torch.float64)] if p else []
         for part in (slice(first, first + step) for first in range(0, z.shape[-1], step)):
-            own = torch.from_numpy(y[..., part]).movedim(-1, 0).to(labels.dtype)
-            found = calls.with_gradient(model, own, torch.from_numpy(z[..., part]), *more)
-            values.append(found[0].numpy())
-            slopes.append(found[1].numpy())
-        return np.concatenate(values), np.concatenate(slopes, -1)
+            typed = torch.from_numpy(y[..., part]).movedim(-1, 0).to(labels.dtype)
+            parts.append(calls.with_gradient(model, typed, torch.from_numpy(z[..., part]), *more))
+        values, slopes, *in_p = zip(*parts, strict=True)
+        return [x.numpy() for x in (torch.cat(values), torch.cat(slopes, -1), *map(sum, in_p))]
 
-    name = f"The loss of {type(model).__name__}"
-    return compiled(definition, eager, y, z, name, *typical_arguments(model))
+    reference = Reference(f"The loss of {type(model).__name__}", model, in_torch)
+    return compiled(definition, reference, y, z, *typical_arguments(model))
 
 
 @remembered(16)
@@ -109,29 +116,40 @@ def keeps_loss(model: Model, rotation: Array) -> bool:
     return agree(after, before, 1e-5)
 
 
-@remembered(16)
 def penalty_of(model: Model) -> Callable[[Array], tuple[Array, Array]]:
-    """From rows of W, as (R, n), to the model's penalty on each, and its gradient."""
-    w = np.random.default_rng(0).standard_normal((1, len(model.columns), SENTENCES))
-
-    def definition(_: Array, terms: Array) -> Scalar:
-        rows = torch.from_numpy(w[0, :, : calls.FEWEST].T)
-        return _traced(lambda rows: calls.penalties(model, rows.T), [rows], [terms[0]])
-
-    def eager(_: Array, w: Array) -> tuple[Array, Array]:
-        value, slope = calls.penalty_with_gradient(model, torch.from_numpy(w[0]))
-        return value.numpy(), slope.numpy()[None]
+    """Return the map from rows of W, as (R, n), to the penalty on each and its gradient."""
+    loss = _penalty_as_loss(model)
 
     def penalty(w: Array) -> tuple[Array, Array]:
         value, slope = loss(w[0], w[None])
         return value, slope[0]
 
-    loss = compiled(definition, eager, w[0, 0], w, f"The penalty of {type(model).__name__}")
     return penalty
 
 
+def confirm_penalty(model: Model, w: Array) -> None:
+    """Check the compiled penalty against torch, on the rows (R, n) of an answer's weights."""
+    _penalty_as_loss(model).confirm(w[0], w[None])
+
+
+@remembered(16)
+def _penalty_as_loss(model: Model) -> Loss:
+    """A row of W stands for the fields of a sentence of one token, and the label is not used."""
+    w = independent().standard_normal((1, len(model.columns), SENTENCES))
+
+    def definition(_: Array, terms: Array) -> Scalar:
+        rows = torch.from_numpy(w[0, :, : calls.FEWEST].T)
+        return _traced(lambda rows: calls.penalties(model, rows.T), [rows], [terms[0]])
+
+    def in_torch(_: Array, w: Array) -> tuple[Array, Array]:
+        value, slope = calls.penalty_with_gradient(model, torch.from_numpy(w[0]))
+        return value.numpy(), slope.numpy()[None]
+
+    reference = Reference(f"The penalty of {type(model).__name__}", model, in_torch)
+    return compiled(definition, reference, w[0, 0], w)
+
+
 def _traced(function: Callable[..., Tensor], examples: list[Tensor], terms: list[Array]) -> Scalar:
-    try:
-        return trace(function, examples, terms)[0]
-    except InputError as error:  # it has just run without the tracer
-        raise Untraceable(error) from error
+    from attnphase.compiler.tracing import trace  # it needs names that torch may drop
+
+    return trace(function, examples, terms)[0]

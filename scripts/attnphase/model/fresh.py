@@ -5,6 +5,7 @@ A student is summed up by a = Wᵀ v/√d and B² = σ² W⊥ᵀ W⊥/d. Its fie
 
 from typing import NamedTuple
 
+from attnphase.errors import InputError
 from attnphase.model.arrays import Array, sentences_at_once
 from attnphase.model.base import Model
 from attnphase.model.memory import remembered
@@ -56,3 +57,14 @@ def measured(
             labels = torch.tensor(y[first : first + step])
             parts.append(calls.each(model, method, labels, fields, arguments))
     return torch.cat(parts).numpy()
+
+
+def tried(model: Model, y: Array, z: Array, arguments: Array) -> Array | None:
+    """Return the losses at fields or scalars that no answer may have, or None if the loss raises.
+
+    A valid loss can raise far out, as when rounding makes a matrix singular or a variance zero.
+    """
+    try:
+        return measured(model, "loss", y, z, arguments)
+    except InputError:
+        return None

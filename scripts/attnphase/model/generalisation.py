@@ -48,6 +48,15 @@ def test_error(model: Model, a: Array, B2: Array, arguments: Array) -> Estimate:
     return found
 
 
+def confirm_test_error(model: Model, a: Array, B2: Array, arguments: Array) -> None:
+    """Check against torch the compiled loss that serves as the error, on the student's nodes."""
+    if not has(model, "error"):
+        from attnphase.model.compiled import confirm_losses  # it loads torch
+
+        for x in _nodes(model, NODES[0]):
+            confirm_losses(model, x.y, fields(x.u, a) + fields(x.xi, _root(model, B2)), arguments)
+
+
 def on_fresh(model: Model, students: Sequence[Student], means: Means) -> dict[str, Estimate]:
     """These means on fresh sentences. Several students are replicas, one for each scramble."""
     rules, rows = _nodes(model, NODES[-1] // 4), []

@@ -9,7 +9,7 @@ import numpy as np
 from attnphase.model.arguments import scalars_of, usual
 from attnphase.model.arrays import Array
 from attnphase.model.base import Model
-from attnphase.model.fresh import fresh, measured
+from attnphase.model.fresh import fresh, tried
 from attnphase.model.memory import remembered
 
 SENTENCES, MOST_STEPS = 128, 200
@@ -33,7 +33,9 @@ def _with_fitted(model: Model, start: Array, direction: Array) -> Array:
     nodes = fresh(model, SENTENCES, 0)
 
     def losses(shift: float) -> Array:
-        found = measured(model, "loss", nodes.y, 0 * nodes.xi, start + shift * direction)
+        found = tried(model, nodes.y, 0 * nodes.xi, start + shift * direction)
+        if found is None:
+            return np.full(len(nodes.y), np.inf)
         return np.where(np.isfinite(found), found, np.inf)
 
     shift, step = 0.0, 0.1 * (abs(float(start @ direction)) or 1.0)

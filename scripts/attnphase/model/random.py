@@ -14,6 +14,15 @@ FARTHEST = 8.0  # standard deviations. Beyond, a uniform number rounds to 1.
 PILOT_WIDTH = 3.0
 
 
+def independent(stream: int = 0) -> np.random.Generator:
+    """Return a fixed generator whose numbers no `draw` ever gets.
+
+    The fields on which a model is tried come from here. NumPy pads a seed with zeros, so that
+    `default_rng(0)` would repeat the very numbers of the teacher in `Seeded(n, 0)`.
+    """
+    return np.random.default_rng(np.random.SeedSequence(stream, spawn_key=(1,)))
+
+
 class Random(ABC):
     """Each method gives a tensor of shape (n, *shape): one entry, or block, for each sentence."""
 

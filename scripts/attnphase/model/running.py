@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch.autograd.graph import get_gradient_edge
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
+from attnphase.compiler.trees import mapped, tensors_in
 from attnphase.model.arrays import Tensor
 from attnphase.pinned import SETTINGS
 
@@ -91,7 +91,7 @@ class _Promoting(TorchFunctionMode):
         named, name = named or {}, function.__name__
         if name in ("numpy", "__array__"):
             return function(given[0].cpu(), *given[1:], **named)
-        tensors = [x for x in tree_leaves((given, named)) if isinstance(x, torch.Tensor)]
+        tensors = tensors_in((given, named))
         precisions = {x.dtype for x in tensors if x.is_floating_point()}
         are_alike = len(precisions) < 2 and len({x.device for x in tensors}) < 2
         if are_alike or name == "to" or name.endswith("_as"):  # these only look at the other
@@ -105,5 +105,5 @@ class _Promoting(TorchFunctionMode):
         def promoted(x: Tensor) -> Tensor:
             return x.to(device, dtype if x.is_floating_point() else x.dtype)
 
-        given, named = tree_map_only(torch.Tensor, promoted, (given, named))
+        given, named = mapped((given, named), promoted)
         return function(*given, **named)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnphase.compiler.loss import agree
+from attnphase.compiler.checking import agree
 from attnphase.model import calls
 from attnphase.model.arguments import scalars_of
 from attnphase.model.arrays import Array

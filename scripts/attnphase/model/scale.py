@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from attnphase.model.arrays import Array
 from attnphase.model.base import Model
-from attnphase.model.fresh import fresh, measured
+from attnphase.model.fresh import fresh, tried
 from attnphase.model.intercept import typical_arguments
 from attnphase.model.memory import remembered
 
@@ -29,9 +30,7 @@ def scale(model: Model) -> Scale:
     nodes, rng = fresh(model, SENTENCES, 0), np.random.default_rng(0)
     xi = rng.standard_normal((TRIALS // 2, *nodes.xi.shape))
     z = np.multiply.outer(np.append(0, SIZES), np.concatenate([xi, -xi]))
-    y = np.concatenate([nodes.y] * (len(z) * TRIALS))
-    losses = measured(model, "loss", y, z.reshape(-1, *xi.shape[2:]), typical_arguments(model))
-    losses = losses.reshape(z.shape[:3])
+    losses = _losses(model, nodes.y, z)
     lowest = np.fmin.accumulate(np.fmin.reduce(np.where(np.isfinite(losses), losses, np.nan), 1))
     gains = np.mean(lowest[0] - lowest[1:], 1)
     k = int(np.argmax(gains >= gains[-1] / 2))
@@ -40,3 +39,14 @@ def scale(model: Model) -> Scale:
         return Scale(model.sigma, float(np.nanmean(np.abs(typical - losses[0]))))
     half = np.interp(gains[-1] / 2, gains[k - 1 : k + 1], SIZES[k - 1 : k + 1])
     return Scale(2 * float(half), float(gains[-1]))
+
+
+def _losses(model: Model, y: Array, z: Array) -> Array:
+    """Return the losses at the fields (sizes, trials, n, L, R), with NaN for a size that raises."""
+    labels = np.concatenate([y] * (len(z) * TRIALS))
+    found = tried(model, labels, z.reshape(-1, *z.shape[3:]), typical_arguments(model))
+    if found is not None:
+        return found.reshape(z.shape[:3])
+    if len(z) == 1:
+        return np.full(z.shape[:3], np.nan)
+    return np.concatenate([_losses(model, y, half) for half in np.array_split(z, 2)])

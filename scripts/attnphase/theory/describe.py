@@ -82,6 +82,7 @@ def describe(point: FixedPoint, is_brief: bool = False) -> Row:
         diagnostics["growth_err"] = standard_error(point.growths[fastest])
     values = {name: point.values[name] for name in system.description.values}
     errors = {name: point.errors[name] for name in system.description.values}
+    point.confirm()
     infinite = system.infinite_columns(state)
     values, errors = values | infinite, errors | dict.fromkeys(infinite, 0.0)
     if system.task.l1:

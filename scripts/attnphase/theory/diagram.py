@@ -49,7 +49,23 @@ class Diagram:
         self.system, self.low, self.high = system, low, high
         self.branches = system.branches if system.is_supported else ()
         self._searches: dict[str, Search] = {}
-        self.point = lru_cache(max(FEWEST_KEPT, KEPT // system.effort))(self._point)
+        self._kept = lru_cache(max(FEWEST_KEPT, KEPT // system.effort))(self._point)
+        self._finest: dict[Curve, FixedPoint] = {}  # of each, since the last check against torch
+
+    def point(self, curve: Curve, alpha: float, count: int) -> FixedPoint:
+        """Return the curve's fixed point at α, on so many nodes."""
+        point = self._kept(curve, alpha, count)
+        if point.status == "converged" and count >= self._finest.get(curve, point).count:
+            self._finest[curve] = point
+        return point
+
+    def confirm(self) -> None:
+        """Check the compiled loss against torch, on the points that have located a threshold.
+
+        On each curve, those end with the last one that had the most nodes.
+        """
+        while self._finest:
+            self._finest.popitem()[1].confirm()
 
     def curves(self, branch: str) -> list[Curve]:
         return self._search(branch).curves

@@ -59,6 +59,19 @@ class FixedPoint:
     def inner(self) -> Inner:
         return self.plain[1]
 
+    def confirm(self) -> None:
+        """Check the compiled loss and penalty against torch, on this point's own nodes."""
+        state, inner, hats = self.plain
+        proximal, nodes = self.system.proximal.at(state.arguments), inner.nodes
+        if state.rank:
+            proximal.loss.confirm(nodes.y, inner.z, proximal.widths(inner.F))
+        else:
+            proximal.loss.confirm(nodes.y, 0 * nodes.xi)
+        if "values" in vars(self):  # only then has its test error been asked for
+            z = eq.fresh_fields(self.system, state, nodes)
+            self.system.confirm_errors(nodes.labels, z, state.arguments)
+        self.system.prior.confirm(self.alpha, state, hats)
+
     @cached_property
     def losses(self) -> Array:
         """The replicas of the training loss."""

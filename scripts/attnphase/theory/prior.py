@@ -170,6 +170,13 @@ class Prior(Ridge):
             return float(np.abs(state.symmetric[name]).max()) / 2 + self._stiffness(state)
         return float(np.abs(state.whole_gram).max()) + 1e-100
 
+    def confirm(self, alpha: float, state: State, hats: Conjugates) -> None:
+        if self.penalty.own and state.rank:
+            from attnphase.model.compiled import confirm_penalty  # it loads torch
+
+            w = self._solved(state, *self._fields(alpha, state, hats), hats.nodes).w
+            confirm_penalty(self.system.model, np.hstack(list(w)))
+
     def grows_unseen(self, state: State) -> bool:
         """Tell whether λ + Γ is negative along a direction that the loss ignores."""
         ignored = state.layout.basis[:, self.system.seen :]

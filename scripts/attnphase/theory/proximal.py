@@ -182,6 +182,8 @@ class Proximal:
         else:
             H = self._pulled_back(self._pulled_back(hessian).T) + np.eye(len(x))
             step = -_solved(H, g)
+            # The curvature of a power such as |x|^1.5 is infinite at zero.
+            step = xp.where(less(step @ step, np.inf), step, -g)
         length = sqrt(last @ last)
         radius = select(is_lower, larger(radius, 2 * length), SHRINK * length)
         share = radius / larger(radius, sqrt(step @ step) + 1e-300)

@@ -83,6 +83,9 @@ class Ridge:
         """Return the size of a step in one of the state's `symmetric` matrices."""
         raise NotImplementedError
 
+    def confirm(self, alpha: float, state: State, hats: "Conjugates") -> None:
+        """Check a compiled penalty against torch. The ridge is not compiled."""
+
     def grows_unseen(self, state: State) -> bool:
         """Tell whether weights would grow along a direction that the loss ignores."""
         return False

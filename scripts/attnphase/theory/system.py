@@ -283,6 +283,13 @@ class System:
         """Of each sentence, from its fields (n, L, R)."""
         return generalisation.errors(self.model, labels, z, arguments)
 
+    def confirm_errors(self, labels: Array, z: Array, arguments: Array) -> None:
+        """Check those `errors` against torch, if they come from the compiled loss."""
+        if not has(self.model, "error"):
+            from attnphase.model.compiled import confirm_losses  # it loads torch
+
+            confirm_losses(self.model, labels, z, arguments)
+
     def unseen(self, labels: Array) -> tuple[float, float]:
         """What rarer sentences than these add to the mean loss, and to the mean error."""
         loss, error = (generalisation.unseen(self.model, x, labels) for x in ("loss", "error"))

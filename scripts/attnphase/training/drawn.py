@@ -12,13 +12,14 @@ from attnphase.model import calls, coordinates
 from attnphase.model.arguments import scalars_of
 from attnphase.model.arrays import Array, Tensor
 from attnphase.model.base import Model, has, named_start
-from attnphase.model.compiled import lanes
+from attnphase.model.compiled import confirm_penalty, lanes, loss_of
 from attnphase.model.description import describe, summary, value_names
 from attnphase.model.estimate import Estimate
 from attnphase.model.generalisation import (
     INFINITESIMAL,
     baseline_errors,
     baseline_limit,
+    confirm_test_error,
     on_fresh,
     test_error,
 )
@@ -143,6 +144,13 @@ class ModelSample(Sample[Model]):
         for name, (value, error) in on_fresh(self.model, [student], observed).items():
             row |= {name: value, f"{name}_err": error}
         return row
+
+    def confirm(self, Q: Array, XQ: Callable[[], Array]) -> None:
+        student, z = self.student(Q), XQ().swapaxes(0, 1).astype(float) / self.d**0.5
+        loss_of(self.model).at(student[2]).confirm(lanes(self.y.numpy()), z)
+        confirm_test_error(self.model, *student)
+        if has(self.model, "penalty"):
+            confirm_penalty(self.model, Q[:, : self.d])
 
     def baselines(self, models: Sequence[Model]) -> list[Row]:
         error = baseline_errors(self.model, lambda _: self.y).mean()

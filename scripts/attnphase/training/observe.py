@@ -1,5 +1,7 @@
 """The path of each run, as it is watched."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from attnphase.model.arrays import Array, Tensor
@@ -19,9 +21,20 @@ def rounded(t: float) -> float:
 
 
 def observed(risk: Risk, Q: Tensor) -> Row:
-    """Of one cell. Its fields are asked for only if they are needed, since lazy tokens remember."""
+    """Return the observables of one cell."""
+    return risk.data.observed(*_on_host(risk, Q))
+
+
+def confirm(risk: Risk, Q: Tensor) -> None:
+    """Check the compiled loss against torch, on one cell's training set. A GPU runs torch itself."""
+    if not risk.backend.device:
+        risk.data.confirm(*_on_host(risk, Q))
+
+
+def _on_host(risk: Risk, Q: Tensor) -> tuple[Array, Callable[[], Array]]:
+    """Return Q, and a function for X Q. That is found only if needed, since lazy tokens remember."""
     get, fields = risk.backend.get, risk.tokens.fields
-    return risk.data.observed(get(Q)[0].astype(float), lambda: get(fields(Q[..., : risk.width]))[0])
+    return get(Q)[0].astype(float), lambda: get(fields(Q[..., : risk.width]))[0]
 
 
 class Recorder:

@@ -136,6 +136,10 @@ class Sample(ABC, Generic[Own]):
         """The model's observables with their errors, from one cell's Q and its X Q."""
         return {}
 
+    def confirm(self, Q: Array, XQ: Callable[[], Array]) -> None:
+        """Check whatever training has compiled against torch, at one cell's Q and its X Q."""
+        return
+
     def student(self, Q: Array) -> tuple[Array, ...]:
         """a, B² and the loss's further arguments, of one cell's Q; or nothing."""
         return ()

@@ -12,9 +12,10 @@ from attnphase import progress
 from attnphase.model.arrays import Array, Tensor
 from attnphase.model.base import Task
 from attnphase.model.estimate import is_precise
+from attnphase.model.memory import redone_on_mismatch
 from attnphase.training.backend import Backend, OutOfRoom
 from attnphase.training.curvature import lowest_curvature
-from attnphase.training.observe import Recorder, observed
+from attnphase.training.observe import Recorder, confirm, observed
 from attnphase.training.optimizer import Optimizer
 from attnphase.training.rest import at_rest
 from attnphase.training.risk import Risk
@@ -35,6 +36,7 @@ class Trained:
     row: Row
 
 
+@redone_on_mismatch
 def train(
     data: Sample[Any],
     cells: Sequence[tuple[Task, str | Array]],
@@ -175,4 +177,6 @@ def _piece(
         results[k] = Trained(weights[k].T, row)
     for cell, verdict in risk.verdicts.items():
         results[cell].row.update(verdict)
+    for k in range(len(Q)):  # a run that has diverged is checked where it began
+        confirm(risk, Q[k : k + 1] if k in sound else backend.put(start[k : k + 1]))
     return results

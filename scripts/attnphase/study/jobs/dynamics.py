@@ -1,6 +1,6 @@
 """The cells of the theory of descent. d enters only by coordinates, or by the positional start."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -8,23 +8,28 @@ from attnphase import progress
 from attnphase.dynamics.curve import curve
 from attnphase.dynamics.escape import escape
 from attnphase.model.base import RANDOM
+from attnphase.model.memory import redone_on_mismatch
 from attnphase.study.jobs.settings import Results, Row, Settings, each, groups, task_of
 from attnphase.theory.system import system_of
 
 
 def curves(cells: Sequence[Settings]) -> Results:
     for group in progress.over(groups(cells, free=["dim"])):
-        first, solved = cells[group[0]], {}
-        init = first["init"]
-        how = first["method"].optimizer, init == RANDOM, first["effort"]
+        solved: dict[Hashable, Row] = {}
         for index in group:
-            system = system_of(*task_of(cells[index]))
-            starts = system.descent_starts(init, first["init_scale"], cells[index]["dim"])
-            if (
-                key := (system.model, np.hstack([x.a for x in starts]).round(12).tobytes())
-            ) not in solved:
-                solved[key] = curve(system, first["alpha"], starts, *how)
-            yield index, solved[key]
+            yield index, _curve(cells[index], solved)
+
+
+@redone_on_mismatch
+def _curve(cell: Settings, solved: dict[Hashable, Row]) -> Row:
+    """Solve the cell, unless one of another d that is `solved` has the same model and start."""
+    system, init = system_of(*task_of(cell)), cell["init"]
+    starts = system.descent_starts(init, cell["init_scale"], cell["dim"])
+    key = system.model, np.hstack([x.a for x in starts]).round(12).tobytes()
+    if key not in solved:
+        how = cell["method"].optimizer, init == RANDOM, cell["effort"]
+        solved[key] = curve(system, cell["alpha"], starts, *how)
+    return solved[key]
 
 
 @each

@@ -7,6 +7,7 @@ from typing import Any
 
 from attnphase import progress
 from attnphase.model.base import Model, Task, at_dim
+from attnphase.model.memory import redone_on_mismatch
 from attnphase.models.attention import mixing
 from attnphase.models.attention.model import RIDGE, Family
 from attnphase.study.inputs import functions, models, vocabularies
@@ -67,4 +68,5 @@ def groups(cells: Sequence[Settings], free: Sequence[str]) -> list[list[int]]:
 
 def each(compute: Callable[[Settings], Row]) -> Callable[[Sequence[Settings]], Results]:
     """For a kind whose cells are computed one by one."""
-    return lambda cells: ((k, compute(cell)) for k, cell in enumerate(progress.over(cells)))
+    checked = redone_on_mismatch(compute)
+    return lambda cells: ((k, checked(cell)) for k, cell in enumerate(progress.over(cells)))

@@ -7,9 +7,8 @@ Here u is in units of σ. Many candidates for it are held with the sentences
 and the draws last, (L, K, n, M).
 """
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -19,6 +18,9 @@ from attnphase.model.fresh import Fresh, sizes
 from attnphase.model.random import Quadrature
 from attnphase.theory.bayes.mixture import Mixture, fitted
 from attnphase.theory.bayes.teacher import Teacher, teacher_of
+
+if TYPE_CHECKING:
+    from attnphase.compiler.function import Function
 
 MOST_DIRECTIONS = 3
 IMPOSSIBLE = -1e9  # in place of log 0
@@ -159,12 +161,17 @@ class Channel:
             u[~np.isfinite(u)] = 0.0
         return Weighted(u, np.fmax(logs, IMPOSSIBLE).reshape(-1, n, M))
 
+    def confirm(self) -> None:
+        """Check the compiled likelihood against torch, on the candidates that it saw last."""
+        if "_explanation" in vars(self):
+            self._explanation.confirm()
+
     @cached_property
-    def _explanation(self) -> Callable[[Array, Array], Array]:
+    def _explanation(self) -> "Function":
         """The log-likelihood; or the entries of the preimages, with their log-weights last."""
         import torch
 
-        from attnphase.compiler.function import compiled_function
+        from attnphase.compiler.function import Function
         from attnphase.model import calls
 
         model = self.model
@@ -176,7 +183,8 @@ class Channel:
             return torch.cat([found.flatten(2).mT / model.sigma, logs[:, None]], 1)
 
         _, y, xi, _ = self.sentences(256, 0)
-        return compiled_function(explanation, np.moveaxis(y, 0, -1), np.moveaxis(xi, 0, -1))
+        name = f"The likelihood of {type(model).__name__}"
+        return Function(explanation, np.moveaxis(y, 0, -1), np.moveaxis(xi, 0, -1), name, model)
 
     def errors(self, y: Array, u: Array) -> Array:
         """Of the best prediction of each y, from draws of its u; NaN if the model has none."""

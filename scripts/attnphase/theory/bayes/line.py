@@ -117,6 +117,7 @@ def trace(channel: Channel, effort: int = 1) -> dict[str, Any]:
         return {"status": "unsupported", "reason": channel.left_out}
     replicas = [Replica(channel, scramble, effort) for scramble in range(SCRAMBLES)]
     own, true = np.transpose([replica.nishimori() for replica in replicas])
+    channel.confirm()
     if abs((gap := own - true).mean()) > 6 * gap.std() / SCRAMBLES**0.5 + 0.1 * abs(own.mean()):
         reason = "the likelihood is not the law of the labels in `draw`, or is too sharp to sample"
         return {"status": "unsupported", "reason": reason}
@@ -145,6 +146,7 @@ def trace(channel: Channel, effort: int = 1) -> dict[str, Any]:
         )
         if min(x.alpha for x in found) > LARGEST_ALPHA and len(points) > len(FIRST):
             break
+    channel.confirm()
     if len(points) <= len(FIRST):
         return {"status": "unsupported", "reason": "the labels show no overlap to grow from"}
     blind = [replica.test_error(np.zeros((K, K))) for replica in replicas]

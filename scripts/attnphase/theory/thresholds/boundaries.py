@@ -20,7 +20,9 @@ def locate(diagram: Diagram, alpha_max: float, column: str) -> Threshold:
     if branch not in diagram.branches:
         return Threshold.missing(*diagram.system.without_theory or ["unsupported"])
     search = {"onset": _onset, "stable": _stable, "end": _end}[event]
-    return search(diagram, branch, grid(diagram, last=alpha_max))
+    found = search(diagram, branch, grid(diagram, last=alpha_max))
+    diagram.confirm()
+    return found
 
 
 def _onset(diagram: Diagram, branch: str, alphas: list[float]) -> Threshold:

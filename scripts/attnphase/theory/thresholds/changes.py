@@ -86,11 +86,13 @@ def transitions(diagram: Diagram, alpha_max: float, side: Side = id) -> Iterator
             elif side(below) == side(above):
                 continue
             for change in _changes(diagram, bracket, below, above, diagram.branches):
+                diagram.confirm()
                 alpha = change.alpha
                 if last and alpha.value and alpha.value < (last.alpha.value or 0):
                     alpha = replace(alpha, status="not_converged", reason=reasons.OUT_OF_ORDER)
                 yield Transition(alpha, change.below.branch, change.above.branch)
                 last = change
+    diagram.confirm()
 
 
 def _lowest_saddle(diagram: Diagram, alpha: float, side: Side) -> Curve | None:

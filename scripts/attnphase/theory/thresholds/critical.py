@@ -33,6 +33,7 @@ def alpha_c_and_l(diagram: Diagram, alpha_max: float) -> tuple[Threshold, Thresh
         is_lost = critical.status == "never" and model.needs_order_to_win
         if winning.status == "beyond_range" and (is_lost or _loses(limit)):
             winning = Threshold("never")
+    diagram.confirm()
     return critical, winning
 
 
@@ -42,7 +43,10 @@ def unlimited(system: System) -> Diagram:
 
 def best_student(system: System, count: int) -> FixedPoint | None:
     """The global minimum with unlimited data."""
-    return best(unlimited(system), system.branches, ALPHA_INFINITE, count)
+    diagram = unlimited(system)
+    student = best(diagram, system.branches, ALPHA_INFINITE, count)
+    diagram.confirm()
+    return student
 
 
 def lead(point: FixedPoint) -> Array:

@@ -47,6 +47,7 @@ def best_ridge(point: FixedPoint) -> Row:
     cubic = Polynomial.fit(STENCIL, replicas.mean(1), 3)
     shift = np.hypot(STUDENT_T * standard_error(slopes), cubic.deriv()(grid[k])) / abs(curvature)
     best = moved(around[len(STENCIL) // 2], grid[k], point.count)
+    best.confirm()
     values = {name: best.values[name] for name in best.system.description.values}
     values |= best.system.infinite_columns(best.state)
     found = {"best_ridge": best.system.ridge, "best_ridge_err": shift * best.system.ridge}
