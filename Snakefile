@@ -13,7 +13,7 @@ SOURCE = Path(str(workflow.current_basedir)) / "scripts"
 if SOURCE.is_dir():
     sys.path.insert(0, str(SOURCE))
 
-from attnphase.study.workflow import console, invocation, rules as study_rules
+from attnphase.study.workflow import console, profiles, rules as study_rules
 
 STUDY = study_rules.load(config, workflow)
 OUT = STUDY.folder

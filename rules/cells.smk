@@ -23,6 +23,8 @@ CELL_RULES = {
     "histogram": "Train a small transformer to count, then unfreeze it.",
 }
 
+NAMED_RULES = []
+
 for CELL in map(STUDY.rule, CELL_RULES):
 
     rule:
@@ -47,5 +49,8 @@ for CELL in map(STUDY.rule, CELL_RULES):
             "{params.launch:q} cells {params.cells:q} > {log:q} 2>&1"
 
     getattr(rules, CELL.name).rule.docstring = CELL_RULES[CELL.kind]
-    if CELL.on_card:
-        invocation.apply_profile(workflow, getattr(rules, CELL.name).rule, "training_gpu")
+    # A site sets its request for a GPU once, under the name training_gpu.
+    for NAME in ["training_gpu", CELL.name] if CELL.on_card else [CELL.name]:
+        NAMED_RULES.append((NAME, getattr(rules, CELL.name).rule))
+
+profiles.apply(workflow, NAMED_RULES)

@@ -142,7 +142,8 @@ def test_training_follows_the_theory(settings, monkeypatch):
     model = loading.loaded(validate(settings)).description
     for name in model.drawn:
         if not rows[name].any():  # a symmetry holds it at zero, and training at order 1/√d
-            assert runs[name].max() < 20 / settings["dim"] ** 0.5, name
+            unit = settings.get("position_strength", 1) if name == "m" else Family.sigma
+            assert runs[name].max() < 4 * unit / settings["dim"] ** 0.5, name
             continue
         seen = pd.DataFrame(
             [PchipInterpolator(x.t, x[name])(rows.t) for _, x in runs.groupby("seed")]
@@ -235,8 +236,12 @@ class Rectified(Model):
 
 def test_a_loss_with_a_kink_has_wide_errors_and_says_so():
     settings = LOGISTIC | gd(0.2, 12) | {"model": Rectified}
-    end, runs = table("dynamics", **settings).iloc[-1], table("training", **settings, **LAZY)
-    assert abs(end.b2_w - runs.b2_w.mean()) < 3 * end.b2_w_err and end.status == "not_converged"
+    theory = table("dynamics", **settings).set_index("t")
+    runs = table("trajectories", trajectory=True, **settings, **LAZY).groupby("t").b2_w.mean()
+    gaps, is_sure = (theory.b2_w - runs).abs(), theory.status == "converged"
+    assert is_sure.iloc[0] and not is_sure.iloc[-1]
+    assert (gaps[is_sure] < 0.02 * runs[is_sure]).all()
+    assert gaps.iloc[-1] < 3 * theory.b2_w_err.iloc[-1] < theory.b2_w.iloc[-1]
 
 
 @pytest.mark.parametrize(

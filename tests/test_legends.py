@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.colors import to_rgb
+from matplotlib.text import Text
 
 import attnphase
 from attnphase.results.figures.legend import entry, key, legend
@@ -13,7 +14,7 @@ from attnphase.results.figures.sheet import panels
 from attnphase.results.figures.style import COLOURS, MARKERS, PALETTE, shades
 from attnphase.study import figures
 from attnphase.study.config.schema import validate
-from helpers import MINIATURE
+from helpers import MINIATURE, ONE
 
 shared = pytest.mark.xdist_group("miniature")
 NAME = "transition_omega=0.3"
@@ -99,3 +100,13 @@ def test_the_branches_can_be_told_apart_in_grey():
     for colours in (branches, [*PALETTE[:5], COLOURS["neither"]]):
         assert np.diff(sorted(map(lightness, colours))).min() > 10
     assert len(set(MARKERS.values())) == len(MARKERS) and len({*COLOURS.values()}) == len(COLOURS)
+
+
+@pytest.mark.slow
+def test_a_figure_without_a_theory_gives_the_true_reason(project):
+    config = ONE | {"tokens": 3, "l1_penalty": 0.001, "boundaries": False, "figures": "transition"}
+    project.run(config=config)
+    (file,) = project.folder.glob("results/s/figures/transition*.png")
+    figure = attnphase.figure(project.folder / "results/s", file.stem)
+    texts = " ".join(x.get_text() for x in figure.findobj(Text))
+    assert "an L1 penalty only at two Gaussian tokens" in " ".join(texts.split())

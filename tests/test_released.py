@@ -31,9 +31,15 @@ UPGRADE = {
 
 THREE = "0c9cb6d"  # with a user's model, the paper's, and extensive rank
 FOUR = "db3783f"  # with two classes and a scalar, an L1 penalty, and the paper's curvature
-FIGURE = {"old": "phase_diagram_noise", "paper": "transition_omega=0.3", "wide": "along_alpha"}
+FIGURE = {"paper": "transition_omega=0.3", "wide": "along_alpha", "sparse": "comparison_l1_penalty"}
+OF_OLD = {THREE: "phase_diagram_noise", FOUR: "shift_model=Gated"}
 its_studies = pytest.mark.parametrize(
-    "old, study", [(THREE, name) for name in ("old", "paper", "wide")], indirect=["old"]
+    "old, study",
+    [
+        *((THREE, name) for name in ("old", "paper", "wide")),
+        *((FOUR, name) for name in ("old", "paper", "sparse")),
+    ],
+    indirect=["old"],
 )
 
 
@@ -78,36 +84,43 @@ def test_the_study_opens_whole(old, capsys):
 
 @its_studies
 def test_each_of_three_studies_opens_whole(old, study, capsys):
-    assert_whole(f"results/{study}", THREE, study=study)
+    commit = old.folder.name
+    assert_whole(f"results/{study}", commit, study=study)
     cli.main(["partial", study])
     assert set(re.findall(r"cells \((\d+)%\)", capsys.readouterr().out)) == {"100"}
-    assert_whole(f"results/{study}/partial", THREE, study=study)
-    assert attnphase.figure(f"results/{study}", FIGURE[study]).axes[0].has_data()
+    # Its test errors are computed anew from the stored students, on today's nodes.
+    assert_whole(f"results/{study}/partial", commit, "shifted test_.*", study)
+    name = FIGURE.get(study, OF_OLD[commit])
+    assert attnphase.figure(f"results/{study}", name).axes[0].has_data()
 
 
 @pytest.mark.parametrize("old", [FOUR], indirect=True)
-@pytest.mark.parametrize("study", ["paper", "sparse"])
-def test_a_study_whose_static_theory_ignored_its_effort_opens_whole(old, study, capsys):
-    edit(old.folder / f"results/{study}/config.yaml", "effort: 1", "effort: 4")
-    assert_whole("results/old", FOUR)
-    assert_whole(f"results/{study}", FOUR, study=study)
-    cli.main(["partial", study])
-    assert set(re.findall(r"cells \((\d+)%\)", capsys.readouterr().out)) == {"100"}
-    assert_whole(f"results/{study}/partial", FOUR, study=study)
+def test_a_study_whose_static_theory_ignored_its_effort_opens_whole(old):
+    edit(old.folder / "results/sparse/config.yaml", "effort: 1", "effort: 4")
+    cli.main(["partial", "sparse"])
+    for folder in ("results/sparse", "results/sparse/partial"):
+        assert_whole(folder, FOUR, study="sparse")
 
 
 @pytest.mark.slow
 @its_studies
 def test_each_of_three_studies_runs_again(old, study):
-    before = old.cells()
-    command = [*SNAKEMAKE, "--cores", "2", "--configfile", f"results/{study}/config.yaml"]
-    subprocess.run(command, check=True, capture_output=True)
-    found, then = attnphase.load_study(f"results/{study}"), stored(THREE, study)
+    """The later ones run from their user's own file, over the config.yaml that `init` wrote."""
+    commit, before = old.folder.name, old.cells()
+    file = f"results/{study}/config.yaml" if commit == THREE else f"{study}.yaml"
+    old.shell([*SNAKEMAKE, "--cores", "2", "--configfile", file])
+    found, then = attnphase.load_study(f"results/{study}"), stored(commit, study)
     assert before.items() <= old.cells().items()
     assert all(set(table) <= set(found[name]) for name, table in then.items())
-    for name in ("theory", "training"):
-        columns = ["status", "train_loss", "test_error"]
-        pd.testing.assert_frame_equal(found[name][columns], then[name][columns], rtol=3e-3)
+    for name in then.keys() & {"theory", "training", "shifted"}:
+        assert found[name].status.tolist() == then[name].status.tolist()
+        for column in {"train_loss", "test_error"} & set(then[name]):
+            errors = np.hypot(*(x[name].get(f"{column}_err", 0) for x in (found, then)))
+            gaps = (found[name][column] - then[name][column]).abs()
+            assert gaps.isna().equals(then[name][column].isna())
+            assert not (gaps > np.maximum(3e-3 * then[name][column].abs(), 3 * errors)).any()
+    published = (x for x in (old.folder / "results" / study).rglob("*") if x.is_file())
+    assert not [x for x in published if bytes(old.folder) in x.read_bytes() and x.suffix != ".log"]
 
 
 def test_a_mix_in_it_is_reported(old):

@@ -58,11 +58,13 @@ ENTRYWISE = [
     "torch.ops.aten.elu(x, 1, 1, 2); F.gelu(x, approximate='tanh'); F.softsign(x); F.tanhshrink(x)",
     "x.relu(); x.abs(); F.leaky_relu(x); F.leaky_relu(x, -1); F.leaky_relu(x, 3); F.relu6(x)",
     "F.hardtanh(x); F.hardtanh(x, 0, 2); x.maximum(y); x.minimum(y); x.max(y); x.maximum(C)",
-    "x.clamp(-1, 2); x.clamp(min=0); x.clamp(max=0); x.clamp(1, -1); x.clamp_min(0); x.clamp_max(1)",
+    "x.clamp(-1, 2); x.clamp(min=0); x.clamp(max=0); x.clamp(1, -1); x.clamp_min(0)",
+    "x.clamp_max(1)",
     "x.clamp(min=y); x.clamp(max=y); x.clamp(y, y + 1); x.clamp_min(y); x.clamp_max(y)",
     "F.threshold(x, 1, -2); F.hardshrink(x, 1); F.softshrink(x, 1); F.prelu(x, C)",
     "F.hardswish(x); x.lerp(y, 0.3); x.addcmul(x, y, value=2); x.nan_to_num(0, 1)",
-    "(x < y) * x; (x > y) * x; (x <= y) * x; (x >= 1) * x; (x == y) * x; (x != 0) * y; ~(x < y) * y",
+    "(x < y) * x; (x > y) * x; (x <= y) * x; (x >= 1) * x; (x == y) * x; (x != 0) * y",
+    "~(x < y) * y",
     "((x < y) & (y > 0)) * x; ((x < y) | (y > 0)) * x; ((x < y) ^ (y > 0)) * x",
     "((x > 0) + (y > 0)) * x; x.bool() * y; x.logical_and(y) * x; x.logical_xor(y) * x",
     "x.log().isnan() * y; x.isinf() * y; x.isposinf() * y; x.isneginf() * y; x.isfinite() * y",
@@ -78,19 +80,25 @@ ENTRYWISE = [
     "x.scatter(1, k[:, None], 2.0); x.scatter(1, y.argsort(1), y); x.roll(1, 1)",
 ]
 OTHERS = [
-    "x.sum(1); x.sum(-1, keepdim=True); outer(x, y).sum((1, 2)); (x > 0).sum(1, dtype=torch.float64)",
-    "x.detach().clamp(-9, 9).sum(1, dtype=torch.long); x.mean(1); x.mean(1, keepdim=True); x.prod(1, True)",
+    "x.sum(1); x.sum(-1, keepdim=True); outer(x, y).sum((1, 2))",
+    "(x > 0).sum(1, dtype=torch.float64)",
+    "x.detach().clamp(-9, 9).sum(1, dtype=torch.long); x.mean(1); x.mean(1, keepdim=True)",
+    "x.prod(1, True)",
     "x.amax(1); x.amin(1, keepdim=True); x.amax(1, True); x.amin(1); outer(x, y).amax((1, 2))",
     "x.max(1)[0]; x.max(1, True)[1]; x.min(1)[1]; x.min(1, True)[0]",
     "x.argmax(1); x.argmin(1, keepdim=True); x.argmax(1, True); x.argmin(1)",
     "x.sort(1)[1]; outer(x, y).sort(1, True)[1]; outer(x, y).sort(dim=1, stable=True)[0]",
-    "x.topk(1)[0]; x.topk(2)[0].sum(1); x.topk(2, largest=False)[0]; x[:, :, None].topk(2, dim=1)[0]",
+    "x.topk(1)[0]; x.topk(2)[0].sum(1); x.topk(2, largest=False)[0]",
+    "x[:, :, None].topk(2, dim=1)[0]",
     "x.topk(2)[1]; x.topk(1, largest=False)[1]; x.masked_fill(x < x.topk(2)[0][:, 1:], -9)",
-    "(x > 0).any((1,)); (x > 0).all((1,)); x.any(1, True); x.all(1, keepdim=True); x.logsumexp(1, True)",
-    "x.logsumexp(1); x.masked_fill(y > 0, -math.inf).logsumexp(1); x.masked_fill(C < 0, -math.inf).amax(1)",
+    "(x > 0).any((1,)); (x > 0).all((1,)); x.any(1, True); x.all(1, keepdim=True)",
+    "x.logsumexp(1, True)",
+    "x.logsumexp(1); x.masked_fill(y > 0, -math.inf).logsumexp(1)",
+    "x.masked_fill(C < 0, -math.inf).amax(1)",
     "x.masked_fill(y > 0, -math.inf).amax(1); x.masked_fill(y > 0, -math.inf).logaddexp(y)",
     "x.masked_fill(C < 0, -math.inf).logaddexp(y); y.logaddexp(x.masked_fill(C < 0, -math.inf))",
-    "x.var(1); x.var(1, correction=0, keepdim=True); x.std(1); x.std(1, correction=0, keepdim=True)",
+    "x.var(1); x.var(1, correction=0, keepdim=True); x.std(1)",
+    "x.std(1, correction=0, keepdim=True)",
     "torch.stack(torch.var_mean(x, 1, correction=0.5, keepdim=True), 1)",
     "torch.stack(torch.std_mean(x, 1, correction=0, keepdim=True), 1); torch.std_mean(x, 1)[0]",
     "x.norm(dim=1); x.norm(1, dim=1); x.norm(3, 1, True); x.norm(1.5, 1); x.norm(math.inf, 1)",
@@ -100,7 +108,8 @@ OTHERS = [
     "torch.einsum('na,nb,ab->n', x, y, M); x.diag_embed(); outer(x, y).tril(); x.repeat(1, 2)",
     "torch.cat([x, y], 1); torch.stack([x, y], 2); x[:, [2, -3]]; F.pad(x, (1, 0), value=2.0)",
     "x[torch.arange(len(k)), k]; outer(x, y)[torch.arange(len(k)), k, -k]; x.gather(1, k[:, None])",
-    "outer(x, y)[torch.arange(len(k)), :, k]; in_place(x, y)[0]; in_place(x, y)[1]; in_place(x, y)[2]",
+    "outer(x, y)[torch.arange(len(k)), :, k]; in_place(x, y)[0]; in_place(x, y)[1]",
+    "in_place(x, y)[2]",
     "F.cross_entropy(x, k, **NONE); F.cross_entropy(x, k, C.abs(), ignore_index=2, **NONE)",
     "F.cross_entropy(x, k.masked_fill(k == 1, -100), label_smoothing=0.1, **NONE)",
     "F.nll_loss(outer(x, y), k[:, None].expand(-1, 3), C.abs(), ignore_index=1, **NONE)",
@@ -110,7 +119,8 @@ OTHERS = [
 # These reduce over a whole tensor, and so take one sentence at a time.
 WHOLE = [
     "x.max(); x.min(); x.argmax(); x.argmin(keepdim=True); x.sum(); x.std(); x[0] @ y[0]",
-    "F.mse_loss(x, y, reduction='sum'); F.huber_loss(x, y); F.smooth_l1_loss(x, y, reduction='sum')",
+    "F.mse_loss(x, y, reduction='sum'); F.huber_loss(x, y)",
+    "F.smooth_l1_loss(x, y, reduction='sum')",
     "F.binary_cross_entropy_with_logits(x, (y > 0).double()); F.multi_margin_loss(x.tanh(), k)",
 ]
 # Torch rounds these to single precision.
@@ -190,10 +200,8 @@ def assert_as_in_torch(text, k, z, sizes, precision=1e-13):
         slack = (precision * typical + 1e-15 * sizes * typical)[:, None] + 1e-10 * np.abs(expected)
         with np.errstate(invalid="ignore"):
             is_near = np.isfinite(expected) & (np.abs(found - expected) <= slack)
-        wrong = np.argwhere(~(is_near | (found == expected) | np.isnan(expected)))
-        assert not len(wrong), (
-            f"{text} at {k[(j := wrong[0, 0])]}, {z[j].tolist()}: {found[j].tolist()} for {expected[j].tolist()}"
-        )
+        for j in np.flatnonzero(~(is_near | (found == expected) | np.isnan(expected)).all(1)):
+            pytest.fail(f"{text}\nat k = {k[j]} and {z[j]}\nis {found[j]},\nnot {expected[j]}")
 
 
 CASES = split(ENTRYWISE + OTHERS + WHOLE + SINGLE + MODERATE)

@@ -64,12 +64,13 @@ def test_a_mean_that_a_few_nodes_decide_has_not_converged(draw):
 
 def test_a_trained_students_error_bar_holds_the_exact_error():
     scores = []
-    for seed in range(6):
-        row = attnphase.train(1 + seed, model="logistic", ridge=1, dim=30, seed=seed).row
+    for seed in range(40):
+        row = attnphase.train(0.5 + seed / 8, model="logistic", ridge=1, dim=30, seed=seed).row
         exact = np.arctan2(row["b2_w"] ** 0.5, row["a_w_teacher"]) / np.pi
         scores.append((row["test_error"] - exact) / row["test_error_err"])
         assert row["test_error_err"] < 0.01 * exact
-    assert 0.2 < np.sqrt(np.mean(np.square(scores))) < 2.5
+    # Student's law with seven degrees of freedom has 1.18.
+    assert 0.7 < np.sqrt(np.mean(np.square(scores))) < 1.7
 
 
 @pytest.mark.parametrize(

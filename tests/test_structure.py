@@ -43,9 +43,33 @@ def test_imports_run_one_way():
                 assert ORDER.index(package) <= ORDER.index(path.parts[0]), path
 
 
-def test_nothing_asks_which_kind_of_model_it_has():
-    for path in PACKAGE.rglob("*.py"):
-        assert not re.search(r"isinstance\(.*Family|is (not )?(Family|ATTENTION)", path.read_text())
+def asks_which_model(node):
+    """Whether a condition looks at the model's name or class, and not at what it declares."""
+    is_question = isinstance(node, ast.Compare) or (
+        isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("isinstance", ".files"))
+    )
+    names = r"Family|ATTENTION|models\.BUILT_IN|^BUILT_IN in|^'model' (not )?in|\('model'\)$"
+    return is_question and bool(re.search(names + r"|== '(attention|omega)'", ast.unparse(node)))
+
+
+@pytest.mark.parametrize(
+    "question",
+    ["isinstance(x, Family)", "'model' in cell", "x == (models.BUILT_IN,)", "c.files('model')"],
+)
+def test_such_a_question_is_recognised(question):
+    assert any(map(asks_which_model, ast.walk(ast.parse(question))))
+
+
+# They choose between the family's keys and a class's `parameters`, or compare two names.
+ASKING = {"api/thresholds.py", "api/points.py", "study/limits.py", "study/credits.py"}
+ASKING |= {f"study/catalog/{x}.py" for x in ("wanted", "values", "figures", "experiments")}
+ASKING |= {"study/jobs/settings.py", "study/loading/shifts.py", "study/config/members.py"}
+ASKING |= {"study/inputs/cases.py"}
+
+
+def test_nothing_more_asks_which_kind_of_model_it_has():
+    asking = {str(x) for x, tree in modules().items() if any(map(asks_which_model, ast.walk(tree)))}
+    assert asking == ASKING
     drawn = [
         x for x in modules() if x.parts[0] == "results" and x.stem not in ("heads", "pictures")
     ]

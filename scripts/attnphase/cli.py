@@ -84,7 +84,7 @@ def partial(folder: Path) -> None:
     from attnphase.results.tables.build import build
 
     study = Saved.open(folder)
-    for name, plan in table_plans(study.config, study.code).items():
+    for name, plan in table_plans(study.config, study.code, study.files()).items():
         build(name, plan, folder.parent / "cells", folder / "partial", partial=True)
     status(folder)
     print(f"Partial tables are in {folder / 'partial'}/. Missing cells have the status `pending`.")

@@ -47,8 +47,11 @@ def _pin_modes(torch: ModuleType, stack: ExitStack) -> None:
 
 def _pin_device(torch: ModuleType, stack: ExitStack) -> None:
     """To name any default slows every operation, so the CPU is named only over another."""
-    named = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None)
-    stack.callback(torch.set_default_device, named and named.device)
+    default = torch.get_default_device()
+    with suppress(AttributeError):  # only this private name tells a default from a `with` block
+        named = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None)
+        default = named and named.device
+    stack.callback(torch.set_default_device, default)
     torch.set_default_device(None)
     if torch.get_default_device().type != "cpu":  # inside the caller's `with torch.device(…)`
         stack.enter_context(torch.device("cpu"))
@@ -73,12 +76,13 @@ def _pin_arithmetic(
     for name in ("benchmark", "deterministic", "enabled"):
         stack.callback(setattr, cudnn, name, getattr(cudnn, name))
     # The public setter imports torch's compiler, which takes seconds.
+    setter = getattr(torch._C, "_set_deterministic_algorithms", torch.use_deterministic_algorithms)
     stack.callback(
-        torch._C._set_deterministic_algorithms,
+        setter,
         torch.are_deterministic_algorithms_enabled(),
         warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
     )
-    torch._C._set_deterministic_algorithms(False)
+    setter(False)
     stack.callback(torch.set_num_threads, torch.get_num_threads())
     if threads:
         torch.set_num_threads(threads)

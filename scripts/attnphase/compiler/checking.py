@@ -50,7 +50,7 @@ class Reference(NamedTuple):
 
 
 def agree(found: Array, expected: Array, tolerance: float) -> bool:
-    """Tell whether they agree wherever the expected is finite, against its own or a typical size."""
+    """Tell whether they agree where the expected is finite, against its own or a typical size."""
     is_inside = _is_between(expected, found, found, _slack(expected, tolerance))
     return bool(is_inside[np.isfinite(expected)].all())
 

@@ -35,7 +35,7 @@ def has_rule(op: Any) -> bool:
 def applied(
     op: Any, given: Sequence[Any], named: dict[str, Any], entries: Entries
 ) -> list[Array | None]:
-    """Return the terms of each result, or None for one that only torch's own backward pass reads."""
+    """Return the terms of each result, or None for one that only torch's backward pass reads."""
     name, operands = name_of(op), tensors_in(given)
     if name == "_to_copy":
         return [cast(entries(given[0]), given[0].dtype, named.get("dtype") or given[0].dtype)]

@@ -67,7 +67,8 @@ def loss_of(model: Model) -> Loss:
             typed = torch.from_numpy(y[..., part]).movedim(-1, 0).to(labels.dtype)
             parts.append(calls.with_gradient(model, typed, torch.from_numpy(z[..., part]), *more))
         values, slopes, *in_p = zip(*parts, strict=True)
-        return [x.numpy() for x in (torch.cat(values), torch.cat(slopes, -1), *map(sum, in_p))]
+        sums = [torch.stack(x).sum(0) for x in in_p]
+        return [x.numpy() for x in (torch.cat(values), torch.cat(slopes, -1), *sums)]
 
     reference = Reference(f"The loss of {type(model).__name__}", model, in_torch)
     return compiled(definition, reference, y, z, *typical_arguments(model))

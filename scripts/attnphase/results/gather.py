@@ -17,7 +17,12 @@ def main(job: str, plan_file: str, output: str) -> None:
     os.environ["MPLBACKEND"] = "agg"  # a notebook hands down its own, which may not load here
     (identity, plan), path = Plan(**json.loads(Path(plan_file).read_bytes())), Path(output)
     {"table": table, "figures": figures, "figure": figure, "report": report}[job](plan, path)
-    stamps.write(path, identity, plan if job == "table" else {})
+    stamps.write(path, identity, _portable(plan) if job == "table" else {})
+
+
+def _portable(plan: Any) -> dict[str, Any]:
+    """Leave out where the files lie on this machine, so that a study can be moved or published."""
+    return {key: x for key, x in plan.items() if key != "files"}
 
 
 def table(plan: Any, path: Path) -> None:

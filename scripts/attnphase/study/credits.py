@@ -42,8 +42,7 @@ def _each(config: Config, kinds: set[str]) -> Iterator[tuple[str, str]]:
     if "dynamics" in kinds and "online" in used:
         yield "the theory of one pass", "Saad and Solla, Phys. Rev. E 52, 4225 (1995)"
     if "extensive_theory" in kinds:
-        title = "Inductive Bias and Spectral Properties of Single-Head Attention in High Dimensions"
-        yield "attention of extensive rank", title
+        yield "attention of extensive rank", "Boncoraglio et al., arXiv:2509.24914"
     if kinds & {"training", "extensive_training"}:
         used |= {"lbfgs"} if any(config["settle"]) else set()
         yield from (credit for name, credit in _OPTIMIZERS.items() if name in used)

@@ -6,14 +6,13 @@ from itertools import combinations, product
 from typing import TypedDict
 
 from attnphase.study import outputs
-from attnphase.study.catalog.attention_values import AUTO
 from attnphase.study.catalog.axes import AXES, axis_named
 from attnphase.study.catalog.axis import as_one
 from attnphase.study.catalog.experiments import experiment_of
 from attnphase.study.catalog.figures import FINITE_D, MAP, MEMBERS, FigureKind, map_axes, spelt_out
 from attnphase.study.catalog.figures import chosen as values_of
 from attnphase.study.catalog.kinds import KINDS, TASK
-from attnphase.study.catalog.values import suggestion
+from attnphase.study.catalog.values import AUTO, suggestion
 from attnphase.study.cells.paths import Grid, parts
 from attnphase.study.config.schema import Config
 

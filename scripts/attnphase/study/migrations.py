@@ -13,6 +13,30 @@ from attnphase.study.cells.paths import Grid
 from attnphase.study.reading import read_table
 
 _STATIC_WITHOUT_EFFORT = ("8a4efb87fab6", "2ff828edd11d")  # the theory of 0c9cb6d and of db3783f
+# Up to db3783f, `attnphase init` wrote these lines where it now writes `auto`.
+_WRITTEN_BY_INIT = {
+    "init": (
+        "[positional, semantic] # also random and mixed; measuring thresholds needs these two",
+        "[positional, semantic] # where training starts; measured thresholds need positional and "
+        "semantic",
+        "[positional, semantic] # where training starts; attention has positional, semantic, mixed "
+        "and random",
+    ),
+    "optimizer": (
+        "flow # the paper's descent in few large steps; or gd, adam, lbfgs, amp",
+        "flow # how the student is trained; flow is the paper's descent, in few large steps",
+    ),
+}
+
+
+def config_text(text: str) -> str:
+    """Return a project's config with `auto` in each such line that its user has not touched."""
+    lines = text.splitlines(keepends=True)
+    for k, line in enumerate(lines):
+        key, _, rest = line.partition(":")
+        if " ".join(rest.split()) in _WRITTEN_BY_INIT.get(key, ()):
+            lines[k] = f"{key}: auto\n"
+    return "".join(lines)
 
 
 def code(recorded: Mapping[str, str]) -> dict[str, str]:

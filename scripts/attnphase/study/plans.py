@@ -37,7 +37,9 @@ class TablePlan(TypedDict):
     files: dict[str, str] | None  # `contents.places`, for a table that loads the model
 
 
-def table_plans(config: Config, code: Revisions | None = None) -> dict[str, TablePlan]:
+def table_plans(
+    config: Config, code: Revisions | None = None, files: dict[str, str] | None = None
+) -> dict[str, TablePlan]:
     code, found = code or grids.todays_code(config), dict[str, TablePlan]()
     typed: dict[str, dict[str, str]] = {}
     for axis, text in config.files():
@@ -52,7 +54,7 @@ def table_plans(config: Config, code: Revisions | None = None) -> dict[str, Tabl
             labels=[member.label for member in config["members"]],
             typed=typed,
             model=asdict(config.description),
-            files=contents.places(config) if table.loads_model else None,
+            files=files if table.loads_model else None,
         )
         for parent in (found[source] for source in table.sources if source not in KINDS):
             plan["grids"] |= parent["grids"]
@@ -72,8 +74,8 @@ class Plan(NamedTuple):
 
 def plans(config: Config) -> dict[str, Plan]:
     """By the path, in the study's folder, of the output that each makes."""
-    found: dict[str, Plan] = {}
-    for name, plan in table_plans(outputs.as_targets(config)).items():
+    found, files = dict[str, Plan](), contents.places(config)
+    for name, plan in table_plans(outputs.as_targets(config), files=files).items():
         parents = "".join(found[x].identity for x in plan["sources"] if x not in KINDS)
         found[name] = Plan.of(plan, f"{RESULTS}.tables.build", plan["build"], more=parents)
     experiment = experiment_of(config)

@@ -50,6 +50,11 @@ class Saved:
             config = replace(config, description=model)
         return cls(folder, config, migrations.code(recorded) if recorded else revisions.current())
 
+    def files(self) -> dict[str, str]:
+        """Return the study's own copies of its user's files, by `axis:spelling`."""
+        copies = contents.kept(self.folder, self.code).items()
+        return {f"{axis}:{self.code[contents.key(axis, text)]}": x for (axis, text), x in copies}
+
     def changed_code(self) -> list[str]:
         """The study's kinds, optimizers and user's files that are others today."""
         used = grids.kinds(self.config, self.code)

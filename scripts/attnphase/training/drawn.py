@@ -116,9 +116,9 @@ class ModelSample(Sample[Model]):
         y = self.y.to(backend.device).movedim(0, -1) if backend.device else lanes(self.y.numpy())
         return OwnLosses(self.model, y, self.d, backend, self.undefined)
 
-    def check_range(self, XQ: Array) -> None:
+    def check_range(self, XQ: Callable[[], Array]) -> None:
         """A step may overshoot to where the loss is undefined. A run must not end beside it."""
-        reach = 2 * np.abs(XQ).max() / self.d**0.5
+        reach = 2 * np.abs(XQ()).max() / self.d**0.5
         reach = reach if np.isfinite(reach) else MODERATE * self.model.sigma
         if (size := min(self.undefined, default=np.inf)) < reach:
             raise calls.fault(

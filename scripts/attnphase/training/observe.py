@@ -22,17 +22,17 @@ def rounded(t: float) -> float:
 
 def observed(risk: Risk, Q: Tensor) -> Row:
     """Return the observables of one cell."""
-    return risk.data.observed(*_on_host(risk, Q))
+    return risk.data.observed(*on_host(risk, Q))
 
 
 def confirm(risk: Risk, Q: Tensor) -> None:
-    """Check the compiled loss against torch, on one cell's training set. A GPU runs torch itself."""
+    """Check the compiled loss against torch, on one cell's training set. A GPU runs torch."""
     if not risk.backend.device:
-        risk.data.confirm(*_on_host(risk, Q))
+        risk.data.confirm(*on_host(risk, Q))
 
 
-def _on_host(risk: Risk, Q: Tensor) -> tuple[Array, Callable[[], Array]]:
-    """Return Q, and a function for X Q. That is found only if needed, since lazy tokens remember."""
+def on_host(risk: Risk, Q: Tensor) -> tuple[Array, Callable[[], Array]]:
+    """Return Q, and a function for X Q. It is called only if needed: lazy tokens remember."""
     get, fields = risk.backend.get, risk.tokens.fields
     return get(Q)[0].astype(float), lambda: get(fields(Q[..., : risk.width]))[0]
 

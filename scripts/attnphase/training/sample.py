@@ -156,7 +156,7 @@ class Sample(ABC, Generic[Own]):
         """The student and the teacher, in torch."""
         raise InputError("only the attention family has torch modules. Use Q, Q_star and data.")
 
-    def check_range(self, XQ: Array) -> None:
+    def check_range(self, XQ: Callable[[], Array]) -> None:
         """For a run that has not come to rest: raise if the loss itself has stopped it."""
         return
 

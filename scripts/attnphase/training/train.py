@@ -15,7 +15,7 @@ from attnphase.model.estimate import is_precise
 from attnphase.model.memory import redone_on_mismatch
 from attnphase.training.backend import Backend, OutOfRoom
 from attnphase.training.curvature import lowest_curvature
-from attnphase.training.observe import Recorder, confirm, observed
+from attnphase.training.observe import Recorder, confirm, observed, on_host
 from attnphase.training.optimizer import Optimizer
 from attnphase.training.rest import at_rest
 from attnphase.training.risk import Risk
@@ -154,7 +154,7 @@ def _piece(
         sound = sound[~is_endless[sound]]
     squares = (backend.get(gradient).astype(float) ** 2).sum((1, 2))
     for k in np.flatnonzero(~resting) if optimizer.minimises else ():
-        data.check_range(backend.get(risk.tokens.fields(Q[k : k + 1, :, : risk.width])))
+        data.check_range(on_host(risk, Q[k : k + 1])[1])
     # This comes last, since each product with lazy tokens changes the later ones.
     gone = vanishing(risk, Q) & optimizer.minimises
     limits = weights.copy()
@@ -177,6 +177,6 @@ def _piece(
         results[k] = Trained(weights[k].T, row)
     for cell, verdict in risk.verdicts.items():
         results[cell].row.update(verdict)
-    for k in range(len(Q)):  # a run that has diverged is checked where it began
-        confirm(risk, Q[k : k + 1] if k in sound else backend.put(start[k : k + 1]))
+    for cell in range(len(Q)):  # a run that has diverged is checked where it began
+        confirm(risk, (Q if cell in sound else backend.put(start))[cell : cell + 1])
     return results

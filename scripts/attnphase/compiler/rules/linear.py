@@ -34,7 +34,7 @@ def _slogdet(A: Array) -> list[Array | None]:
 
 
 def _triangular(rows: Array) -> tuple[Array, Array]:
-    """Eliminate in place, and return the sign of the swaps too. Each sentence has its own pivots."""
+    """Eliminate in place, with each sentence's own pivots. Return the sign of the swaps too."""
     k, parity = rows.shape[-2], np.ones(rows.shape[:-2], object)
     for j in range(k):
         for i in range(j + 1, k):

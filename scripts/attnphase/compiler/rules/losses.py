@@ -24,7 +24,7 @@ def _reduced(losses: Array, reduction: int) -> Array:
 
 
 def _nll(x: Array, y: Array, weight: Any, reduction: int, ignore_index: int) -> list[Array | None]:
-    """The classes are the second axis of x. Torch also returns a sum of weights, for its own use."""
+    """The classes are the second axis of x. The second result is for torch's own use."""
     if reduction != NONE:
         raise Untraceable("nll_loss has a rule only for reduction='none'")
     if weight is not None:

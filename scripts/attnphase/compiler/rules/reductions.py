@@ -21,8 +21,8 @@ def reduction(function: Callable[[Array], Scalar]) -> Callable[..., Array]:
     """Make a rule from a function of the entries that are reduced together, as a flat array."""
 
     def rule(x: Array, dim: Axes = None, keepdim: bool = False) -> Array:
-        is_whole = dim is None or not np.size(dim) or not x.ndim
-        axes = range(x.ndim) if is_whole else sorted(k % x.ndim for k in np.ravel(dim))
+        named = [dim] if isinstance(dim, int) else dim or []
+        axes = sorted(k % x.ndim for k in named) if named and x.ndim else range(x.ndim)
         last = np.moveaxis(x, axes, range(x.ndim - len(axes), x.ndim))
         found = np.empty(last.shape[: x.ndim - len(axes)], object)
         for place in np.ndindex(found.shape):

@@ -158,7 +158,8 @@ class BranchLines:
                 entry(ax, "theory", marker="*")
             flag(ax, failed.alpha, failed[name], UNSOLVED)
         if (self.cells.status == "unsupported").all():
-            remark(ax, "no theory for so many columns")
+            for reason in self.cells.get("reason", pd.Series()).dropna().unique():
+                remark(ax, literal(reason))
 
     def mark_thresholds(self, ax: Axes) -> None:
         for change in self.changes[self.changes.alpha.between(*self.alpha[[0, -1]])].itertuples():

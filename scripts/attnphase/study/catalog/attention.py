@@ -11,9 +11,9 @@ from attnphase.models.attention.heads import MAX_HEADS
 from attnphase.models.attention.mixing import Matrix
 from attnphase.models.attention.model import Family
 from attnphase.models.attention.source import LAWS
-from attnphase.study.catalog.attention_values import AUTO, FUNCTIONS, MIXINGS, TOKENS, VOCABULARIES
+from attnphase.study.catalog.attention_values import FUNCTIONS, MIXINGS, TOKENS, VOCABULARIES
 from attnphase.study.catalog.axis import STUDENTS, TEACHERS, Axis, FileAxis, Part, in_folders
-from attnphase.study.catalog.values import SWITCH, Parser, name, several, whole, within
+from attnphase.study.catalog.values import AUTO, SWITCH, Parser, name, several, whole, within
 from attnphase.study.inputs import functions, vocabularies
 
 MAX_RANK = 3

@@ -9,6 +9,7 @@ from attnphase.model.base import MAX_TOKENS
 from attnphase.models.attention import mixing
 from attnphase.models.attention.mixing import Matrix
 from attnphase.study.catalog.values import (
+    AUTO,
     NOTHING,
     Parser,
     items_of,
@@ -21,7 +22,6 @@ from attnphase.study.catalog.values import (
 from attnphase.study.inputs import definitions, functions, hub, vocabularies
 
 MAX_ENTRIES = 2000  # characters of a matrix, which the path of a cell spells out
-AUTO = "auto"
 
 
 def _function(text: str) -> str:

@@ -58,11 +58,13 @@ class Axis:
     title: str = ""  # on the axis of a figure, if it is not the name
     key: str = ""  # if it is not the name
     aliases: tuple[str, ...] = ()
+    is_automatic: bool = False  # as `Key` has it
 
     def config_keys(self) -> list[Key]:
         aliases = (*self.aliases, self.symbol.lower()) if self.symbol else self.aliases
+        name = self.key or self.name
         key = Key(
-            self.key or self.name, self.parser, self.default, self.help, self.section, aliases
+            name, self.parser, self.default, self.help, self.section, aliases, self.is_automatic
         )
         return [] if self.default is None else [key]
 

@@ -14,6 +14,7 @@ from attnphase.study.catalog.keys import Section
 from attnphase.study.catalog.kinds import KINDS
 from attnphase.study.catalog.optimizers import OPTIMIZERS
 from attnphase.study.catalog.tables import Table
+from attnphase.study.catalog.values import AUTO
 from attnphase.study.inputs import models
 from attnphase.theory.row import ALL
 
@@ -40,7 +41,7 @@ class Experiment:
     description: Description | None = None
     loader: str = ""
     needs_torch: bool = True
-    defaults: Mapping[str, Any] = field(default_factory=dict)  # in the place of a key's own
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # what `auto` stands for, by key
     optimizers: tuple[str, ...] = tuple(OPTIMIZERS)
     branches: Callable[[Any], Sequence[str]] = lambda config: (ALL,)  # that have a cell each
     shape: Callable[[Any], tuple[int, int]] | None = None  # L and R, if the config shows them
@@ -74,6 +75,7 @@ MODEL = Experiment(
     figures=figures.SOLVABLE,
     page="model",
     loader="classes",
+    defaults={"init": AUTO},  # only loading the class tells its starts
 )
 # For a model with `coordinates`, whose theory is taken at the study's d.
 AT_DIM = replace(MODEL, everywhere=("dim",))
@@ -88,6 +90,7 @@ ATTENTION = replace(
     description=ATTENTION_DESCRIPTION,
     loader="attention",
     needs_torch=False,
+    defaults={},
     branches=attention.branches,
     shape=attention.shape,
 )

@@ -21,7 +21,11 @@ class Section(Enum):
 
 @dataclass(frozen=True)
 class Key:
-    """`default` is as one would type it."""
+    """`default` is as one would type it.
+
+    A key that `is_automatic` is `auto` unless it is given. That stands for the experiment's own
+    default, or else for this one.
+    """
 
     name: str
     parser: Parser
@@ -29,4 +33,5 @@ class Key:
     help: str
     section: Section
     aliases: tuple[str, ...] = ()
+    is_automatic: bool = False
     bare: bool = False  # a saved config gives a single value without brackets

@@ -13,6 +13,7 @@ MAX_CELLS = 1_000_000
 _CALL = re.compile(r"(?:np\.|numpy\.|torch\.)?([a-z_]+)\s*\((.*)\)")
 _RANGE_HELP = "linspace(first, last, count) or geomspace(first, last, count)"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+AUTO = "auto"
 NOTHING = ("none", "null", "~", "")
 
 
@@ -90,6 +91,12 @@ def suggestion(text: str, choices: Iterable[str]) -> str:
 
     nearest = get_close_matches(text, list(choices), n=1, cutoff=0.5)
     return f"did you mean {nearest[0]}? Otherwise " if nearest else ""
+
+
+def is_auto(value: Any) -> bool:
+    """Tell whether a key is left to the study to decide, by the word `auto`."""
+    listed = value if isinstance(value, list | tuple) else [value]
+    return [str(x).strip().lower() for x in listed] == [AUTO]
 
 
 def optional(one: Parser) -> Parser:

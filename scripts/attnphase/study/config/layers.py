@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from attnphase.errors import InputError
+from attnphase.study import migrations
 from attnphase.study.config.schema import canonical, canonical_key
 
 
@@ -14,6 +15,8 @@ def read_file(path: Path, loader: Any = yaml.BaseLoader) -> dict[str, Any]:
     """A config file. By default every value stays text: YAML would read 1:2:8 as 3728."""
     try:
         text = Path(path).read_text(encoding="utf-8-sig").expandtabs()  # JSON may have tabs
+        if loader is yaml.BaseLoader:  # any other stands for Snakemake's own reading
+            text = migrations.config_text(text)
         content = yaml.load(text, Loader=loader) or {}
         _refuse_repeats(yaml.compose(text, Loader=loader))
     except (OSError, UnicodeDecodeError, yaml.YAMLError) as error:

@@ -4,6 +4,7 @@ import yaml
 
 from attnphase.files import WORKFLOW
 from attnphase.study.catalog.keys import Key, Section
+from attnphase.study.catalog.values import AUTO
 from attnphase.study.config.schema import AXIS_KEYS, KEYS, plain
 
 HEADER = "| key | default | takes | meaning |\n| --- | --- | --- | --- |\n"
@@ -32,11 +33,14 @@ def table() -> str:
         names = ", ".join(f"`{name}`" for name in (key.name, *key.aliases))
         sweeps = key in AXIS_KEYS and isinstance(key.parser.parse(key.default), tuple)
         meaning = f"Axis: {key.help}" if sweeps else key.help
-        rows.append(f"| {names} | `{_default(key)}` | {key.parser.accepts} | {meaning} |\n")
+        takes = f"{AUTO}, {key.parser.accepts}" if key.is_automatic else key.parser.accepts
+        rows.append(f"| {names} | `{_default(key)}` | {takes} | {meaning} |\n")
     return HEADER + "".join(rows)
 
 
 def _default(key: Key) -> str:
+    if key.is_automatic:
+        return AUTO
     if isinstance(key.default, float):
         return f"{key.default:g}"
     return yaml.safe_dump([plain(key.default)], default_flow_style=True).strip()[1:-1].strip("'")

@@ -233,10 +233,12 @@ def validate(raw: Mapping[str, Any]) -> Config:
     """The config, or one error that lists every fault with its key, its value and its mend."""
     given = canonical(raw.items())
     given.pop("provenance", None)  # a saved config records it
+    automatic = [key.name for key in KEYS.values() if key.is_automatic]
+    written = {k: x for k, x in given.items() if not (k in automatic and v.is_auto(plain(x)))}
     values, faults = {}, {}
     for name, key in KEYS.items():
         try:
-            values[name] = key.parser.parse(plain(given.get(name, key.default)))
+            values[name] = key.parser.parse(plain(written.get(name, key.default)))
         except ValueError as error:
             faults[name] = str(error)
     for name in given:
@@ -247,9 +249,8 @@ def validate(raw: Mapping[str, Any]) -> Config:
         values = members.spread(values)
         chosen = experiment_of(values)
         values = members.with_lengths(values) if "mixing" in chosen.axes else values
-        for name, own in chosen.defaults.items():
-            if values[name] == KEYS[name].parser.parse(KEYS[name].default):
-                values[name] = KEYS[name].parser.parse(own)
+        for name in chosen.defaults.keys() - written.keys():
+            values[name] = KEYS[name].parser.parse(chosen.defaults[name])
         faults = _misplaced(values)
     if faults:
         shown = plain(values) | given

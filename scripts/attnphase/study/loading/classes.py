@@ -135,15 +135,16 @@ def check_names(owner: str, names: Any, *more: str, allowed: Any = ("sigma", *PE
 
 
 def _starts(built: list[Model], asked: tuple[str, ...]) -> tuple[str, ...]:
-    """The default of `init` means all that the model names, or else a random one."""
+    """Return the starts. `auto` stands for all that the model names, or else for a random one."""
     named = set.intersection(*({name.lower() for name in model.starts} for model in built))
-    if asked == KEYS["init"].parser.parse(KEYS["init"].default):
+    if v.is_auto(asked):
         return tuple(sorted(named)) or (RANDOM,)
     try:
         return tuple(v.several(v.name(*sorted(named), RANDOM)).parse(asked))
     except ValueError as error:
         name = type(built[0]).__name__
-        raise InputError(f"init = {list(asked)} is no start of {name}: {error}.") from None
+        mend = "For all of its starts, write init: auto"
+        raise InputError(f"init = {list(asked)} is no start of {name}: {error}. {mend}.") from None
 
 
 def check(config: Config) -> None:

@@ -16,6 +16,7 @@ from attnphase.study import grids, limits
 from attnphase.study.catalog.kinds import KINDS
 from attnphase.study.saved import Saved
 from attnphase.study.workflow.cell_rule import CELLS
+from attnphase.study.workflow.internals import if_still_there
 from attnphase.study.workflow.rules import Study
 
 # What Snakemake says of each cell of a job that fails, since it would have backed them up.
@@ -114,6 +115,7 @@ class Stopped(logging.Filter):
         return first
 
 
+@if_still_there("the run prints Snakemake's own account of each job")
 def start(study: Study, logger: logging.Logger, workflow: Any) -> None:
     if workflow.execution_settings.keep_incomplete:
         logger.addFilter(Stopped())

@@ -1,7 +1,6 @@
 """How Snakemake was started: what it does not hand to a Snakefile, or hands over changed."""
 
 import argparse
-import os
 import shutil
 import sys
 from dataclasses import replace
@@ -16,7 +15,7 @@ from attnphase.study.config.schema import Config, validate
 
 
 def read_config(merged: dict[str, Any], workflow: Any) -> Config:
-    typed = _options()
+    typed = typed_options()
     for option, uses in (("--configfile", typed.configfile), ("--config", typed.config)):
         if len(uses) > 1:
             together = " ".join(entry for use in uses for entry in use)
@@ -44,36 +43,11 @@ def uses_conda(workflow: Any) -> bool:
     return any(m.name == "CONDA" for m in workflow.deployment_settings.deployment_method)
 
 
-def apply_profile(workflow: Any, rule: Any, name: str) -> None:
-    """Give `rule` what the profile sets for the rule `name`, beneath any --set-resources.
-
-    Snakemake drops all of a profile's `set-resources` at the first --set-resources, and does not
-    apply it to a rule that a module has renamed. A GPU job would lose its partition.
-    """
-    from snakemake.cli import get_profile_dir, parse_set_resources
-    from snakemake.profiles import ProfileConfigFileParser
-
-    if rule.resources is None or not workflow.is_main_process:  # the module's user left it out
-        return
-    entries = None
-    for profile in _options().profile or os.environ.get("SNAKEMAKE_PROFILE", "").split():
-        typed_in = Path(os.environ.get("PWD", "."), profile)  # --directory has moved us since
-        if found := get_profile_dir(str(typed_in) if typed_in.exists() else profile):
-            with found[1].open() as file:
-                entries = ProfileConfigFileParser().parse(file).get("set-resources", entries)
-    given = workflow.resource_settings.overwrite_resources
-    for resources in (
-        parse_set_resources(entries).get(name),
-        given.get(name),
-        given.get(rule.name),
-    ):
-        rule.resources.update(resources or {})
-
-
-def _options() -> argparse.Namespace:
+def typed_options() -> argparse.Namespace:
     """Every use of the options that Snakemake merges, converts or forgets."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config", "-C", nargs="*", action="append", default=[])
     parser.add_argument("--configfile", "--configfiles", nargs="*", action="append", default=[])
     parser.add_argument("--profile", action="append", default=[])
+    parser.add_argument("--workflow-profile", default="default")
     return parser.parse_known_args(sys.argv[1:])[0]

@@ -15,6 +15,7 @@ from typing import Any
 from attnphase.files import WORKFLOW, write_text
 from attnphase.study import stamps
 from attnphase.study.plans import Plan
+from attnphase.study.workflow.internals import if_still_there
 
 PLANS = Path(".snakemake", "attnphase")
 
@@ -48,6 +49,7 @@ def mend_future_dates(paths: Iterable[Path]) -> None:
                 path.touch()
 
 
+@if_still_there("give --keep-incomplete and --rerun-triggers mtime to keep finished cells")
 def protect_cells(workflow: Any, batched: bool) -> None:
     """Set what a profile may lack, while the jobs are planned: it does not exist before.
 
@@ -60,9 +62,9 @@ def protect_cells(workflow: Any, batched: bool) -> None:
 
     execution = workflow.execution_settings
     if _has_only_our_rules(workflow):
-        workflow.dag_settings.rerun_triggers = {RerunTrigger.MTIME}
+        _overwrite(workflow.dag_settings, "rerun_triggers", {RerunTrigger.MTIME})
         if execution is not None:
-            execution.keep_incomplete = True
+            _overwrite(execution, "keep_incomplete", True)
     elif batched and execution is not None and not execution.keep_incomplete:
         logger.warning(
             "attnphase: if a batch fails, Snakemake will delete its finished cells. "
@@ -70,15 +72,22 @@ def protect_cells(workflow: Any, batched: bool) -> None:
         )
 
 
+def _overwrite(settings: Any, name: str, value: Any) -> None:
+    getattr(settings, name)  # a setting that is gone could still be set, to no effect
+    setattr(settings, name, value)
+
+
 def is_plain_run(workflow: Any) -> bool:
     """Whether Snakemake only brings our outputs up to date, and so needs no finished cell.
 
     To force a rule, to draw the jobs' graph or to delete all output, it must know of every cell.
     """
-    asked = workflow.dag_settings
-    picks = asked.forceall or asked.forcerun or asked.until or asked.omit_from or asked.batch
-    runs = workflow.execution_settings is not None and workflow.is_main_process
-    return bool(runs and not picks and _has_only_our_rules(workflow))
+    with suppress(AttributeError):  # to list every cell is only slower
+        asked = workflow.dag_settings
+        picks = asked.forceall or asked.forcerun or asked.until or asked.omit_from or asked.batch
+        runs = workflow.execution_settings is not None and workflow.is_main_process
+        return bool(runs and not picks and _has_only_our_rules(workflow))
+    return False
 
 
 def are_older(root: Path, files: Iterable[str], output: Path) -> bool:
