@@ -53,4 +53,5 @@ for CELL in map(STUDY.rule, CELL_RULES):
     for NAME in ["training_gpu", CELL.name] if CELL.on_card else [CELL.name]:
         NAMED_RULES.append((NAME, getattr(rules, CELL.name).rule))
 
+
 profiles.apply(workflow, NAMED_RULES)

@@ -49,12 +49,12 @@ def test_error(model: Model, a: Array, B2: Array, arguments: Array) -> Estimate:
 
 
 def confirm_test_error(model: Model, a: Array, B2: Array, arguments: Array) -> None:
-    """Check against torch the compiled loss that serves as the error, on the student's nodes."""
+    """Check against torch the compiled loss that serves as the error, on one scramble."""
     if not has(model, "error"):
         from attnphase.model.compiled import confirm_losses  # it loads torch
 
-        for x in _nodes(model, NODES[0]):
-            confirm_losses(model, x.y, fields(x.u, a) + fields(x.xi, _root(model, B2)), arguments)
+        x = _nodes(model, NODES[0], ())[0]
+        confirm_losses(model, x.y, fields(x.u, a) + fields(x.xi, _root(model, B2)), arguments)
 
 
 def on_fresh(model: Model, students: Sequence[Student], means: Means) -> dict[str, Estimate]:

@@ -1,0 +1,60 @@
+"""How much the check of each answer against torch adds to the CPU time."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+import attnphase
+from attnphase.dynamics.sentences import SentenceSample
+from attnphase.theory.bayes.channel import Channel
+from attnphase.theory.point import FixedPoint
+from attnphase.training.drawn import ModelSample
+
+PAPER = {"model": "studies/paper.py:Paper"}
+LOGISTIC, LAYERS = ({"model": name, "ridge": 0.1} for name in ("logistic", "two_layers"))
+TABLE = {"progress": False, "alpha": [1, 2]}
+WORK: dict[str, Callable[[], Any]] = {
+    "a point of the paper's model": lambda: attnphase.solve(2, 0.3),
+    "its thresholds": lambda: attnphase.locate_thresholds(0.2),
+    "its curves": lambda: attnphase.sweep("theory_curves", omega=0.1, **TABLE),
+    "a point of logistic": lambda: attnphase.solve(2, **LOGISTIC),
+    "a point of two_layers": lambda: attnphase.solve(8, **LAYERS),
+    "thresholds of paper.py": lambda: attnphase.locate_thresholds(**PAPER),
+    "curves of paper.py": lambda: attnphase.sweep("theory_curves", **PAPER, **TABLE),
+    "training logistic": lambda: attnphase.train(2, **LOGISTIC),
+    "training two_layers": lambda: attnphase.train(2, **LAYERS),
+    "training paper.py": lambda: attnphase.train(2, **PAPER),
+    "a learning curve": lambda: attnphase.sweep("dynamics", time=10, **LOGISTIC, **TABLE),
+    "a Bayes-optimal line": lambda: attnphase.sweep("bayes", **LOGISTIC, **TABLE),
+}
+checks: list[float] = []  # the time of each
+
+
+def timed(confirm: Callable[..., None]) -> Callable[..., None]:
+    def timing(*given: Any) -> None:
+        began = time.process_time()
+        confirm(*given)
+        checks.append(time.process_time() - began)
+
+    return timing
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    for kind in (FixedPoint, ModelSample, SentenceSample, Channel):
+        kind.confirm = timed(kind.confirm)  # type: ignore[method-assign, union-attr]
+    attnphase.train(1, dim=250, **LOGISTIC)  # it loads the libraries
+    for name, work in WORK.items():
+        checks.clear()
+        began = time.process_time()
+        work()
+        rest = time.process_time() - began - sum(checks)
+        print(
+            f"{name}: {len(checks)} checks add {sum(checks) / rest:.1%} to {rest:.2f} s", flush=True
+        )
+
+
+if __name__ == "__main__":
+    main()
