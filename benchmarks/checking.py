@@ -12,9 +12,11 @@ from attnphase.theory.bayes.channel import Channel
 from attnphase.theory.point import FixedPoint
 from attnphase.training.drawn import ModelSample
 
-PAPER = {"model": "studies/paper.py:Paper"}
-LOGISTIC, LAYERS = ({"model": name, "ridge": 0.1} for name in ("logistic", "two_layers"))
-TABLE = {"progress": False, "alpha": [1, 2]}
+Settings = dict[str, Any]
+PAPER: Settings = {"model": "studies/paper.py:Paper"}
+LOGISTIC: Settings = {"model": "logistic", "ridge": 0.1}
+LAYERS: Settings = {"model": "two_layers", "ridge": 0.1}
+TABLE: Settings = {"progress": False, "alpha": [1, 2]}
 WORK: dict[str, Callable[[], Any]] = {
     "a point of the paper's model": lambda: attnphase.solve(2, 0.3),
     "its thresholds": lambda: attnphase.locate_thresholds(0.2),
@@ -44,7 +46,7 @@ def timed(confirm: Callable[..., None]) -> Callable[..., None]:
 def main() -> None:
     torch.set_num_threads(1)
     for kind in (FixedPoint, ModelSample, SentenceSample, Channel):
-        kind.confirm = timed(kind.confirm)  # type: ignore[method-assign, union-attr]
+        kind.confirm = timed(kind.confirm)  # type: ignore[method-assign]
     attnphase.train(1, dim=250, **LOGISTIC)  # it loads the libraries
     for name, work in WORK.items():
         checks.clear()

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 import attnphase
 from attnphase import InputError
+from attnphase.compiler import arrays, terms
 from attnphase.compiler.checking import Mismatch
 from attnphase.compiler.rules import RULES
 from attnphase.model.compiled import examples, loss_of
@@ -244,7 +245,7 @@ def test_so_is_a_bayes_optimal_line(monkeypatch, caplog):
 
 def test_an_answer_may_not_depend_on_the_rounding_of_its_kinks():
     """Where the relu is zero, its rounded tail is far above the 10⁻¹⁴."""
-    model = of_margin(lambda m: m.relu() / (m.relu() + 1e-14))()
+    model = of_margin(lambda m: F.softplus(-m) + m.relu() / (m.relu() + 1e-14))()
     loss, (y, z) = loss_of(model), examples(model)
     loss.confirm(y, z)
     with pytest.raises(Mismatch, match="rounding its kinks changes its value"):
@@ -254,6 +255,45 @@ def test_an_answer_may_not_depend_on_the_rounding_of_its_kinks():
 def test_single_precision_beside_a_kink_is_no_mismatch(caplog):
     model = of_margin(lambda m: (1 - m.float()).relu())
     assert attnphase.solve(2, model=model, ridge=0.1).status == "converged" and not caplog.text
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda self, y, z: (z[:, 0, 0].float() - y.float()) ** 2 / 2,
+        lambda self, y, z: (z[:, 0, 0] - y).cosh().log(),
+    ],
+)
+def test_nor_is_the_rounding_of_a_loss_that_is_next_to_zero(loss, caplog):
+    attnphase.train(2, model=variant(noise=0, loss=loss), ridge=0, **FIT)
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("compute", ["solve", "train"])
+def test_a_nan_that_torch_does_not_have_sends_the_loss_to_torch(compute, monkeypatch, caplog):
+    poisoned = arrays.each(lambda x: terms.select(terms.less(x, 14.0), 0.0, terms.sqrt(-x)))
+    monkeypatch.setitem(RULES, "hardtanh", lambda x, min_val, max_val: poisoned(x))
+
+    def loss(self, y, z):
+        return Ridge.loss(self, y**3, z) + F.hardtanh(z[:, 0, 0].abs(), -1, 0)
+
+    found = getattr(attnphase, compute)(9, model=variant(loss=loss, sigma=2), ridge=1, **FIT)
+    assert "is not compiled" in caplog.text and found.status == "converged"
+
+
+def test_a_detached_scalar_is_refused():
+    def loss(self, y, z, b):
+        return (z[:, 0, 0] + b - y - 1) ** 2 / 2 + b.detach() ** 2 / 2
+
+    with pytest.raises(InputError, match="gradient in b that is not its slope"):
+        attnphase.solve(2, model=variant(scalars={"b": 0.1}, loss=loss))
+
+
+@pytest.mark.parametrize("ridge", [0.1, 1e-3])
+def test_the_rounding_of_a_kink_is_no_part_of_the_loss(ridge):
+    """The absolute loss recovers the teacher exactly, and so leaves only its penalty."""
+    model = variant(noise=0, loss=lambda self, y, z: (y - z[:, 0, 0]).abs())
+    assert attnphase.solve(4, model=model, ridge=ridge).train_loss == pytest.approx(ridge / 2, 1e-3)
 
 
 def test_an_error_that_torch_raises_only_on_a_rare_label_is_named():

@@ -34,6 +34,12 @@ def in_place(x, y):
     return total, x.clone().zero_(), torch.zeros(x.shape, dtype=torch.long).copy_(x.clamp(-9, 9))
 
 
+def written(x, index, value):
+    x = x.clone()
+    x[index] = value
+    return x
+
+
 def outer(x, y):
     return x[:, :, None] * y[:, None]
 
@@ -70,7 +76,8 @@ ENTRYWISE = [
     "x.log().isnan() * y; x.isinf() * y; x.isposinf() * y; x.isneginf() * y; x.isfinite() * y",
     "x.sign() * y; x.sgn() * y; x.floor() * y; x.ceil() * y; (x / 2).round() * y; x.trunc() * y",
     "torch.where(x < y, x, y * y); x.masked_fill(y > 0, 2); x.clamp(-9, 9).long() * y",
-    "x.softmax(1); x.log_softmax(-1); x.cumsum(1); x.sort(1)[0]; x.sort(descending=True)[0]",
+    "x.cumsum(1); x.cumprod(1)",
+    "x.softmax(1); x.log_softmax(-1); x.sort(1)[0]; x.sort(descending=True)[0]",
     "x.masked_fill(y > 0, -math.inf).softmax(1); x.masked_fill(C < 0, -math.inf).softmax(1)",
     "F.layer_norm(x, (3,), C, C); F.rms_norm(x, (3,), eps=0.1); F.normalize(x); x @ M; x.flip(1)",
     "F.mse_loss(x, y, **NONE); F.l1_loss(x, y, **NONE); F.huber_loss(x, y, delta=2, **NONE)",
@@ -110,6 +117,9 @@ OTHERS = [
     "x[torch.arange(len(k)), k]; outer(x, y)[torch.arange(len(k)), k, -k]; x.gather(1, k[:, None])",
     "outer(x, y)[torch.arange(len(k)), :, k]; in_place(x, y)[0]; in_place(x, y)[1]",
     "in_place(x, y)[2]",
+    "written(x, (slice(None), C > 0), -math.inf); written(x, (torch.arange(len(k)), -k), y[:, 0])",
+    "written(outer(x, y), (slice(None), M > 0), 2.0); written(x, (slice(None), [2, 0]), y[:, 1:])",
+    "F.binary_cross_entropy(x.sigmoid(), (y > 0).double(), C.abs(), **NONE)",
     "F.cross_entropy(x, k, **NONE); F.cross_entropy(x, k, C.abs(), ignore_index=2, **NONE)",
     "F.cross_entropy(x, k.masked_fill(k == 1, -100), label_smoothing=0.1, **NONE)",
     "F.nll_loss(outer(x, y), k[:, None].expand(-1, 3), C.abs(), ignore_index=1, **NONE)",
@@ -121,6 +131,7 @@ WHOLE = [
     "x.max(); x.min(); x.argmax(); x.argmin(keepdim=True); x.sum(); x.std(); x[0] @ y[0]",
     "F.mse_loss(x, y, reduction='sum'); F.huber_loss(x, y)",
     "F.smooth_l1_loss(x, y, reduction='sum')",
+    "F.binary_cross_entropy(x.tanh() ** 2 / 2, y.tanh() ** 2, reduction='sum')",
     "F.binary_cross_entropy_with_logits(x, (y > 0).double()); F.multi_margin_loss(x.tanh(), k)",
 ]
 # Torch rounds these to single precision.
@@ -270,7 +281,7 @@ def test_every_rule_is_tried_with_each_of_its_arguments(monkeypatch):
         ("x.half()", "converts to torch.float16"),
         ("(x > 0).view(torch.uint8) - 1", "view has no rule"),
         ("x.softmax(1, dtype=torch.bfloat16)", "converts to torch.bfloat16"),
-        ("x[x > 0]", "indexes with a mask"),
+        ("x[x > 0]", "at line 1 of <string>, it indexes with a mask"),
         ("x if x.sum() > 0 else y", "turns a tensor into a Python number"),
         ("torch.tensor(x.tolist())", "outside torch, by way of tolist"),
         ("torch.from_numpy(np.sin(x.numpy()))", "outside torch, by way of numpy"),

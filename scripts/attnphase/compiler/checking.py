@@ -1,4 +1,4 @@
-"""Holding compiled code to the code that it was traced from, which is its reference.
+"""Comparing compiled code with its reference, which is the torch code that it was made from.
 
 The two are compared on a few sentences before the compiled code is used, and again on the
 sentences of each answer. Code that has once differed is not compiled again in this process.
@@ -13,8 +13,11 @@ import numpy as np
 from attnphase.compiler.terms import Array, Untraceable
 from attnphase.errors import InputError
 
-SINGLE = 1e-4  # the reference may round to single precision
-JITTER, JITTERS = 1e-6, 16  # the relative size of that rounding, and how often it is tried
+SINGLE = 1e-4  # the relative gap that is allowed, since the reference may use single precision
+JITTER = 1e-6  # the relative error of one number in single precision, with a margin
+JITTERS = (
+    16  # random changes of that size, which are tried on the fields of a sentence that differs
+)
 Compiled = TypeVar("Compiled")
 _distrusted: set[Hashable] = set()
 
@@ -50,7 +53,7 @@ class Reference(NamedTuple):
 
 
 def agree(found: Array, expected: Array, tolerance: float) -> bool:
-    """Tell whether they agree where the expected is finite, against its own or a typical size."""
+    """Tell whether each finite expected number is met, relative to its size plus their mean."""
     is_inside = _is_between(expected, found, found, _slack(expected, tolerance))
     return bool(is_inside[np.isfinite(expected)].all())
 
@@ -60,13 +63,15 @@ def differing(
     y: Array,
     z: Array,
     expected: Sequence[Array],
+    typical: Sequence[float],
 ) -> list[int]:
     """Count, for each result of `function(y, z)`, the sentences on which it is not as expected.
 
     The sentences come last in each array. A gap does not count if rounding z could cause it, as it
-    can beside a kink.
+    can beside a kink. Nor does one that is as small as the rounding of a `typical` result.
     """
-    slacks, found = [_slack(x, SINGLE) for x in expected], function(y, z)
+    slacks = [_slack(x, SINGLE) + JITTER * size for x, size in zip(expected, typical, strict=False)]
+    found = function(y, z)
     suspects = np.any(_misses(expected, found, found, slacks), 0)
     if not suspects.any():
         return [0] * len(expected)
@@ -77,11 +82,17 @@ def differing(
     return [int(x.sum()) for x in _misses(expected, lows, highs, slacks)]
 
 
+def typical_size(results: Array) -> float:
+    """Return the median magnitude of those that are finite and not zero."""
+    sizes = np.abs(results[np.isfinite(results) & (results != 0)])
+    return float(np.median(sizes)) if len(sizes) else 0.0
+
+
 def _misses(*results: Sequence[Array]) -> list[Array]:
     """Mark, for each result, the sentences whose expected numbers lie outside the found ones.
 
-    The first result is a value, which may not be finite unless the expected one is. The others are
-    slopes, for which torch can give NaN although there is one.
+    The first result is the value. If only one side has a finite value, that is a miss. The other
+    results are slopes, which count only where torch's is finite, since it gives NaN for 0 × ∞.
     """
     misses: list[Array] = []
     for expected, low, high, slack in zip(*results, strict=True):

@@ -37,6 +37,12 @@ def _of_xlogy(x: Term, g: Scalar, a: Scalar, b: Scalar, _: Scalar) -> Slopes:
     return t.select(is_undefined, 0.0, special.xlogy(g, b)), t.divide(g * a, b)
 
 
+def _of_cross_entropy(x: Term, g: Scalar, p: Scalar, y: Scalar, _: Scalar) -> Slopes:
+    """Torch holds the denominator above 10⁻¹², which it has in single precision."""
+    variance = t.larger((1 - p) * p, float(np.float32(1e-12)))
+    return t.divide(g * (p - y), variance), g * (special.log1p(-p) - t.log(p))
+
+
 def _normal_over_its_integral(a: Scalar) -> Scalar:
     x = a * 0.5**0.5
     usual = t.divide(t.exp(-(x * x)), t.erfc(-x))
@@ -78,6 +84,7 @@ RULES: dict[str, Callable[..., Slopes]] = {
     "log_ndtr": lambda x, g, a, _: (g * _normal_over_its_integral(a),),
     "entr": lambda x, g, a, _: (-g * (1 + t.log(a)),),
     "xlogy": _of_xlogy,
+    "cross_entropy": _of_cross_entropy,
 }
 
 

@@ -51,7 +51,7 @@ class Function:
 
     def _difference(self, fast: Callable[[Array, Array], Array]) -> str:
         y, z = self.latest
-        (count,) = differing(lambda *x: [fast(*x)], y, z, [self._in_torch(y, z)])
+        (count,) = differing(lambda *x: [fast(*x)], y, z, [self._in_torch(y, z)], [1.0])
         return f"it differs from torch on {count:,} of {z.shape[-1]:,} sentences" if count else ""
 
 

@@ -8,7 +8,7 @@ The width w is set as the code runs. At w = 0 the value and the slopes are exact
 from attnphase.compiler import terms as t
 from attnphase.compiler.terms import Scalar, Term
 
-FAR = 1e150  # a gap from which the rounding is nil, and whose square is still finite
+FAR = 1e150  # a larger |a − b| is cut to this, so that its square stays finite
 
 
 def maximum(a: Scalar, b: Scalar, fraction: Scalar = 0.5) -> Scalar:
@@ -19,7 +19,7 @@ def maximum(a: Scalar, b: Scalar, fraction: Scalar = 0.5) -> Scalar:
         gap.graph.kinks[gap] = t.Kink(gap, gap.graph.variables())
     width = gap.graph.kinks[gap].width.terms.item()
     top = _sharp_maximum(a, b)
-    value = t.select(t.less(0.0, width), top + _rounding(gap, width)[0], top)  # −0 + 0 is not −0
+    value = t.select(t.less(0.0, width), top + _rounding(gap, width)[0], top)  # keeps the sign of 0
     return t.composite("maximum", value, a, b, fraction, width)
 
 

@@ -4,12 +4,13 @@ It may have further arguments p, which are numbers that all sentences share.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import cached_property
 
 import numpy as np
 
-from attnphase.compiler.checking import SINGLE, Reference, agree, differing
+from attnphase.compiler.checking import SINGLE, Reference, agree, differing, typical_size
 from attnphase.compiler.derivatives import dependent, gradient
 from attnphase.compiler.machine import Given, Routine, run
 from attnphase.compiler.terms import (
@@ -23,9 +24,12 @@ from attnphase.compiler.terms import (
     less,
     select,
 )
+from attnphase.errors import InputError
 
 Definition = Callable[..., Scalar]  # of y, z and each p, as the terms of one sentence
 ROUNDED = 1e-3  # the most by which rounding the kinks may change the mean loss, in typical losses
+PLAUSIBLE = 1e3  # typical fields. Further out, the two may overflow at different steps.
+UNDEFINED = 64  # sentences with a NaN, on which torch is asked
 NUDGE = 1e-3  # of an argument, in the difference that gives an eager loss's derivative
 PROJECTIONS = 20  # a field on several kinks at once needs more than one
 
@@ -47,7 +51,7 @@ class Loss:
     ) -> None:
         self.graph, self.shape, self.reference = Graph(), fields, reference
         self.eager = reference.function if reference and not definition else None
-        self.typical = 0.0  # the mean size of the loss on the sentences that it was first tried on
+        self.typical = [0.0, 0.0]  # the size of the value and of a slope, on the trial sentences
         self.y, self.z = self.graph.variables(*labels), self.graph.variables(*fields)
         self.value, self.gradient = self.graph.variables(), self.graph.variables(*fields)
         self.p, self.in_p = (self.graph.variables(len(arguments)) for _ in range(2))
@@ -79,20 +83,32 @@ class Loss:
             if cause := self.difference(y, z, expected, widths):
                 self.reference.reject(cause)
 
+    def confirm_undefined(self, y: Array, z: Array, field: float) -> None:
+        """Raise `Mismatch` if it is NaN or infinite where torch is not. `field` is a typical z.
+
+        Such a fault would end the work before there was an answer to check.
+        """
+        value, slope = self(y, z)
+        is_near = np.abs(z).max((0, 1)) < PLAUSIBLE * field
+        some = np.flatnonzero(is_near & ~np.isfinite(value + slope.sum((0, 1))))[:UNDEFINED]
+        if len(some):
+            with suppress(InputError):  # torch cannot evaluate it there either
+                self.confirm(y[..., some], z[..., some])
+
     def difference(self, y: Array, z: Array, expected: Sequence[Array], widths: Given = ()) -> str:
         """Say how it differs from these results of the reference, or return "" if it does not."""
-        counts = differing(lambda *x: self(*x)[: len(expected)], y, z, expected[:2])
+        counts = differing(lambda *x: self(*x)[: len(expected)], y, z, expected[:2], self.typical)
         for name, count in zip(("value", "gradient"), counts, strict=False):
             if count:
                 return f"its {name} differs from torch's on {count:,} of {z.shape[-1]:,} sentences"
         if len(expected) > 2:
             slopes = self.in_arguments(y, z)
             gaps, sizes = np.abs(slopes.sum(1) - expected[2]), np.abs(slopes).sum(1)
-            if (gaps > 10 * SINGLE * (sizes + SINGLE * self.typical * z.shape[-1])).any():
+            if (gaps > 10 * SINGLE * (sizes + SINGLE * self.typical[0] * z.shape[-1])).any():
                 return "its gradient in the scalars or in gram differs from torch's"
         if widths:
             change = np.nan_to_num(np.abs(self(y, z, widths)[0] - expected[0])).mean()
-            if change > ROUNDED * (self.typical + np.abs(expected[0]).mean()):
+            if change > ROUNDED * (self.typical[0] + np.abs(expected[0]).mean()):
                 return "rounding its kinks changes its value"
         return ""
 
@@ -178,9 +194,10 @@ def compiled(definition: Definition, reference: Reference, y: Array, z: Array, *
 
     def build() -> Loss:
         loss = Loss(*shapes, definition, reference, p)
-        loss.typical = float(np.abs(np.nan_to_num(expected[0], posinf=0, neginf=0)).mean())
+        loss.typical = [typical_size(x) for x in expected[:2]]
         if cause := loss.difference(y, z, expected):
-            raise Untraceable(cause)
+            hint = ", as it does under detach, no_grad or a backward of your own"
+            raise Untraceable(cause + hint if cause.startswith("its gradient") else cause)
         return loss
 
     return reference.compiled(build) or Loss(*shapes, None, reference, p)

@@ -1,6 +1,6 @@
-"""The terms of the result of one of torch's operations, by its rule.
+"""Applying the rule of one torch operation to terms, which are the formulas of a tensor's entries.
 
-Nothing that torch was given is ignored. What a rule does not implement is refused, with the cause.
+If the operation has an argument that its rule does not implement, it is refused, with that cause.
 """
 
 import inspect
@@ -13,13 +13,13 @@ import torch
 from torch import Tensor
 
 from attnphase.compiler.rules import RULES, elementwise
-from attnphase.compiler.terms import Array, Untraceable
+from attnphase.compiler.terms import Array, Term, Untraceable
 from attnphase.compiler.trees import mapped, tensors_in
 
 Entries = Callable[[Tensor], Array]  # the terms of a tensor
-# Single precision is taken for double. Other types would round, or wrap around.
+# Terms are always doubles. They stand in for these types, but not for ones that round or wrap more.
 TYPES = (torch.float64, torch.float32, torch.int64, torch.int32, torch.bool)
-WRITES = ("_to_copy", "copy", "fill", "zero")
+WRITES = ("_to_copy", "copy", "fill", "zero")  # these put given values into a tensor of some type
 
 
 def name_of(op: Any) -> str:
@@ -46,8 +46,9 @@ def applied(
         return [np.broadcast_to(terms, given[0].shape)]
     if name.startswith("bitwise_") and not all(x.dtype == torch.bool for x in operands):
         raise Untraceable(f"{name} has no rule for integers")
-    if name == "index" and any(x.dtype in (torch.bool, torch.uint8) for x in operands[1:]):
-        raise Untraceable("it indexes with a mask, which gives a size that depends on the data")
+    if name in ("index", "index_put"):
+        indices = [x for index in given[1] for x in _without_mask(index, entries)]
+        given = given[0], indices, *given[2:]
     rule = RULES[name.replace("bitwise_", "logical_")]
     required, optional = mapped(_arguments(op, given, named), entries)
     if dtype := optional.pop("dtype", (None, None))[0]:
@@ -72,6 +73,15 @@ def cast(terms: Array, source: torch.dtype, target: torch.dtype) -> Array:
         return elementwise.truth(terms)
     is_rounded = source.is_floating_point and not target.is_floating_point
     return elementwise.RULES["trunc"](terms) if is_rounded else terms
+
+
+def _without_mask(index: Tensor | None, entries: Entries) -> Sequence[Tensor | None]:
+    """Turn an index that is a constant mask into the indices at which it holds."""
+    if index is None or index.dtype not in (torch.bool, torch.uint8):
+        return [index]
+    if any(type(x) is Term for x in entries(index).flat):
+        raise Untraceable("it indexes with a mask that depends on the data. Use torch.where")
+    return index.nonzero(as_tuple=True)
 
 
 def _arguments(

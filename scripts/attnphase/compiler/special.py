@@ -59,6 +59,12 @@ def xlogy(a: Scalar, b: Scalar) -> Scalar:
     return t.composite("xlogy", t.select(t.equal(a, 0.0), 0.0, a * t.log(b)), a, b)
 
 
+def cross_entropy(p: Scalar, y: Scalar) -> Scalar:
+    """Return −y log p − (1 − y) log(1 − p), with each logarithm held above −100 as in torch."""
+    of_one, of_zero = (t.larger(x, -100.0) for x in (t.log(p), log1p(-p)))
+    return t.composite("cross_entropy", -y * of_one - (1 - y) * of_zero, p, y)
+
+
 def root(a: Scalar) -> Scalar:
     """Return √a, with the slope 0 at 0 that torch gives a norm or a standard deviation."""
     return t.select(t.equal(a, 0.0), 0.0, t.sqrt(a))

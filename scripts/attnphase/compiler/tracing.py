@@ -3,7 +3,9 @@
 The terms are kept for each storage, so a view or a write through one needs no rule.
 """
 
+import traceback
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,8 +23,8 @@ from attnphase.compiler.trees import mapped, tensors_in
 # These copy entries of their first argument, and torch itself can say which go where.
 MOVES = {"cat", "stack", "clone", "flip", "roll", "repeat", "tril", "triu", "diag_embed"}
 MOVES |= {"index", "index_select", "gather", "_unsafe_view", "view_copy"}
-SHAPES = ("_like", "new_")  # in the name of one that only looks at a shape
-# These only raise an error on a wrong value. So does torch, when it checks an answer at the end.
+SHAPES = ("_like", "new_")  # an operation with this in its name reads only a tensor's shape
+# These only raise an error on a wrong value. The check of each answer in torch still raises it.
 ASSERTIONS = ("_linalg_check_errors", "_is_all_true")
 EXITS = (
     "tolist",
@@ -35,7 +37,7 @@ EXITS = (
 def trace(
     function: Callable[..., Tensor], examples: Sequence[Tensor], terms: Sequence[Array]
 ) -> Array:
-    """Return the terms of `function(*examples)`, if the examples' entries were these terms."""
+    """Run the function on the examples, whose entries stand for `terms`, and return its terms."""
     tracer, inputs = _Tracer(), [x.clone(memory_format=torch.contiguous_format) for x in examples]
     for tensor, entries in zip(inputs, terms, strict=True):
         tracer.entries(tensor, keep=True)[...] = entries
@@ -69,6 +71,19 @@ class _Rewriting(TorchFunctionMode):
         return function(*given, **named)
 
 
+def _users_line() -> str:
+    """Name the line that is running, among those that are neither torch's nor the compiler's."""
+    libraries = (
+        Path(torch.__file__).parent,
+        Path(__file__).parent,
+        Path(__file__).parents[1] / "model",
+    )
+    for frame in reversed(traceback.extract_stack()):
+        if not any(map(Path(frame.filename).is_relative_to, libraries)):
+            return f"at line {frame.lineno} of {Path(frame.filename).name}, "
+    return ""
+
+
 def _one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     count = int(input.max()) + 1 if num_classes == -1 else num_classes
     return (input[..., None] == torch.arange(count)).long()
@@ -82,7 +97,8 @@ def _fills_a_mask(target: Tensor, index: Any, value: Any) -> bool:
 class _Tracer(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
-        self.storages: dict[int, tuple[Any, Array]] = {}  # each is held, so its address is its own
+        # By address. Each storage is kept alive, so that no later one gets its address.
+        self.storages: dict[int, tuple[Any, Array]] = {}
         self.fault: Exception | None = None
 
     @classmethod
@@ -90,7 +106,7 @@ class _Tracer(TorchDispatchMode):
         return False  # or the first call would import torch's compiler, which takes seconds
 
     def entries(self, x: Tensor, keep: bool = False) -> Array:
-        """Return a view of the terms of its storage. Without `keep`, a constant stays one."""
+        """Return the tensor's terms. With `keep`, a constant tensor is followed from now on."""
         storage = x.untyped_storage()
         if not (keep or self.is_traced(x)):
             return np.array(x.detach().double().tolist(), object)
@@ -111,12 +127,13 @@ class _Tracer(TorchDispatchMode):
         try:
             return self._followed(op, given, named)
         except Exception as error:
-            self.fault = error
+            is_worded = isinstance(error, Untraceable)
+            self.fault = Untraceable(f"{_users_line()}{error}") if is_worded else error
             raise
 
     def _followed(self, op: Any, given: Any, named: Any) -> Any:
         """Run the operation, and keep the terms of its results."""
-        with self:  # an operation that torch itself defines by others, as autograd sees it
+        with self:  # some operations are only names for others, and autograd too sees those
             if (result := op.decompose(*given, **named)) is not NotImplemented:
                 return result
         name = operations.name_of(op)
@@ -151,7 +168,9 @@ class _Tracer(TorchDispatchMode):
         """Run an operation that has no rule: as a view, or by torch's own simpler operations."""
         name = operations.name_of(op)
         if name in ("_local_scalar_dense", "equal", "allclose"):
-            raise Untraceable("it turns a tensor into a Python number, as `if` and `item` do")
+            raise Untraceable(
+                "it turns a tensor into a Python number, as `if`, `item` or a check does"
+            )
         if op.namespace != "aten" and not op.is_view:
             raise Untraceable(f"{name} has no rule")
         if op.is_view or torch.Tag.inplace_view in op.tags:

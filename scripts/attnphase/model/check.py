@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from attnphase.model import calls
 from attnphase.model.arguments import GRAM, asked, scalars_of, usual
-from attnphase.model.arrays import Tensor, sentences_at_once
+from attnphase.model.arrays import Array, Tensor, sentences_at_once
 from attnphase.model.base import Model, fields_of, has
 from attnphase.model.calls import fault
 from attnphase.model.check_prior import check_coordinates, check_penalty, generators, same
@@ -126,11 +126,27 @@ def _check_arguments(model: Model, y: Tensor, z: Tensor) -> None:
     slopes = [calls.with_gradient(model, y, z, torch.tensor(x))[2] for x in (start, moved)]
     if not torch.cat(slopes).isfinite().all():
         raise fault(model, "loss has a gradient in its scalars or in gram that is NaN or infinite")
+    for k in range(len(start)):
+        if not any(_is_slope(model, y, z, moved, k, slopes[1][k], step) for step in (1e-5, 5e-3)):
+            name = [*scalars_of(model), GRAM][min(k, len(scalars_of(model)))]
+            what = f"loss has a gradient in {name} that is not its slope"
+            raise fault(model, f"{what}. Leave out any detach")
     for k, name in enumerate(scalars_of(model)):
         other = np.where(np.arange(len(start)) == k, start, moved)
         if torch.equal(*(calls.each(model, "loss", y, z, x) for x in (moved, other))):
             cause = "no small change of it changes the loss. If one should, start it nearer its fit"
             raise fault(model, f"loss never uses the scalar {name}: {cause}")
+
+
+def _is_slope(
+    model: Model, y: Tensor, z: Tensor, arguments: Array, k: int, slope: Tensor, step: float
+) -> bool:
+    """Tell whether the summed loss has this slope in its k-th argument, over a relative step."""
+    step *= abs(arguments[k]) + 0.1
+    moved = (arguments + sign * step * np.eye(len(arguments))[k] for sign in (1, -1))
+    up, down = (calls.each(model, "loss", y, z, x) for x in moved)
+    slack = 0.02 * (up - down).abs().sum() + 1e-14 * up.abs().sum()
+    return bool(((up - down).sum() - 2 * step * slope).abs() <= slack)
 
 
 def _check_observables(model: Model, y: Tensor, z: Tensor) -> None:

@@ -74,9 +74,13 @@ class FixedPoint:
 
     @cached_property
     def losses(self) -> Array:
-        """The replicas of the training loss."""
-        state, _, hats = self.plain
-        return eq.potential(self.alpha, self.system, state, hats)
+        """Return the training loss on each scramble, less what rounding its kinks has added."""
+        state, inner, hats = self.plain
+        losses = eq.potential(self.alpha, self.system, state, hats)
+        if not (state.rank and len(inner.proximal.spreads)):
+            return losses
+        excess = inner.nodes.weights * inner.proximal.excess(inner.nodes.y, inner.z, inner.F)
+        return losses - self.alpha * SCRAMBLES * excess.reshape(SCRAMBLES, -1).sum(1)
 
     @property
     def loss(self) -> float:

@@ -30,6 +30,7 @@ HESSIAN_TERMS = 2000  # up to which Newton's method repays its compilation
 WIDTHS = (1e-1, 1e-2, 1e-3, 1e-4)  # of a kink in turn, against the spread of its argument
 SHARPER = (1e-1, 1e-2, 1e-3, 1e-4)  # further factors on the last width, for the observables
 ON_KINK = 1e-5  # of the spread of a kink's argument: the fields on the kink then lie within this
+WIDER = 1e-4  # the relative change of a width, in the difference that gives ∂loss/∂w
 TAIL = 20  # √(V slope/field), past which the last width shrinks in proportion
 
 
@@ -90,6 +91,9 @@ class Proximal:
                 return self._in_turns(given)
             given += [*self._widths(width), (self.loss.p, self.loss.arguments)]
             x, M = run(self._routines, given, [self.found, self.value], self.going, MOST_ROUNDS)
+            if not np.isfinite(x.sum()):
+                (last,) = run(self._routines, given, [self.best], self.going, MOST_ROUNDS)
+                self.loss.confirm_undefined(y, self.fields(mu, F, last), self.field)
         return x, M
 
     def exact_fields(self, y: Array, mu: Array, F: Array, x: Array) -> Array:
@@ -99,6 +103,12 @@ class Proximal:
         ladder = [self._ladder(F)[-1] * factor for factor in SHARPER]
         x = self.descend(y, mu, F, x, DECREMENT * SHARPER[-1], ladder)[0]
         return self.loss.onto_kinks(y, self.fields(mu, F, x), ON_KINK * self.spreads)
+
+    def excess(self, y: Array, z: Array, F: Array) -> Array:
+        """Return what rounding the kinks adds to M at its minima z, which is w ∂loss/∂w."""
+        widths = self.widths(F)
+        wider = [(variable, (1 + WIDER) * width) for variable, width in widths]
+        return (self.loss(y, z, wider)[0] - self.loss(y, z, widths)[0]) / WIDER
 
     def widths(self, F: Array) -> Given:
         """Of the kinks, at the end of a descent."""

@@ -8,6 +8,7 @@ from attnphase.model import calls
 from attnphase.model.arrays import Array, Tensor, sentences_at_once
 from attnphase.model.base import Model
 from attnphase.model.compiled import loss_of
+from attnphase.model.scale import scale
 from attnphase.training.backend import Backend
 
 
@@ -75,7 +76,8 @@ class OwnLosses:
     def _evaluated(self, y: Tensor, z: Tensor, *p: Tensor) -> list[Tensor]:
         if self.backend.device:
             return calls.with_gradient(self.model, y.movedim(-1, 0), z, *p)
-        if not p:
-            return list(loss_of(self.model)(y, z))
-        loss = loss_of(self.model).at(*p)
-        return [*loss(y, z), loss.in_arguments(y, z).sum(1)]
+        loss = loss_of(self.model).at(*p) if p else loss_of(self.model)
+        value, slope = loss(y, z)
+        if not np.isfinite(slope.sum()):
+            loss.confirm_undefined(y, z, scale(self.model).field)
+        return [value, slope, loss.in_arguments(y, z).sum(1)] if p else [value, slope]

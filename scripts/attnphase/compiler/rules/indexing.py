@@ -49,6 +49,18 @@ def _index(x: Array, indices: list[Array | None]) -> Array:
     return np.moveaxis(found, range(len(shape)), range(first, first + len(shape)))
 
 
+def _index_put(x: Array, indices: list[Array | None], values: Array) -> Array:
+    """Write the values where x[indices] would read. Of two writes to one entry, the later stays."""
+    found, numbers = x.flatten(), np.arange(x.size)
+    places = _index(numbers.reshape(x.shape).astype(object), indices)
+    for place, value in np.broadcast(places, values):
+        if type(place) is Term:
+            found = xp.where(xp.each(t.equal)(place, numbers), value, found)
+        else:
+            found[int(place)] = value
+    return found.reshape(x.shape)
+
+
 def _scatter(x: Array, dim: int, index: Array, source: Any) -> Array:
     found, dim = x.copy(), dim % x.ndim
     source = source if np.ndim(source) else np.full(index.shape, source, object)
@@ -70,6 +82,7 @@ def _pad(x: Array, pad: list[int], value: float) -> Array:
 RULES: dict[str, Callable[..., Any]] = {
     "gather": gather,
     "index": _index,
+    "index_put": _index_put,
     "index_select": lambda x, dim, index: _index(x, [None] * (dim % x.ndim) + [index.ravel()]),
     "embedding": lambda table, index: _index(table, [index]),
     "scatter": _scatter,

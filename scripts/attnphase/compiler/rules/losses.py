@@ -33,6 +33,11 @@ def _nll(x: Array, y: Array, weight: Any, reduction: int, ignore_index: int) -> 
     return [xp.where(each(t.equal)(y, ignore_index), 0.0, losses), None]
 
 
+def _binary(p: Array, y: Array, weight: Any, reduction: int) -> Array:
+    losses = each(special.cross_entropy)(p, y)
+    return _reduced(losses * (1 if weight is None else weight), reduction)
+
+
 def _binary_with_logits(x: Array, y: Array, weight: Any, pos_weight: Any, reduction: int) -> Array:
     up, down = each(special.softplus)(x), each(special.softplus)(-x)
     losses = (1 - y) * up + y * (1 if pos_weight is None else pos_weight) * down
@@ -60,6 +65,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "smooth_l1_loss": lambda x, y, reduction, beta: _huber(x, y, reduction, beta) * (1 / beta),
     "nll_loss_forward": _nll,
     "nll_loss2d_forward": _nll,
+    "binary_cross_entropy": _binary,
     "binary_cross_entropy_with_logits": _binary_with_logits,
     "multi_margin_loss": _multi_margin,
 }

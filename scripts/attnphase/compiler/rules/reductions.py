@@ -121,6 +121,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "mean": mean,
     "prod": reduction(math.prod),
     "cumsum": lambda x, dim: np.cumsum(x, dim),
+    "cumprod": lambda x, dim: np.cumprod(x, dim),
     "amax": amax,
     "amin": reduction(lambda entries: -_largest(-entries)),
     "any": reduction(lambda entries: truth(sum(truth(entries))).item()),
