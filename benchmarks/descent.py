@@ -7,7 +7,7 @@ from timing import fixed_point, timed  # isort: skip  (first: it sets the thread
 from attnphase.dynamics.curve import curve
 from attnphase.model.base import RANDOM
 from attnphase.models.attention.model import RIDGE, Family
-from attnphase.theory.system import system_of
+from attnphase.theory.model_system import system_of
 from attnphase.training.optimizer import Optimizer
 from attnphase.training.optimizers.flow import Flow
 from attnphase.training.optimizers.gd import GD

@@ -24,9 +24,9 @@ from attnphase.study.inputs import functions
 from attnphase.study.saved import Saved
 from attnphase.theory.diagram import HIGHEST, LOWEST, Diagram, span
 from attnphase.theory.inner import Inner
+from attnphase.theory.model_system import system_of
 from attnphase.theory.nodes import Nodes
-from attnphase.theory.solve import minima, refined
-from attnphase.theory.system import system_of
+from attnphase.theory.refine import minima, refined
 from attnphase.training.backend import Backend
 
 ROOT = Path(__file__).resolve().parents[1]

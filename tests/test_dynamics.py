@@ -23,7 +23,8 @@ from attnphase.results.tables.dynamics import best_time
 from attnphase.results.tables.scaling import escape_times
 from attnphase.study import loading
 from attnphase.study.config.schema import validate
-from attnphase.theory.system import Start, system_of
+from attnphase.theory.model_system import system_of
+from attnphase.theory.system import Start
 from attnphase.training.optimizers.online import Online
 from attnphase.training.train import train
 from helpers import TINY, TORCH, sample, task_of

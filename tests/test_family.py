@@ -21,7 +21,7 @@ from attnphase.models.attention.training.sample import FamilySample
 from attnphase.study import grids, limits, loading
 from attnphase.study.config.schema import validate
 from attnphase.study.inputs import vocabularies
-from attnphase.theory.system import system_of
+from attnphase.theory.model_system import system_of
 from attnphase.training.backend import Backend
 from attnphase.training.optimizers.flow import Flow
 from attnphase.training.risk import Risk

@@ -10,11 +10,12 @@ from attnphase.models.attention.theory.nodes import make_nodes
 from attnphase.theory import equations as eq
 from attnphase.theory.describe import row_at
 from attnphase.theory.inner import Inner
+from attnphase.theory.search import Search
 from attnphase.theory.stability import response
 from attnphase.theory.thresholds.critical import alpha_c_and_l
 from attnphase.theory.thresholds.curves import octave
 from attnphase.theory.weak import reweighted
-from helpers import diagram, find, system
+from helpers import Ridge, diagram, find, ridge_regression, system, variant
 
 SMALL_RIDGE = system(ridge=0.001)
 slow = pytest.mark.slow
@@ -87,3 +88,16 @@ def test_two_heads_jump_before_their_positional_minimum_turns_unstable():
     assert above.is_global.mixed
     critical = alpha_c_and_l(diagram(system(heads=2)), 1)[0]
     assert critical.status == "found" and 0.62 < critical.value < 0.72
+
+
+def test_a_notebooks_class_keeps_its_diagram_until_a_helper_changes(monkeypatch):
+    helpers, traced, trace = {"weight": 1.0}, [], Search.run
+    model = variant(loss=lambda self, y, z: helpers["weight"] * Ridge.loss(self, y, z))
+    monkeypatch.setattr(Search, "run", lambda *given: traced.append(trace(*given)))
+    attnphase.solve(2, model=model, ridge=0.1)
+    count, second = len(traced), attnphase.solve(3, model=model, ridge=0.1)
+    assert len(traced) == count > 0
+    assert second.test_error == pytest.approx(ridge_regression(3, 0.1)[1], rel=2e-3)
+    helpers["weight"] += 1e-6
+    assert attnphase.solve(3, model=model, ridge=0.1).test_error != second.test_error
+    assert len(traced) == 2 * count

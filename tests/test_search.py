@@ -15,8 +15,9 @@ from attnphase.theory import search
 from attnphase.theory.continuation import End
 from attnphase.theory.describe import rows_at
 from attnphase.theory.diagram import Diagram
+from attnphase.theory.model_system import system_of
 from attnphase.theory.switching import is_subcritical, switched, unstable_mode
-from attnphase.theory.system import System, system_of
+from attnphase.theory.system import System
 from attnphase.theory.thresholds.changes import transitions
 from attnphase.theory.thresholds.onsets import instability
 from attnphase.theory.thresholds.reading import best

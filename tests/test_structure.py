@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,37 @@ def test_imports_run_one_way():
                 assert ORDER.index(package) <= ORDER.index(path.parts[0]), path
 
 
+def imported_at_run_time(node):
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.ImportFrom):
+            yield from (
+                x for name in child.names for x in (child.module, f"{child.module}.{name.name}")
+            )
+        elif not (isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"):
+            yield from imported_at_run_time(child)
+
+
+def test_no_imports_run_in_a_circle():
+    """An import inside a function counts too."""
+    names = {path: ".".join(("attnphase", *path.with_suffix("").parts)) for path in modules()}
+    graph = {
+        names[path].removesuffix(".__init__"): set(imported_at_run_time(tree))
+        for path, tree in modules().items()
+    }
+    sorter = TopologicalSorter({name: needs - {name} for name, needs in graph.items()})
+    assert set(sorter.static_order()) >= graph.keys()
+
+
+def test_one_point_loads_nothing_of_the_workflow_or_its_tables():
+    script = """
+import sys, attnphase
+point = attnphase.solve(2, model="logistic", ridge=1)
+point.evaluate(flip=0.1), attnphase.train(2, 0.3, dim=250), attnphase.fit_baseline(2, 0.3, dim=50)
+attnphase.locate_thresholds(model="logistic", ridge=1, alpha_max=0.1).transitions
+print([x for x in sys.modules if x.startswith(("pandas", "snakemake", "attnphase.results"))])"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
 def asks_which_model(node):
     """Whether a condition looks at the model's name or class, and not at what it declares."""
     is_question = isinstance(node, ast.Compare) or (
@@ -61,7 +93,7 @@ def test_such_a_question_is_recognised(question):
 
 
 # They choose between the family's keys and a class's `parameters`, or compare two names.
-ASKING = {"api/thresholds.py", "api/points.py", "study/limits.py", "study/credits.py"}
+ASKING = {"api/thresholds.py", "api/settings.py", "study/limits.py", "study/credits.py"}
 ASKING |= {f"study/catalog/{x}.py" for x in ("wanted", "values", "figures", "experiments")}
 ASKING |= {"study/jobs/settings.py", "study/loading/shifts.py", "study/config/members.py"}
 ASKING |= {"study/inputs/cases.py"}

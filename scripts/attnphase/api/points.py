@@ -2,43 +2,30 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from attnphase.api.results import Baseline, Result, Student
+from attnphase.api.settings import OneCell, following, one_cell
 from attnphase.api.thresholds import Thresholds
 from attnphase.api.work import working
 from attnphase.errors import InputError
 from attnphase.model.arguments import scalars_of
 from attnphase.model.arrays import Array
-from attnphase.model.base import RANDOM, Model
+from attnphase.model.base import RANDOM, Model, Task
 from attnphase.model.description import SCALAR
-from attnphase.model.memory import redone_on_mismatch
-from attnphase.models.attention.model import Family
-from attnphase.progress import telling
-from attnphase.study import contents, grids, limits, loading
-from attnphase.study.catalog.axes import AXES, FILE_AXES
-from attnphase.study.catalog.experiments import SOLVABLE, axes_of
-from attnphase.study.catalog.values import name, suggestion
-from attnphase.study.config.schema import AXIS_KEYS, Config, canonical, canonical_key, validate
+from attnphase.study import grids, limits, rows
+from attnphase.study.catalog.values import is_auto, name, suggestion
+from attnphase.study.config.schema import canonical_key
 from attnphase.study.jobs.sample import sample_of
-from attnphase.study.jobs.settings import loaded, model_of, task_of
+from attnphase.study.jobs.settings import model_of, task_of
+from attnphase.theory.row import GLOBAL
+from attnphase.theory.verdicts import judged
 from attnphase.training.backend import Backend
 from attnphase.training.structured import with_scalars
 
-GLOBAL = "global"
 
-
-class OneCell(NamedTuple):
-    """One cell's settings as its row shows them, and with one reading of each file for its name."""
-
-    config: Config
-    cell: dict[str, Any]
-    own: dict[str, Any]
-
-
-@redone_on_mismatch
 def solve(
     alpha: float, omega: float | None = None, branch: str = GLOBAL, **settings: Any
 ) -> Result:
@@ -46,35 +33,19 @@ def solve(
 
     Only "global" looks at the other branches too, and so can fill `is_global` and `is_tie`.
     """
-    from attnphase.results.tables.theory import fixed_points
-    from attnphase.theory.describe import row_at, rows_at
-    from attnphase.theory.diagram import diagram_of
-    from attnphase.theory.verdicts import lowest_row
+    from attnphase.theory import solve as theory  # it loads LLVM
 
     settings = _with_omega(settings, omega)
-    config, cell, own = one_cell("theory", settings, alpha=alpha)
+    config, cell, loaded = one_cell("theory", settings, alpha=alpha)
     with working("theory"):
-        diagram = diagram_of(task_of(own), cell["alpha"], cell["alpha"], cell["effort"])
-        system = diagram.system
-        branch = _branch(
-            branch, list(dict.fromkeys([*system.description.branches, *system.branches]))
-        )
-        alpha = cell["alpha"]
-        if branch != GLOBAL or not system.is_supported:
-            found = [{"branch": branch, **row_at(diagram, alpha, branch)}]
-        else:
-            found = rows_at(diagram, alpha, only_rivals=True)
-    solutions = {x["branch"]: x.get("matrices") for x in found}
-    cells = (
-        (cell | {"branch": x.pop("branch")}, x)
-        for x in found or [{"branch": GLOBAL, "status": diagram.without_minimum}]
-    )
-    rows = _rows(fixed_points(frame_of_cells(*cells), config.description, branch == GLOBAL))
-    diverged = [x for x in rows if x["status"] == "diverged"]
-    row = diverged[0] if diverged else rows[lowest_row(rows) or 0]
-    return Result(
-        **_fields(row), _solution=solutions.get(row["branch"]), _cell=own, _settings=settings
-    )
+        task = task_of(loaded)
+        branch = _branch(branch, task)
+        found = theory.solve(task, cell["alpha"], branch, cell["effort"])
+    if branch != GLOBAL:
+        (found,) = judged([{"branch": branch} | found], has_all=False)
+    row = rows.whole(cell, found, rows.of_theory(config.description, found))
+    row["branch"] = found["branch"]
+    return Result(**_fields(row), _solution=found.get("matrices"), _cell=loaded, _settings=settings)
 
 
 def _with_omega(settings: Mapping[str, Any], omega: float | None) -> dict[str, Any]:
@@ -82,7 +53,12 @@ def _with_omega(settings: Mapping[str, Any], omega: float | None) -> dict[str, A
     return dict(settings) if omega is None else {"omega": omega, **settings}
 
 
-def _branch(given: str, names: list[str]) -> str:
+def _branch(given: str, task: Task) -> str:
+    """Return the name of the task's branch that is meant, however it is spelt."""
+    from attnphase.theory.model_system import system_of
+
+    system = system_of(*task)
+    names = list(dict.fromkeys([*system.description.branches, *system.branches]))
     if given in names:
         return given
     try:
@@ -94,8 +70,8 @@ def _branch(given: str, names: list[str]) -> str:
 
 def locate_thresholds(omega: float | None = None, **settings: Any) -> Thresholds:
     """α_c, α_l, the transitions and the ends of the named branches, in theory."""
-    _, cell, own = one_cell("transition", settings, omega=omega)
-    return Thresholds.of(task_of(own), cell["alpha_max"], cell["effort"])
+    _, cell, loaded = one_cell("transition", settings, omega=omega)
+    return Thresholds.of(task_of(loaded), cell["alpha_max"], cell["effort"])
 
 
 def train(
@@ -114,7 +90,6 @@ def train(
     that you do not give, and adds to its sentences or leaves out the last ones. With `fresh` it
     draws new sentences of that teacher instead, as in fine-tuning.
     """
-    from attnphase.results.tables.training import runs
     from attnphase.study.jobs import devices
     from attnphase.study.jobs.training import run
 
@@ -128,10 +103,11 @@ def train(
                 "Leave the seed out, or give init=student.Q to train its weights on other data."
             )
         origin, seed = init._origin, init.row["seed"]
-        settings, generation = following(init, settings), init._generation + bool(fresh)
+        settings, generation = following(init._settings, settings), init._generation + bool(fresh)
     is_named = init is None or isinstance(init, str)
+    init = None if is_named and is_auto(init) else init
     named = init if is_named else RANDOM
-    config, cell, own = _sample(
+    config, cell, loaded = _sample(
         "training", settings, 0 if seed is None else seed, alpha=alpha, init=named
     )
     for remark in limits.remarks(config):
@@ -140,22 +116,24 @@ def train(
     if config["device"] == "cuda":
         values = grids.values(config, "training")
         backend = devices.cuda(devices.current_card(), "training", values, config.shape)
-    task = task_of(own)
+    task = task_of(loaded)
     start = cell["init"] if is_named else _weights(init, cell["dim"], task.model)
     with working("training"):
-        data = sample_of(own, origin[1] if origin else None, generation)
+        data = sample_of(loaded, origin[1] if origin else None, generation)
         if origin and origin != data.entropy[: len(origin)]:
             raise InputError("a student goes on only with its own dim, tokens and teacher_rank.")
         (trained,) = run(data, [(task, start)], cell, backend)
     cell = cell if is_named else cell | {"init": "given"}
     row = {key: value for key, value in trained.row.items() if key not in ("distances", "matrices")}
-    row |= _rows(runs(frame_of_cells((cell, trained.row)), config["cutoff"], config.description))[0]
+    end = rows.ending(trained.row.get("distances", {}), config["cutoff"], config.description)
+    columns = rows.of_training(config.description, row, {cell["method"].name})
+    row |= rows.whole(cell, row | end, columns)
     return Student(
         **_fields(row),
         mechanism=row.get("mechanism"),
         Q=trained.Q[: data.d],
         Q_star=data.teacher,
-        _cell=own,
+        _cell=loaded,
         _solution=trained.row.get("matrices"),
         _origin=origin or data.entropy,
         _generation=generation,
@@ -163,28 +141,16 @@ def train(
     )
 
 
-def following(earlier: Result, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The earlier settings, and so too each field in `parameters`, unless these give another."""
-    old, new = canonical(earlier._settings.items()), canonical(settings.items())
-    fields = [x.get("parameters") for x in (old, new)]
-    is_same = new.get("model", old.get("model")) == old.get("model")
-    if is_same and all(isinstance(x, Mapping) for x in fields):
-        new["parameters"] = {k: x for own in fields for k, x in (own or {}).items()}
-    return old | new
-
-
 def fit_baseline(
     alpha: float, omega: float | None = None, seed: int = 0, **settings: Any
 ) -> Baseline:
     """The model's baseline, on the sentences of the training cell with these settings."""
-    from attnphase.results.tables.training import fits
-
-    config, cell, own = _sample("baseline", settings, seed, alpha=alpha, omega=omega)
+    config, cell, loaded = _sample("baseline", settings, seed, alpha=alpha, omega=omega)
     if not config.description.baseline:
         raise InputError(f"the model {config.description.name} has no baseline_error.")
     with working("baseline"):
-        (result,) = sample_of(own).baselines([model_of(own)])
-    (row,) = _rows(fits(frame_of_cells((cell, {"status": "solved", **result}))))
+        (result,) = sample_of(loaded).baselines([model_of(loaded)])
+    row = rows.whole(cell, {"status": "solved", **result}, rows.OF_BASELINE)
     return Baseline(result["test_error"], result["test_error_theory"], result.get("W"), row)
 
 
@@ -213,44 +179,6 @@ def _sample(kind: str, settings: Mapping[str, Any], seed: int, **given: Any) -> 
     point = one_cell(kind, settings, seeds=[seed], **given)
     limits.check_data(point.config, kinds=[kind])
     return point
-
-
-def one_cell(kind: str, settings: Mapping[str, Any], **given: Any) -> OneCell:
-    unused = {"alpha": 1, "seeds": 1}  # their defaults are sweeps
-    given = {key: value for key, value in given.items() if value is not None}
-    asked = canonical([*given.items(), *settings.items()])
-    config = validate(unused | asked)
-    if config["members"] or config["experiment"] != SOLVABLE:
-        raise InputError("this takes one solvable model. Use `sweep` for members or experiment.")
-    if "omega" not in asked:
-        config = config.replaced(omega=(Family.omega,))
-    for key, listed in config["parameters"].items():
-        if len(listed) > 1:
-            raise InputError(f"{key} has {len(listed)} values; give one, or use `sweep`.")
-    for key in AXIS_KEYS:
-        if key.name in asked and isinstance(values := config[key.name], tuple) and len(values) > 1:
-            raise InputError(f"{key.name} has {len(values)} values; give one, or use `sweep`.")
-    limits.check_torch(config.replaced(device="cpu"))
-    files = {axis: config[axis][0] for axis in FILE_AXES if axis in axes_of(config, kind)}
-    with telling("loading"):
-        config = loading.loaded(config)
-        limits.check_settings(config)
-        objects = loaded(files)
-    if table := objects.get("vocabulary"):
-        config = contents.with_width(config, {files["vocabulary"]: table.rows.shape[1]})
-    cell = {axis: values[0] for axis, values in grids.values(config, kind).items()}
-    return OneCell(config, cell, cell | objects)
-
-
-def frame_of_cells(*cells: tuple[Mapping[str, Any], Mapping[str, Any]]) -> Any:
-    from attnphase.results.tables.cells import frame_of
-
-    spelt = [({a: AXES[a].spell(x) for a, x in cell.items()}, row) for cell, row in cells]
-    return frame_of(spelt)
-
-
-def _rows(table: Any) -> list[dict[str, Any]]:
-    return list(table.astype(object).where(table.notna(), None).to_dict("records"))
 
 
 def _fields(row: Mapping[str, Any]) -> dict[str, Any]:

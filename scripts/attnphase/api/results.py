@@ -5,13 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from attnphase.api.settings import one_cell
+from attnphase.api.work import working
 from attnphase.errors import UNSETTLED, InputError
 from attnphase.model.arrays import Array
 from attnphase.model.description import OVERLAP
 from attnphase.model.estimate import is_precise
+from attnphase.model.shift import evaluated
 from attnphase.pinned import pinned
 from attnphase.study.jobs.sample import sample_of
-from attnphase.study.jobs.settings import model_of
+from attnphase.study.jobs.settings import model_of, shifted
 from attnphase.training.sample import Data, sample_class
 
 if TYPE_CHECKING:
@@ -52,9 +55,18 @@ class Result:
 
     def evaluate(self, **fields: Any) -> dict[str, float]:
         """The test error and the observables, with their errors, under these changed fields."""
-        from attnphase.api.transfer import evaluate
+        solution = self._matrices()
+        config = one_cell("theory", self._settings | {"test_parameters": fields}).config
+        if any(len(values) > 1 for values in config["test_parameters"].values()):
+            raise InputError("evaluate takes one value for each field. Call it once for each.")
+        changes = {name: x for name, (x,) in config["test_parameters"].items()}
+        with working("theory"):
+            return evaluated(model_of(self._cell), shifted(self._cell, changes), solution)
 
-        return evaluate(self, fields)
+    def _matrices(self) -> dict[str, Any]:
+        if self._solution is None:
+            raise InputError(f"it has no weights to go on from: its status is {self.status}.")
+        return self._solution
 
     def __repr__(self) -> str:
         names = ("alpha", "omega", "branch", "init", "status", "mechanism", "q", "m", "theta")

@@ -12,7 +12,6 @@ from attnphase.models.attention.model import RIDGE, Family
 from attnphase.theory.thresholds.threshold import UNSUPPORTED, Threshold
 
 if TYPE_CHECKING:
-    from attnphase.theory.diagram import Diagram
     from attnphase.theory.thresholds.changes import Transition
 
 
@@ -31,21 +30,20 @@ class Thresholds:
     _effort: int = field(default=1, compare=False)
 
     @classmethod
-    @redone_on_mismatch
     def of(cls, task: Task, alpha_max: float, effort: int) -> "Thresholds":
-        from attnphase.theory.thresholds.critical import alpha_c_and_l
+        from attnphase.theory.thresholds import locate  # it loads LLVM
 
         with working("threshold"):
-            return cls(*alpha_c_and_l(*_searched(task, alpha_max, effort)), task, alpha_max, effort)
+            found = locate.alpha_c_and_l(locate.Range(task, alpha_max, effort))
+        return cls(*found, task, alpha_max, effort)
 
     @cached_property
-    @redone_on_mismatch
     def transitions(self) -> list["Transition"]:
         """Each change of the global minimum: its `alpha`, `branch_below` and `branch_above`."""
-        from attnphase.theory.thresholds.changes import transitions
+        from attnphase.theory.thresholds import locate
 
         with working("transition"):
-            return list(transitions(*_searched(self._task, self._alpha_max, self._effort)))
+            return locate.transitions(locate.Range(self._task, self._alpha_max, self._effort))
 
     @cached_property
     @redone_on_mismatch
@@ -61,14 +59,15 @@ class Thresholds:
                 else UNSUPPORTED
             )
 
-    @redone_on_mismatch
     def __getattr__(self, name: str) -> Any:
         if not (name.startswith("alpha_") and boundary(name)[1] in ("onset", "stable", "end")):
             raise AttributeError(f"Thresholds has no attribute {name!r}")
-        from attnphase.theory.thresholds.boundaries import locate
+        from attnphase.theory.thresholds import locate
 
         with working("boundary"):
-            vars(self)[name] = locate(*_searched(self._task, self._alpha_max, self._effort), name)
+            vars(self)[name] = locate.boundary(
+                locate.Range(self._task, self._alpha_max, self._effort), name
+            )
         return vars(self)[name]
 
     def __dir__(self) -> list[str]:
@@ -80,9 +79,3 @@ class Thresholds:
         shown += [] if model.order_parameter else [f"transitions={self.transitions}"]
         later = ", ".join([*model.boundaries, *[f"{model.control}_limit"] * bool(model.control)])
         return f"Thresholds({', '.join(shown)}{'; on demand: ' * bool(later)}{later})"
-
-
-def _searched(task: Task, alpha_max: float, effort: int) -> tuple["Diagram", float]:
-    from attnphase.theory.diagram import LOWEST, diagram_of
-
-    return diagram_of(task, LOWEST, alpha_max, effort), alpha_max

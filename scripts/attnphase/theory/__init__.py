@@ -2,13 +2,14 @@
 
 One solve reads from top to bottom:
 
-    system        compile the loss, and find the symmetries and the branches
+    system        compile the loss, and find the symmetries and the branches; see `model_system`
     equations     the fixed-point equations, with the coordinates' half in `ridge` or `prior`
     inner         the proximal problem at each quadrature node, solved in `proximal`
     newton        from a start to a fixed point, in the coordinates of `chart`
     continuation  follow it along α, as a `curve`
     search        find a branch's curves, from `starts`, `population` and `switching`
     diagram       keep the curves of all branches
-    solve         refine a point of a curve on more nodes, with the errors of `point`
+    refine        refine a point of a curve on more nodes, with the errors of `point`
     stability     its growth factors and its replicon; `describe` writes its row
+    verdicts      which row is the global minimum; `solve` is the function that does all this
 """

@@ -11,9 +11,9 @@ from attnphase.theory import reasons
 from attnphase.theory.diagram import Diagram
 from attnphase.theory.matrices import matrices
 from attnphase.theory.point import FixedPoint
+from attnphase.theory.refine import minima, refined
 from attnphase.theory.ridgeless import without_ridge
 from attnphase.theory.row import ALL, Diagnostics
-from attnphase.theory.solve import minima, refined
 from attnphase.theory.stability import replicon
 from attnphase.theory.system import VANISHING
 from attnphase.theory.thresholds.reading import candidates

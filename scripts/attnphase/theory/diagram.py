@@ -14,10 +14,11 @@ from attnphase.model.memory import remembered
 from attnphase.theory.chart import Chart
 from attnphase.theory.continuation import Point
 from attnphase.theory.curve import ALIKE, REACH, Curve, distance
+from attnphase.theory.model_system import system_of
 from attnphase.theory.newton import converge
 from attnphase.theory.point import FixedPoint
 from attnphase.theory.search import APART, FINER, Search
-from attnphase.theory.system import System, system_of
+from attnphase.theory.system import System
 
 LOWEST, HIGHEST = 0.01, 20.0  # the α over which transitions are sought, unless asked otherwise
 KEPT, FEWEST_KEPT = 48, 8  # fixed points, each with the minima of nodes that `effort` multiplies

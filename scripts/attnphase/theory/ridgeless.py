@@ -3,7 +3,7 @@
 import numpy as np
 
 from attnphase.theory.point import FixedPoint
-from attnphase.theory.solve import at_ridge
+from attnphase.theory.refine import at_ridge
 
 FALL, MOST_FALLS = 10, 5  # the factor by which λ falls, and how often q may grow undiminished
 UNCHANGED = 5e-4  # the relative change of q and of the test error at which the limit is reached

@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 ALL = "all"  # in place of a branch: every fixed point that can be found
+GLOBAL = "global"  # likewise: the one of lowest loss
 GROWTHS = ("growth", "theta_growth", "m_growth", "split_growth")  # any model's; the family's
 
 

@@ -1,61 +1,29 @@
-"""The points of a branch at one α, on as many nodes as it takes to be sure of them."""
+"""The fixed points of a task at one α."""
 
-from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-
-from attnphase.theory.chart import Chart
-from attnphase.theory.curve import ALIKE, Curve, distance
-from attnphase.theory.diagram import Diagram
-from attnphase.theory.newton import converge
-from attnphase.theory.point import FixedPoint
-
-CONVERGENCE = 0.7  # the quadrature error falls as nodes^−0.7
+from attnphase.model.base import Task
+from attnphase.model.memory import redone_on_mismatch
+from attnphase.theory.describe import row_at, rows_at
+from attnphase.theory.diagram import diagram_of
+from attnphase.theory.row import GLOBAL
+from attnphase.theory.verdicts import judged, lowest_row
 
 
-def more_nodes(count: int, excess: float, at_most: int) -> int:
-    """Enough nodes to cut the error by the factor `excess`: 2 to `at_most` times as many."""
-    doublings = np.ceil(np.log2(max(excess, 1)) / CONVERGENCE)
-    return count * int(np.clip(2**doublings, 2, at_most))
+@redone_on_mismatch
+def solve(task: Task, alpha: float, branch: str = GLOBAL, effort: int = 1) -> dict[str, Any]:
+    """Return the row of one branch's lowest minimum, or that of the `GLOBAL` one with its verdicts.
 
-
-def decided(diagram: Diagram, curve: Curve, alpha: float) -> FixedPoint:
-    """The point, on enough nodes to tell whether the branch exists at α."""
-    _, count, most = diagram.system.counts
-    while not (point := diagram.point(curve, alpha, count)).solution.is_sure and count < most:
-        count = min(most, 4 * count)
-    return point
-
-
-def refined(diagram: Diagram, curve: Curve, alpha: float) -> FixedPoint:
-    """The point, on enough nodes for its errors to meet the targets too."""
-    point, system = decided(diagram, curve, alpha), diagram.system
-    while point.status == "converged" and point.count < system.counts.most:
-        excess = np.max([x / system.targets[name] for name, x in point.relative_errors.items()])
-        if not excess > 1:
-            break
-        count = min(system.counts.most, more_nodes(point.count, excess, at_most=16))
-        point = diagram.point(curve, alpha, count)
-    return point
-
-
-def minima(diagram: Diagram, branch: str, alpha: float) -> list[Curve]:
-    """Those of the branch's curves that have a distinct point at α, the lowest first."""
-    points = {curve: decided(diagram, curve, alpha) for curve in diagram.near([branch], alpha)}
-    there = [curve for curve, point in points.items() if point.status != "absent"]
-    kept: list[Curve] = []
-    for curve in sorted(there, key=lambda x: (points[x].status != "converged", points[x].loss)):
-        kept += [] if _repeats(points[curve], [points[x] for x in kept]) else [curve]
-    return kept
-
-
-def _repeats(point: FixedPoint, others: Sequence[FixedPoint]) -> bool:
-    """Whether it is the same minimum as one of the others, or an unconverged try at one."""
-    is_near = any(distance(point.system, point.state, x.state) < ALIKE for x in others)
-    return is_near or (point.status != "converged" and bool(others))
-
-
-def at_ridge(point: FixedPoint, ridge: float, count: int) -> FixedPoint:
-    """Where it goes under another λ."""
-    system = point.system.with_ridge(ridge)
-    return FixedPoint(converge(point.alpha, Chart(system, point.branch, point.state), count), count)
+    For `ALL`, the result lists the row of every fixed point in `points`.
+    """
+    diagram = diagram_of(task, alpha, alpha, effort)
+    if branch != GLOBAL:
+        return row_at(diagram, alpha, branch)
+    if diagram.system.is_supported:
+        rows = rows_at(diagram, alpha, only_rivals=True) or [{"status": diagram.without_minimum}]
+    else:
+        rows = [row_at(diagram, alpha, branch)]
+    rows = judged([{"branch": GLOBAL} | row for row in rows])
+    # A branch whose scalar runs away may be lower than all that have numbers.
+    diverged = [row for row in rows if row["status"] == "diverged"]
+    return diverged[0] if diverged else rows[lowest_row(rows) or 0]

@@ -1,27 +1,28 @@
 """A model at d = ∞, as the solver and the theory of descent see it.
 
-All of it follows from the model's `draw`, its `loss` and its symmetries. The attention family
-overrides it, since it runs without torch and has symmetries that are continuous.
+All of it follows from the model's `draw`, its `loss` and its symmetries. What takes the equations
+themselves to answer, such as where a branch starts, is left to `model_system`.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from attnphase.model import coordinates, generalisation
-from attnphase.model.arguments import packed, scalars_of, sees_gram
+from attnphase.model.arguments import packed, scalars_of
 from attnphase.model.arrays import Array
-from attnphase.model.base import Model, Task, has, implementation, named_start
+from attnphase.model.base import Model, Task, has, named_start
 from attnphase.model.coordinates import Coordinates, Moments
 from attnphase.model.description import describe, summary
-from attnphase.model.estimate import HEAVY_TAIL, SCRAMBLES, tail_shape
+from attnphase.model.estimate import SCRAMBLES
 from attnphase.model.fresh import Fresh, fresh, sizes
 from attnphase.model.generalisation import Student
 from attnphase.model.geometry import Geometry
-from attnphase.model.importance import MORE_NODES, PLAIN, Proposal, proposal
+from attnphase.model.importance import MORE_NODES, PLAIN, Proposal
 from attnphase.model.intercept import typical_arguments
 from attnphase.model.memory import remembered
 from attnphase.model.patterns import oriented, patterns
@@ -30,10 +31,10 @@ from attnphase.model.symmetry import MAX_COLUMNS, Symmetry, invariants, symmetri
 from attnphase.theory import reasons
 from attnphase.theory.nodes import MOST_MIRRORS, Nodes, mirrored_coordinates, nodes_for
 from attnphase.theory.proximal import Proximal
-from attnphase.theory.ridge import Ridge
 from attnphase.theory.state import State
 
 if TYPE_CHECKING:
+    from attnphase.theory.ridge import Ridge
     from attnphase.theory.starts import Minimum
 
 VANISHING = 1e-7  # the ridge that stands for zero, against the loss's stiffness
@@ -59,12 +60,7 @@ class Counts(NamedTuple):
     most: int
 
 
-def system_of(model: Model, *penalties: float, effort: int = 1) -> "System":
-    """Build the system from the fields of a `Task`."""
-    return implementation(model, __name__, System)(Task(model, *penalties), effort)
-
-
-class System:
+class System(ABC):
     """With its penalties. A branch is a name for which of the model's symmetries a solution keeps.
 
     An overlap is the part of a that breaks one symmetry, and goes by that symmetry's number.
@@ -96,15 +92,10 @@ class System:
         slope = np.sqrt(np.nanmean(self.proximal.loss(nodes.y, field * nodes.xi)[1] ** 2))
         return float(VANISHING * self.sigma**2 * self.moments.v.min() * slope / field)
 
-    @cached_property
-    def prior(self) -> Ridge:
-        task = self.task
-        is_plain = self.moments.is_white and not (task.l1 or task.norm or sees_gram(self.model))
-        if is_plain and not has(self.model, "penalty"):
-            return Ridge(self)
-        from attnphase.theory.prior import Prior  # it imports this module
-
-        return Prior(self)
+    @property
+    @abstractmethod
+    def prior(self) -> "Ridge":
+        """Return the coordinates' half of the equations."""
 
     @cached_property
     def moments(self) -> Moments:
@@ -155,12 +146,10 @@ class System:
         """Mark the pairs (k, k) of columns whose correlation the growth factors take in."""
         return ~state.coupled
 
-    @cached_property
+    @property
+    @abstractmethod
     def seen(self) -> int:
         """Count the combinations of the columns that the loss sees. A state has no others."""
-        from attnphase.theory.starts import seen  # it loads torch
-
-        return seen(self.model)
 
     @property
     def is_supported(self) -> bool:
@@ -222,11 +211,9 @@ class System:
         widths = self.proposal.widths
         return nodes_for(self.model, MORE_NODES * count if widths else count, branch, weak, widths)
 
+    @abstractmethod
     def proposal_at(self, state: State) -> Proposal:
         """Choose the nodes for the means near a state."""
-        from attnphase.theory.equations import integrands  # it imports this module
-
-        return proposal(self.model, partial(integrands, self, state), 2 * self.counts.coarse)
 
     def with_proposal(self, proposal: Proposal) -> "System":
         other = copy(self)
@@ -237,24 +224,17 @@ class System:
         other = type(self)(self.task._replace(ridge=ridge), self.effort)
         return other.with_proposal(self.proposal)
 
+    @abstractmethod
     def starts(self, alpha: float, branch: str) -> list[State]:
-        """The most promising first."""
-        from attnphase.theory.starts import starts  # it loads torch
+        """List the states from which to seek the branch, the most promising first."""
 
-        return starts(self, alpha, branch)
-
+    @abstractmethod
     def population_minima(self, alphas: Sequence[float]) -> list["Minimum"]:
         """List the minima of the population risk at each of these α."""
-        from attnphase.theory.starts import population_minima
 
-        return population_minima(self, tuple(alphas))
-
+    @abstractmethod
     def is_expected(self, branch: str) -> bool:
-        """Whether to seek it at all α. Others are sought at the largest, and at instabilities."""
-        from attnphase.theory.starts import on_branch
-
-        is_named = branch in self.description.branches
-        return is_named or not self.broken(branch) or bool(on_branch(self.model, branch))
+        """Tell whether to seek it at all α, and not just at the largest and at instabilities."""
 
     def overlaps(self, state: State) -> Mapping[str, Array]:
         """Each part of `state.overlaps` that some symmetry could hold at zero, as a projector."""
@@ -295,12 +275,9 @@ class System:
         loss, error = (generalisation.unseen(self.model, x, labels) for x in ("loss", "error"))
         return loss, error
 
+    @abstractmethod
     def has_heavy_tail(self, state: State, nodes: Nodes) -> bool:
         """Tell whether the largest errors on these nodes fall too slowly for a mean."""
-        from attnphase.theory.equations import fresh_fields  # it imports this module
-
-        errors = self.errors(nodes.labels, fresh_fields(self, state, nodes), state.arguments)
-        return tail_shape(nodes.weights * errors) > HEAVY_TAIL
 
     @property
     def baseline_errors(self) -> Array:

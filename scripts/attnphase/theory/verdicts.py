@@ -8,10 +8,42 @@ import numpy as np
 
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import STUDENT_T
+from attnphase.theory import reasons
 from attnphase.theory.row import GROWTHS
 
 TIE = 1e-3  # losses this close are within the noise of the nodes
 MARGINAL = 0.01  # by so little, a growth factor gives an overlap that counts as zero
+UNKNOWN = ("pending", "unsupported", "failed", "diverged")  # such a branch could be the lowest
+
+
+def judged(rows: Sequence[Mapping[str, Any]], has_all: bool = True) -> list[dict[str, Any]]:
+    """Return the rows of one point, each with `is_global`, `is_tie`, `stable` and the rest.
+
+    The global minimum is known only if the point `has_all` the branches that may be the lowest. A
+    saddle has a minimum below it. So if the lowest row is one, it has not converged.
+    """
+    found = [dict(row) for row in rows]
+    is_known = has_all and not any(row["status"] in UNKNOWN for row in rows)
+    best = lowest_row(rows) if is_known else None
+    if best is not None and is_clear_saddle(rows[best]):
+        found[best] |= {"status": "not_converged", "reason": reasons.LOWEST_IS_SADDLE}
+        best = None
+    is_level = [best is not None and _is_level(row, rows[best]) for row in rows]
+    for k, row in enumerate(found):
+        row["is_global"] = k == best if is_known else None
+        row["is_tie"] = is_level[k] and sum(is_level) > 1 if is_known else None
+        row["stable"] = is_stable(row)
+        row["past_replica_symmetry"] = is_past_replica_symmetry(row)
+        if not isinstance(row.get("reason"), str):
+            row["reason"] = reasons.BY_STATUS.get(row["status"])
+    return found
+
+
+def _is_level(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Tell whether the losses of two rows agree within a 95% interval."""
+    numbers = [[row.get(x) for row in (first, second)] for x in ("train_loss", "train_loss_err")]
+    losses, errors = np.array(numbers, float)
+    return bool(abs(losses[0] - losses[1]) <= STUDENT_T * np.hypot(*errors))
 
 
 def lowest(losses: Array, saddles: Array | bool = False, errors: Array | float = 0.0) -> Array:

@@ -55,7 +55,7 @@ class Family(Model):
 
     _overrides: ClassVar = {
         "attnphase.model.description": f"{__package__}.branches:describe",
-        "attnphase.theory.system": f"{__package__}.theory.system:FamilySystem",
+        "attnphase.theory.model_system": f"{__package__}.theory.system:FamilySystem",
         "attnphase.theory.bayes.channel": f"{__package__}.channel:ScoreChannel",
         "attnphase.training.sample": f"{__package__}.training.sample:FamilySample",
     }

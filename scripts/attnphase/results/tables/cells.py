@@ -8,18 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from attnphase.model.description import NONZERO, Description
+from attnphase.model.description import Description
 from attnphase.study import migrations
-from attnphase.study.catalog.axes import AXES, axis_named
+from attnphase.study.catalog.axes import AXES
 from attnphase.study.catalog.kinds import KINDS, TASK
 from attnphase.study.cells import paths, store
 from attnphase.study.plans import TablePlan
-
-# These come first, and other settings follow in the order of their axes.
-_FIRST = [
-    *("alpha", "omega", "sigma", "ridge", "dim", "seed", "init", "branch", "optimizer", "time"),
-    *("tokens", "mixing", "student_rank", "teacher_rank", "method"),
-]
+from attnphase.study.rows import columns_of, settings_among
 
 
 class Tables(dict[str, pd.DataFrame]):
@@ -40,20 +35,14 @@ class Tables(dict[str, pd.DataFrame]):
         )
 
 
-def columns_of(named: Iterable[str]) -> list[str]:
-    names = list(dict.fromkeys(name for axis in named for name in axis_named(axis).column_names()))
-    return [n for n in _FIRST if n in names] + [n for n in names if n not in _FIRST]
-
-
-SETTINGS = columns_of(AXES)
-
-
 def settings(frame: pd.DataFrame, but: Iterable[str] = ()) -> list[str]:
-    """The table's columns that are settings, less those of the axes in `but`."""
-    own, but = fields(frame), [*but, *(["branch"] if "init" in frame else [])]  # a run's is its end
-    left_out = columns_of([*but, *own] if "parameters" in but else but)
-    names = (x for name in SETTINGS for x in ([*own, name] if name == "parameters" else [name]))
-    return [name for name in dict.fromkeys(names) if name in frame and name not in left_out]
+    """List the table's columns that are settings, less those of the axes in `but`."""
+    return settings_among(frame.columns, fields(frame), but)
+
+
+def results(frame: pd.DataFrame) -> list[str]:
+    """List its other columns."""
+    return list(frame.columns.difference(settings(frame), sort=False))
 
 
 def fields(frame: pd.DataFrame) -> list[str]:
@@ -146,11 +135,6 @@ def frame_of(
     frame = frame[settings(frame)].sort_values(settings(frame), kind="stable")
     results = pd.DataFrame(dict(result) for _, result in cells)
     return frame.rename(columns=renamed or {}).join(results).reset_index(drop=True)
-
-
-def sparsities(cells: pd.DataFrame) -> list[str]:
-    """The columns that only an L1 penalty gives."""
-    return [x for x in cells if x.startswith(NONZERO) and x not in settings(cells)]
 
 
 def with_errors(names: Iterable[str], *more: str) -> list[str]:

@@ -11,7 +11,7 @@ from attnphase.model.arrays import Array
 from attnphase.model.description import Description
 from attnphase.model.estimate import is_precise
 from attnphase.results.tables.cells import group_rows, settings
-from attnphase.results.tables.theory import UNKNOWN
+from attnphase.theory.verdicts import UNKNOWN
 
 STEPS = 100  # between two λ of the grid
 

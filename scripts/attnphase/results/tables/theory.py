@@ -2,59 +2,29 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from attnphase.model.description import Description
-from attnphase.model.estimate import STUDENT_T
-from attnphase.results.tables.cells import settings, sparsities, unpacked, with_columns, with_errors
-from attnphase.study.catalog.columns import DIAGNOSTICS
-from attnphase.theory import reasons
+from attnphase.results.tables.cells import results, settings, unpacked, with_columns, with_errors
+from attnphase.study.rows import of_theory
 from attnphase.theory.thresholds.threshold import KINDS_OF_CHANGE
-from attnphase.theory.verdicts import (
-    is_clear_saddle,
-    is_past_replica_symmetry,
-    is_stable,
-    lowest_row,
-)
+from attnphase.theory.verdicts import judged
 
 PAST = "past_replica_symmetry"
-UNKNOWN = ["pending", "unsupported", "failed", "diverged"]
+VERDICTS, COUNTS = ("is_global", "stable", "is_tie", PAST), ("active_rank", "nodes")
 CHANGE = ["alpha", "alpha_err", "branch_below", "branch_above", "status", "transition", "reason"]
 
 
-def fixed_points(theory: pd.DataFrame, model: Description, has_all: bool = True) -> pd.DataFrame:
-    """A cell holds one branch, or in `points` all that were found.
-
-    The global minimum is known only if the table `has_all` the branches that may be the lowest.
-    """
+def fixed_points(theory: pd.DataFrame, model: Description) -> pd.DataFrame:
+    """Build theory.csv. A cell holds one branch, or in `points` all that were found."""
     if "points" in theory:
         theory = unpacked(theory, "points", settings(theory))
-    errors = [f"{name}_err" for name in model.values]
-    frame = with_columns(
-        theory,
-        [
-            "status",
-            *model.values,
-            *errors,
-            *DIAGNOSTICS,
-            *model.more_of_theory,
-            *sparsities(theory),
-        ],
-    )
-    reason = theory.reindex(columns=["reason"]).reason.astype(object)
-    is_lowest = _is_lowest(frame) if has_all else pd.Series(pd.NA, frame.index, "boolean")
-    saddles = np.array([is_clear_saddle(row) for row in frame.to_dict("records")], bool)
-    is_lost = is_lowest.to_numpy(bool, na_value=False) & saddles
-    frame["status"] = frame.status.mask(is_lost, "not_converged")
-    frame.insert(frame.columns.get_loc("status") + 1, "is_global", is_lowest & ~is_lost)
-    rows = frame.to_dict("records")
-    frame["stable"] = pd.array([is_stable(row) for row in rows], "boolean")
-    frame["is_tie"] = _is_tie(frame)
-    frame[PAST] = pd.array([is_past_replica_symmetry(row) for row in rows], "boolean")
-    reason = reason.where(reason.notna(), frame.status.map(reasons.BY_STATUS))
-    frame["reason"] = reason.mask(is_lost, reasons.LOWEST_IS_SADDLE)
-    return frame.astype({"active_rank": "Int64", "nodes": "Int64"})
+    rows = theory.to_dict("records")
+    for indices in theory.groupby(settings(theory, but=["branch"]), dropna=False).indices.values():
+        for k, row in zip(indices, judged([rows[k] for k in indices]), strict=True):
+            rows[k] = row
+    frame = with_columns(pd.DataFrame(rows), of_theory(model, results(theory)))
+    return frame.astype(dict.fromkeys(VERDICTS, "boolean") | dict.fromkeys(COUNTS, "Int64"))
 
 
 def transitions(transition: pd.DataFrame) -> pd.DataFrame:
@@ -121,25 +91,3 @@ def last_transitions(transitions: pd.DataFrame) -> pd.DataFrame:
     )
     found = {"alpha_c": last.alpha, "alpha_c_err": last.alpha_err, "alpha_c_status": status}
     return last[task].assign(**found, transition=last.transition, reason=last.reason)
-
-
-def _is_lowest(frame: pd.DataFrame) -> pd.Series:
-    """Mark each point's row of lowest loss. It is empty where a branch is pending or unknown."""
-    point, rows = frame.groupby(settings(frame, but=["branch"])).ngroup(), frame.to_dict("records")
-    chosen = np.zeros(len(frame), bool)
-    for indices in point.groupby(point).indices.values():
-        if (k := lowest_row([rows[i] for i in indices])) is not None:
-            chosen[indices[k]] = True
-    found = pd.Series(chosen, frame.index, "boolean")
-    return found.mask(point.isin(point[frame.status.isin(UNKNOWN)]))
-
-
-def _is_tie(frame: pd.DataFrame) -> pd.Series:
-    """The global minimum and its rivals, if their losses agree within a 95% interval."""
-    point = frame.groupby(settings(frame, but=["branch"])).ngroup()
-    own = frame[["train_loss", "train_loss_err"]].astype(float)
-    best = own.where(frame.is_global.fillna(False), axis=0).groupby(point).transform("max")
-    reach = STUDENT_T * np.hypot(own.train_loss_err, best.train_loss_err)
-    level = (own.train_loss - best.train_loss).abs() <= reach
-    tied = level & (level.groupby(point).transform("sum") > 1)
-    return tied.astype("boolean").mask(frame.is_global.isna())

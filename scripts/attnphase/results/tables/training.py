@@ -8,39 +8,20 @@ from typing import Any
 import pandas as pd
 
 from attnphase.model.description import LOSSES, Description
-from attnphase.model.observables import TEST
-from attnphase.results.tables.cells import settings, sparsities, with_columns
-from attnphase.study.catalog.columns import CURVATURE, OF_EVERY_RUN
+from attnphase.results.tables.cells import results, settings, with_columns
+from attnphase.study.rows import OF_BASELINE, ending, of_training
 
 
 def runs(training: pd.DataFrame, cutoff: float, model: Description) -> pd.DataFrame:
     distances = training.reindex(columns=["distances"]).distances
     ends = [ending(x, cutoff, model) if isinstance(x, dict) else {} for x in distances]
     names = list(dict.fromkeys([model.ending, "branch"]))
-    used = set(training.optimizer)
-    of_passing = ["overlap"] * ("bayes_amp" in used) + ["reason"] * bool(
-        used & {"amp", "bayes_amp"}
-    )
-    more = [
-        *model.more_of_training,
-        *CURVATURE,
-        *OF_EVERY_RUN,
-        *of_passing,
-        *sparsities(training),
-    ]
-    more += [f"{name}_err" for name in model.observed if name.startswith(TEST)]
     frame = training.assign(**pd.DataFrame(ends, training.index, names, dtype=object))
-    return with_columns(frame, ["status", *names, *model.values, *more])
-
-
-def ending(distances: dict[str, float], cutoff: float, model: Description) -> dict[str, str]:
-    """The most symmetric branch that is no further away than the cutoff."""
-    near = [name for name, cosine in distances.items() if cosine is not None and cosine <= cutoff]
-    return {model.ending: model.mechanism(near[0]), "branch": near[0]} if near else {}
+    return with_columns(frame, of_training(model, results(training), set(training.optimizer)))
 
 
 def fits(baseline: pd.DataFrame) -> pd.DataFrame:
-    return with_columns(baseline, ["status", "test_error", "test_error_theory"])
+    return with_columns(baseline, OF_BASELINE)
 
 
 def trajectories(training: pd.DataFrame, cutoff: float, model: Description) -> pd.DataFrame:

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from attnphase.errors import InputError
 from attnphase.files import located
-from attnphase.model.memory import forget
 from attnphase.study.inputs.code import Code, Definition
 from attnphase.study.inputs.reading import Identity, Reading
 
@@ -34,7 +33,6 @@ def is_named(text: str) -> bool:
 def read(text: str, what: str, build: Callable[[Any, str], Any], file: str = "") -> Reading:
     """`build` gets a `Definition` or the given object, with its name. `what` begins each error."""
     if isinstance(text, Given):
-        forget()
         spelling = _spelling(text, text.token)
         return Reading(Identity(text, spelling), lambda: build(text.object, str(text)))
     named, _, name = (file or text).rpartition(":")

@@ -11,6 +11,7 @@ from typing import Any
 
 from attnphase import progress
 from attnphase.errors import InputError
+from attnphase.model.memory import forget
 from attnphase.pinned import pinned
 from attnphase.progress import telling
 from attnphase.study.catalog.axes import FILE_AXES
@@ -18,6 +19,7 @@ from attnphase.study.catalog.kinds import KINDS
 from attnphase.study.cells import paths, store
 from attnphase.study.cells.revisions import MODULES, check_unedited, revision
 from attnphase.study.inputs import cases, probes
+from attnphase.study.inputs.definitions import Given
 from attnphase.study.inputs.reading import Reading
 from attnphase.training.backend import Backend
 
@@ -148,6 +150,8 @@ def _readings(cells: list[dict[str, str]], files: Mapping[str, str]) -> Readings
         for spelt in (text for text in named if axis.is_file(axis.read(text))):
             place = files.get(f"{name}:{spelt}")
             progress.doing(f"loading {place}")
+            if isinstance(place, Given):  # a worker may know an earlier version of it
+                forget()
             reading = axis.reader(place) if place else None
             if reading is None or reading.identity.spelling != probes.code_of(spelt):
                 raise InputError(

@@ -10,7 +10,7 @@ from attnphase.dynamics.escape import escape
 from attnphase.model.base import RANDOM
 from attnphase.model.memory import redone_on_mismatch
 from attnphase.study.jobs.settings import Results, Row, Settings, each, groups, task_of
-from attnphase.theory.system import system_of
+from attnphase.theory.model_system import system_of
 
 
 def curves(cells: Sequence[Settings]) -> Results:

@@ -3,12 +3,11 @@
 from functools import partial
 
 from attnphase.study.jobs.settings import Settings, each, task_of
-from attnphase.theory.describe import Row, row_at
-from attnphase.theory.diagram import LOWEST, Diagram, diagram_of
-from attnphase.theory.solve import refined
-from attnphase.theory.thresholds.boundaries import locate
-from attnphase.theory.thresholds.changes import transitions
-from attnphase.theory.thresholds.critical import alpha_c_and_l
+from attnphase.theory.describe import Row
+from attnphase.theory.diagram import Diagram, diagram_of
+from attnphase.theory.refine import refined
+from attnphase.theory.solve import solve
+from attnphase.theory.thresholds import locate
 from attnphase.theory.thresholds.curves import octave, scan
 from attnphase.theory.thresholds.reading import global_minimum
 from attnphase.theory.thresholds.tuning import NONE, best_ridge
@@ -17,8 +16,7 @@ from attnphase.theory.thresholds.tuning import NONE, best_ridge
 @each
 def fixed_points(cell: Settings) -> Row:
     """One branch at one point, or all of them."""
-    alpha = cell["alpha"]
-    return row_at(_diagram(cell, alpha, alpha), alpha, cell["branch"])
+    return solve(task_of(cell), cell["alpha"], cell["branch"], cell["effort"])
 
 
 @each
@@ -46,25 +44,27 @@ def tuning(cell: Settings) -> Row:
 @each
 def transition(cell: Settings) -> Row:
     """Where there is no change, the one branch stands on both sides."""
-    changes = [change.columns() for change in transitions(*_searched(cell))]
-    only = None if changes else global_minimum(*_searched(cell))
+    searched = _range(cell)
+    changes = [change.columns() for change in locate.transitions(searched)]
+    only = None if changes else global_minimum(searched.diagram, searched.alpha_max)
     sides = dict.fromkeys(["branch_below", "branch_above"], only and only.branch)
     return {"status": "searched", "changes": changes or [{"status": "none", **sides}]}
 
 
 @each
 def threshold(cell: Settings) -> Row:
-    alpha_c, alpha_l = alpha_c_and_l(*_searched(cell))
+    searched = _range(cell)
+    alpha_c, alpha_l = locate.alpha_c_and_l(searched)
     found = alpha_c.columns("alpha_c") | alpha_l.columns("alpha_l")
-    return {"status": "searched", **found, "scan": scan(*_searched(cell))}
+    return {"status": "searched", **found, "scan": scan(searched.diagram, searched.alpha_max)}
 
 
 def _boundaries(events: tuple[str, ...], cell: Settings) -> Row:
-    diagram, alpha_max = _searched(cell)
+    searched = _range(cell)
     row: Row = {"status": "searched"}
-    for name in diagram.system.description.boundaries:
+    for name in searched.diagram.system.description.boundaries:
         if name.endswith(events):
-            found = locate(diagram, alpha_max, name)
+            found = locate.boundary(searched, name)
             row |= {**found.columns(name), f"{name}_by": found.by}
     return row
 
@@ -73,8 +73,8 @@ boundary = each(partial(_boundaries, ("_onset", "_end")))
 stability = each(partial(_boundaries, ("_stable",)))
 
 
-def _searched(cell: Settings) -> tuple[Diagram, float]:
-    return _diagram(cell, LOWEST, cell["alpha_max"]), cell["alpha_max"]
+def _range(cell: Settings) -> locate.Range:
+    return locate.Range(task_of(cell), cell["alpha_max"], cell["effort"])
 
 
 def _diagram(cell: Settings, low: float, high: float) -> Diagram:

@@ -28,16 +28,21 @@ _PARSERS = {
 def load(config: Config) -> Config:
     from attnphase.model.check import check_model
     from attnphase.model.fresh import sizes
+    from attnphase.study.loading import reuse
 
-    members, built = [_completed(x) for x in config.each_member()], list[list[Model]]()
+    members = [_completed(x) for x in config.each_member()]
+    is_given = any(isinstance(text, definitions.Given) for text in config["model"])
     with pinned():
-        for member in members:
-            built.append(_models(member))
-            for model in set(built[-1]).difference(*built[:-1]):
-                check_model(model)
-                own = *value_names(model), *columns_of(model)
-                check_names(type(model).__name__, member["parameters"], *own)
-        every = list(dict.fromkeys(model for own in built for model in own))
+        built = [_models(member) for member in members]
+        every = list(dict.fromkeys(model for of_member in built for model in of_member))
+        if is_given:
+            reuse.forget_unless_unchanged(every)
+        for model in every:
+            check_model(model)
+            columns = *value_names(model), *columns_of(model)
+            check_names(type(model).__name__, fields_of(type(model)), *columns)
+        if is_given:
+            reuse.note(every)
         shape = max(sizes(model)[0] for model in every), max(len(x.columns) for x in every)
         description = describe(*every)
         config = config.replaced(test_parameters=members[0]["test_parameters"])

@@ -12,6 +12,7 @@ from attnphase.study.catalog.axes import AXES
 from attnphase.study.catalog.experiments import experiment_of
 from attnphase.study.config.schema import Config
 from attnphase.study.inputs import cases, models, probes
+from attnphase.study.inputs.definitions import Given
 
 FOLDER = "probes"  # among the cells
 
@@ -24,7 +25,9 @@ def own_code(config: Config) -> list[tuple[str, str]]:
 def unload(config: Config) -> None:
     """What the process has from an earlier call may rest on other data."""
     for axis, text in own_code(config):
-        forget()
+        # `reuse` vouches for a notebook's class, but not for the models that it is tested on.
+        if not (axis == "model" and isinstance(text, Given)) or config["test_parameters"]:
+            forget()
         if code := config.reading(axis, text).code:
             code.unload()
 

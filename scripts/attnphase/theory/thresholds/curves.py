@@ -8,7 +8,7 @@ from attnphase import progress
 from attnphase.theory import equations as eq
 from attnphase.theory.describe import Row, describe
 from attnphase.theory.diagram import Diagram
-from attnphase.theory.solve import decided, minima
+from attnphase.theory.refine import decided, minima
 from attnphase.theory.thresholds.reading import candidates
 
 STEPS = 4  # in an octave, before any is halved

@@ -8,7 +8,7 @@ import numpy as np
 from attnphase.model.arrays import Array
 from attnphase.model.estimate import STUDENT_T, standard_error
 from attnphase.theory import reasons
-from attnphase.theory.solve import more_nodes
+from attnphase.theory.refine import more_nodes
 from attnphase.theory.system import Counts
 from attnphase.theory.thresholds.threshold import Threshold
 

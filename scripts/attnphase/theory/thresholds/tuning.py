@@ -6,7 +6,7 @@ from numpy.polynomial import Polynomial
 from attnphase.model.estimate import STUDENT_T, standard_error
 from attnphase.theory.describe import Row
 from attnphase.theory.point import FixedPoint
-from attnphase.theory.solve import at_ridge
+from attnphase.theory.refine import at_ridge
 
 STEP, MOST_STEPS = 0.5, 10  # in log λ, from the given λ
 STENCIL = 0.25 * np.arange(-2, 3)  # in log λ, around the lowest of those steps

@@ -78,7 +78,7 @@ def _minimum(
 
 
 def _proximal(risk: Risk, task: Task) -> Pull:
-    from attnphase.theory.system import system_of  # LLVM, which the others need not load
+    from attnphase.theory.model_system import system_of  # LLVM, which the others need not load
 
     proximal, R = system_of(*task).proximal, len(task.model.columns)
     y = np.ascontiguousarray(np.moveaxis(risk.data.labels(task.model), 0, -1), float)

@@ -23,13 +23,14 @@ from attnphase.models.attention.theory.losses import proximal_of
 from attnphase.models.attention.theory.nodes import fresh_sentences, make_nodes
 from attnphase.models.attention.theory.starts import starts
 from attnphase.models.attention.theory.turning import of_heads, split_growth
+from attnphase.theory.model_system import ModelSystem
 from attnphase.theory.nodes import Nodes, mirrored_coordinates
 from attnphase.theory.proximal import Proximal
 from attnphase.theory.state import State
-from attnphase.theory.system import Start, System
+from attnphase.theory.system import Start
 
 
-class FamilySystem(System):
+class FamilySystem(ModelSystem):
     usual_targets = {
         "q": 2.5e-3,
         "m": 2.5e-3,
