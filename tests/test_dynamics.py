@@ -238,11 +238,12 @@ class Rectified(Model):
 def test_a_loss_with_a_kink_has_wide_errors_and_says_so():
     settings = LOGISTIC | gd(0.2, 12) | {"model": Rectified}
     theory = table("dynamics", **settings).set_index("t")
-    runs = table("trajectories", trajectory=True, **settings, **LAZY).groupby("t").b2_w.mean()
-    gaps, is_sure = (theory.b2_w - runs).abs(), theory.status == "converged"
-    assert is_sure.iloc[0] and not is_sure.iloc[-1]
-    assert (gaps[is_sure] < 0.02 * runs[is_sure]).all()
-    assert gaps.iloc[-1] < 3 * theory.b2_w_err.iloc[-1] < theory.b2_w.iloc[-1]
+    runs = table("trajectories", trajectory=True, **settings, **LAZY).groupby("t")
+    gaps = (theory[["train_loss", "b2_w"]] - runs[["train_loss", "b2_w"]].mean()).abs()
+    is_sure, end = theory.status == "converged", theory.iloc[-1]
+    assert is_sure.iloc[0] and end.status == "not_converged"
+    assert (gaps.train_loss < 0.03 * theory.train_loss)[is_sure].all()
+    assert gaps.b2_w.iloc[-1] < 3 * end.b2_w_err < end.b2_w
 
 
 @pytest.mark.parametrize(

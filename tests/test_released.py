@@ -123,6 +123,13 @@ def test_each_of_three_studies_runs_again(old, study):
     assert not [x for x in published if bytes(old.folder) in x.read_bytes() and x.suffix != ".log"]
 
 
+@pytest.mark.parametrize("old", [FOUR], indirect=True)
+def test_a_saved_study_is_planned_from_its_own_copy_of_its_model(old):
+    (old.folder / "mine.py").unlink()
+    done = old.shell([*SNAKEMAKE, "-n", "--configfile", "results/old/config.yaml"])
+    assert "results/old/shifted.csv" in done.stdout
+
+
 def test_a_mix_in_it_is_reported(old):
     edit(old.folder / "results/old/config.yaml", "ridge: [0.01]", "ridge: [0.1]")
     with pytest.warns(UserWarning, match="theory.csv: made with other ridge"):

@@ -79,7 +79,7 @@ def test_code_edits_rerun_their_own_cells(project):
     targets, config = (TRAINING, BASELINE, THEORY), ONE | {"batch": "branch"}
     project.run(*targets, config=config)
     edit(source / "training/optimizers/flow.py", "Gradient flow", "The gradient flow")
-    edit(source / "theory/solve.py", "\ndef refined(", "\n# A remark.\ndef refined(")
+    edit(source / "theory/refine.py", "\ndef refined(", "\n# A remark.\ndef refined(")
     edit(source / "results/figures/style.py", "#004488", "#004489")
     (source / "models/attention/model.py").touch()
     assert project.computed(*targets, config=config) == []

@@ -71,7 +71,7 @@ def sweep(
         config = versions.versioned(config, root)
         jobs = [(kind, job) for kind in kinds for job in _jobs(config, kind)]
         _run(config, jobs, root, cores, name if progress else None)
-        _build(table_plans(config), name, root, Path(scratch))
+        _build(table_plans(config, files=contents.places(config)), name, root, Path(scratch))
         return read_table(Path(scratch, name))
 
 

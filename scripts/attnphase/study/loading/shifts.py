@@ -16,12 +16,14 @@ def check(config: Config) -> None:
     changes = AXES["parameters"].chosen({"parameters": config["test_parameters"]})
     for member in config.each_member():
         values = grids.values(member, "transition")
-        for point, own in product(product(*values.values()), changes):
-            cell = dict(zip(values, point, strict=True))
+        # A saved study may have only its own copy of a file.
+        places = {named: config.file(*named).place for named in member.files()}
+        for point, change in product(product(*values.values()), changes):
+            cell = {a: places.get((a, x), x) for a, x in zip(values, point, strict=True)}
             try:
                 with pinned():
-                    check_shift(model_of(cell), tested := shifted(cell, dict(own)))
+                    check_shift(model_of(cell), tested := shifted(cell, dict(change)))
                     if "model" in cell:
                         check_model(tested)
             except InputError as error:
-                raise InputError(f"test_parameters = {dict(own)}: {error}") from None
+                raise InputError(f"test_parameters = {dict(change)}: {error}") from None
