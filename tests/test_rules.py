@@ -238,8 +238,11 @@ def test_operations_composed_at_random_have_them_too(seed):
     for step in rng.choice(split(ENTRYWISE), 4):
         other = rng.choice(["y", "x", "y.flip(1)"])
         text = f"(lambda x, y: ({step}).double().clamp(-9, 9))({text}, {other})"
-    text += " + 0 * y"
-    assert_as_in_torch(text, *sentences([1], False, 100), precision=1e-9)
+    k, z, sizes = sentences([1], False, 100)
+    # An infinite slope times the zero of another step is NaN, or not, by the order of the product.
+    keep = ~np.isinf(in_torch(text, k, z)[1]).any((1, 2, 3))
+    assert keep.sum() > 50
+    assert_as_in_torch(text, k[keep], z[keep], sizes[keep], precision=1e-9)
 
 
 def test_every_rule_is_tried_with_each_of_its_arguments(monkeypatch):

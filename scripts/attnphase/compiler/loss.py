@@ -189,7 +189,7 @@ def compiled(definition: Definition, reference: Reference, y: Array, z: Array, *
 
     It must agree at z = 0 too, where descent may start, and where all kinks meet.
     """
-    y, z = np.concatenate([y, y], -1), np.concatenate([z, 0 * z], -1)
+    y, z = np.concatenate([y, y], -1), np.concatenate([0 * z, z], -1)
     expected, shapes = reference.function(y, z, *p), (y.shape[:-1], (z.shape[0], z.shape[1]))
 
     def build() -> Loss:
