@@ -55,8 +55,8 @@ def possible(config: Config, kind: FigureKind) -> list[FigureEntry]:
     if kind.needs not in tables or not kind.wanted(config):
         return []
     sources = (name for name in tables[kind.needs].sources if name in KINDS)
-    own = [*(x for name in sources for x in KINDS[name].axes), *experiment_of(config).everywhere]
-    axes = [axis for axis in kind.axes if config["seeds"] or axis not in FINITE_D or axis in own]
+    used = [*(x for name in sources for x in KINDS[name].axes), *experiment_of(config).everywhere]
+    axes = [axis for axis in kind.axes if config["seeds"] or axis not in FINITE_D or axis in used]
     axes = spelt_out(config, [axis for axis in axes if axis in experiment_of(config).axes])
     grid = {a: [axis_named(a).spell(x) for x in values_of(config, a)] for a in axes}
     if grid.get("tokens") == [AUTO]:
@@ -93,8 +93,8 @@ def _of_members(
     """Its function gets the axes that members set."""
     if len(config["members"]) < 2:
         return []
-    own = [axis for axis in config["members"][0] if axis in grid and axis not in spans]
-    return list(_entries(config, kind, f"{kind.name}_members", grid, [*spans, *own], (), own))
+    varied = [axis for axis in config["members"][0] if axis in grid and axis not in spans]
+    return list(_entries(config, kind, f"{kind.name}_members", grid, [*spans, *varied], (), varied))
 
 
 def _planes(config: Config, kind: FigureKind, grid: Grid, spans: list[str]) -> list[FigureEntry]:
@@ -129,8 +129,8 @@ def _entries(
     mapped: Sequence[str] = (),
 ) -> Iterator[FigureEntry]:
     """One figure for each combination of the axes that it does not span."""
-    each = (own.chosen.items() for own in config["members"])
-    members = [{a: [AXES[a].spell(x) for x in values] for a, values in own} for own in each]
+    each = (member.chosen.items() for member in config["members"])
+    members = [{a: [AXES[a].spell(x) for x in values] for a, values in pairs} for pairs in each]
     labels = [member.label for member in config["members"]]
     fixed = [axis for axis in grid if axis not in (*spans, *compared)]
     points: dict[tuple[str, ...], set[tuple[str, ...]]] = {}  # with what is compared at each
@@ -154,7 +154,11 @@ def _entries(
             if varies or key in kind.named:
                 name.append(f"{key}={axis.label(text, grid[key])}")
             is_named = label and len(members[labels.index(label)].get(key, ())) == 1
-            if (varies or axis.headline or text != axis.usual()) and not is_named:
+            if is_named:
+                continue
+            if key == "parameters":
+                title += _differing_fields(config, text)
+            elif varies or (key not in config["parameters"] and _is_notable(key, text)):
                 title.append(axis.said(axis.columns(text)[key]))
         yield FigureEntry(
             name="_".join(name),
@@ -164,6 +168,22 @@ def _entries(
             where=where,
             compared=[*compared, *mapped],
         )
+
+
+def _is_notable(name: str, text: str) -> bool:
+    """Tell whether a title names this value of an axis even if the study has no other."""
+    axis = axis_named(name)
+    return axis.headline or text != axis.usual()
+
+
+def _differing_fields(config: Config, text: str) -> list[str]:
+    """Return, in words, those of a member's fields to which another member gives another value."""
+    every = [dict(fields) for fields in values_of(config, "parameters")]
+    return [
+        axis_named(name, config.description).said(value)
+        for name, value in AXES["parameters"].read(text)
+        if any(fields.get(name, value) != value for fields in every)
+    ]
 
 
 def _label(where: Mapping[str, str], members: Sequence[Grid], labels: list[str]) -> str:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
+from textwrap import fill
 from typing import NamedTuple
 
 import pandas as pd
@@ -25,6 +26,7 @@ from attnphase.study.catalog.values import suggestion
 from attnphase.study.figures import FigureEntry
 
 TALLEST, NARROW = 5.9, 4.5  # inches: a figure as narrow as a column leaves room for its caption
+TITLE_WIDTH = 0.9  # the largest fraction of a figure's width that its title takes
 
 
 class Arrangement(NamedTuple):
@@ -38,14 +40,12 @@ WHOLE = Arrangement()
 
 
 def draw(entry: FigureEntry, tables: Tables, style: str, layout: Arrangement = WHOLE) -> Sheet:
-    own = Tables({k: _select(k, x, entry["where"]) for k, x in tables.items()}, tables.model)
-    own.model = own.model.without(_of_other_classes(own, tables))
+    selected = Tables({k: _select(k, x, entry["where"]) for k, x in tables.items()}, tables.model)
+    selected.model = selected.model.without(_of_other_classes(selected, tables))
     with styled(style), picking(layout.panels):
-        figure: Sheet = resolve_name(entry["draw"])(own, *entry["compared"])
-        # A setting stays on one line when the title wraps.
-        parts = [part.replace(" ", "\N{NO-BREAK SPACE}") for part in entry["title"].split(", ")]
-        remedy = f"\n{UNSETTLED}" if unsettled(own) and _marks_runs(figure) else ""
-        figure.suptitle(literal(", ".join(parts)) + remedy, size="small", wrap=True)
+        figure: Sheet = resolve_name(entry["draw"])(selected, *entry["compared"])
+        remedy = UNSETTLED if unsettled(selected) and _marks_runs(figure) else ""
+        _write_title(figure, [entry["title"], remedy])
         most = TALLEST if figure.get_figwidth() < NARROW else math.inf
         figure.set_figheight(layout.height or min(figure.get_figheight(), most))
         write_names(figure)
@@ -100,6 +100,16 @@ def check_panels(whose: str, asked: Sequence[str], known: Sequence[str]) -> None
             raise InputError(f"{whose} no panel {name}; {suggestion(name, known)}{listed}.")
 
 
+def _write_title(figure: Sheet, paragraphs: Sequence[str]) -> None:
+    """Write the title in lines that leave a margin. matplotlib's own wrapping leaves none."""
+    texts = [x.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}") for x in paragraphs if x]
+    for characters in range(max([20, *map(len, texts)]), 19, -3):
+        lines = "\n".join(fill(text, characters, break_on_hyphens=False) for text in texts)
+        title = figure.suptitle(literal(lines), size="small")
+        if title.get_window_extent().width <= TITLE_WIDTH * figure.bbox.width:
+            return
+
+
 def _marks_runs(figure: Sheet) -> bool:
     """Whether it shows a run that did not converge, among its numbers or in words."""
     recorded = [rows.converged for _, rows in figure.numbers if "converged" in rows]
@@ -113,20 +123,20 @@ def _select(name: str, table: pd.DataFrame, where: Mapping[str, str]) -> pd.Data
         column = RENAMED.get(name, {}).get(axis, axis)
         is_result = (name, axis) == ("transitions", "alpha")
         if column in table and not is_result:
-            is_own = table[column] == axis_named(axis).columns(text)[axis]
+            matches = table[column] == axis_named(axis).columns(text)[axis]
             # Rows of the theory in a table of both have no d, and no optimizer.
-            table = table[is_own | (table[column].isna() & (axis in FINITE_D))]
+            table = table[matches | (table[column].isna() & (axis in FINITE_D))]
     return table
 
 
-def _of_other_classes(own: Tables, study: Tables) -> set[str]:
+def _of_other_classes(selected: Tables, study: Tables) -> set[str]:
     """The values that the study's rows have, and the figure's rows with numbers do not."""
 
     def filled(tables: Tables) -> set[str]:
         frames = (x for k, x in tables.items() if k in ("theory", "training", "dynamics"))
         return {name for x in frames for name in x.filter(tables.model.drawn) if x[name].count()}
 
-    return filled(study) - filled(own) if filled(own) else set()
+    return filled(study) - filled(selected) if filled(selected) else set()
 
 
 def _remove_outdated(captions: Path, names: set[str]) -> None:
