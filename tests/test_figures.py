@@ -184,14 +184,15 @@ def test_a_figure_in_a_pdf_of_several_pages_is_as_one_saved_alone(miniature, tmp
     figure.savefig(tmp_path / "alone.pdf", metadata={"CreationDate": None})
     figure.set_layout_engine("none")
     figure.savefig(tmp_path / "alone.pdf", metadata={"CreationDate": None})
-    with PdfPages(tmp_path / "pages.pdf", metadata={"CreationDate": None}) as pages:
-        pages.savefig(figure)
-    assert (tmp_path / "pages.pdf").read_bytes() == (tmp_path / "alone.pdf").read_bytes()
+    for kind in (42, 3):
+        with (
+            rc_context({"pdf.fonttype": kind, "ps.fonttype": kind}),  # its PDFs read both
+            PdfPages(tmp_path / f"{kind}.pdf", metadata={"CreationDate": None}) as pages,
+        ):
+            pages.savefig(figure)
+    assert (tmp_path / "42.pdf").read_bytes() == (tmp_path / "alone.pdf").read_bytes()
+    assert b"/FontFile2" not in (tmp_path / "3.pdf").read_bytes()
     assert dict(rcParams) == before
-    with PdfPages(tmp_path / "second.pdf") as pages:  # its first page has set the type of font
-        pages.savefig(Figure())
-        pages.savefig(figure)
-    assert b"/FontFile2" not in (tmp_path / "second.pdf").read_bytes()
     with rc_context({"svg.fonttype": "none"}):
         figure.savefig(tmp_path / "a.svg")
     assert "test error</text>" in (tmp_path / "a.svg").read_text()

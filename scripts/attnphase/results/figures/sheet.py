@@ -12,6 +12,7 @@ from typing import Any, cast
 
 import matplotlib
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from matplotlib.texmanager import TexManager
@@ -40,9 +41,10 @@ class Sheet(Figure):
         self.explained: list[str] = []  # the caption's sentences on marks that it may lack
 
     def savefig(self, fname: Any, **options: Any) -> None:
-        fonts = {key: self.rc[key] for key in FONT_TYPES if key in self.rc}
-        shared = _fonts_of(fname, fonts) if isinstance(fname, PdfPages) else {}
-        with matplotlib.rc_context(self.rc | shared):
+        rc = self.rc
+        if isinstance(fname, PdfPages):  # it embeds its fonts when it closes, as the caller has set
+            rc = {key: value for key, value in rc.items() if key not in FONT_TYPES}
+        with matplotlib.rc_context(rc):
             super().savefig(fname, **options)
 
     def _repr_png_(self) -> bytes:
@@ -57,28 +59,11 @@ def _is_style(key: str, value: Any) -> bool:
     return not (key.startswith("backend") or unset)
 
 
-def _fonts_of(pages: Any, ours: dict[str, int]) -> dict[str, int]:
-    """The type of font for a page of a PdfPages, which must be the same for all its pages.
-
-    matplotlib reads it from rcParams as it draws each page, and again as it closes the file. So a
-    file that begins with our figure holds our type there until it is closed.
-    """
-    settings: Any = matplotlib.rcParams
-    theirs, close = {key: settings[key] for key in FONT_TYPES}, pages.close
-    with matplotlib.rc_context(cast(Any, ours)):
-        if pages.get_pagecount():
-            return getattr(pages, "attnphase_fonts", theirs)
-
-    def closing() -> None:
-        settings.update(ours)
-        try:
-            close()
-        finally:
-            settings.update(theirs)
-
-    settings.update(ours)
-    pages.close, pages.attnphase_fonts = closing, ours
-    return ours
+def explain(drawn_on: Axes | Figure, sentence: str) -> None:
+    """Add a sentence to the caption, once. It is left out with a panel that is not picked."""
+    explained = cast(Sheet, drawn_on.figure).explained
+    if sentence not in explained:
+        explained.append(sentence)
 
 
 def styled(style: str) -> AbstractContextManager[None]:
@@ -157,8 +142,8 @@ def panels(
         return _grid(names, aspect, columns, options)
     shown = [name for name in _PICKED.get() if name in names] or names
     figure, axes = _grid(len(shown), aspect, columns, options)
-    figure.panel_names, own = list(names), dict(zip(shown, axes, strict=True))
-    return figure, [own.get(name) or Sheet().subplots() for name in names]
+    figure.panel_names, kept = list(names), dict(zip(shown, axes, strict=True))
+    return figure, [kept.get(name) or Sheet().subplots() for name in names]
 
 
 def _grid(
