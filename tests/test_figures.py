@@ -225,21 +225,3 @@ def test_no_boundary_is_drawn_between_the_values_of_a_field():
     )
     assert len(ends) == 2 and ends[0][1] < ends[1][0] - 0.2
     assert not figure.explained  # it has neither transitions nor training
-
-
-def test_the_phase_diagram_is_blank_where_a_threshold_was_not_located():
-    tables = tables_of(RELEASES / "0c9cb6d/results/paper")
-    first = tables["thresholds"]
-    beyond = {"alpha_c_status": "beyond_range", "alpha_l_status": "never"}
-    second = first.assign(omega=0.7, alpha_c=np.nan, alpha_l=np.nan, **beyond)
-    tables["thresholds"] = pd.concat([first, second], ignore_index=True)
-    ax = regions(tables, "omega").axes[0]
-    areas = [
-        x for x in ax.collections if "semantic" in x.get_label() or x.get_label() == "positional"
-    ]
-
-    def is_shaded(alpha, omega):
-        return any(path.contains_point((alpha, omega)) for x in areas for path in x.get_paths())
-
-    assert is_shaded(0.5, 0.5) and is_shaded(1, 0.5)
-    assert not is_shaded(1.4, 0.5) and not is_shaded(2, 0.5)

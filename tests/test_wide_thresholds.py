@@ -47,7 +47,7 @@ def test_alpha_c_is_marked_in_the_text_and_in_the_figures(tmp_path):
     assert any("thresholds.csv did not converge" in line for line in advice(tables))
     assert "not converged" in words_in(folder, "transition_omega=0.3")
     for name in "phase_diagram", "loss_map":
-        assert "theory did not converge" in words_in(folder, name)
+        assert "a threshold did not converge" in words_in(folder, name)
 
 
 def test_a_transition_is_marked_too(tmp_path):

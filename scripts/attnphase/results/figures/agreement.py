@@ -38,12 +38,12 @@ def agreement(tables: Tables) -> Figure:
     ):
         value, err = 100 * gaps[name], 100 * gaps[f"{name}_err"]
         rows = gaps.assign(x=value, x_low=value - err, x_high=value + err)
-        for (init, ended), own in rows.dropna(subset="x").groupby(["init", tables.model.ending]):
+        for (init, ended), alike in rows.dropna(subset="x").groupby(["init", tables.model.ending]):
             style, series = (
                 (palette[ended], marker(init, gaps.init), None),
                 f"{init} start, ends {ended}",
             )
-            intervals(ax, own, "x", "place", *style, across=True, opens=False, series=series)
+            intervals(ax, alike, "x", "place", *style, across=True, opens=False, series=series)
             key(ax, f"ends {ended}", palette[ended])
         starts(ax, gaps.init)
         lost = rows.place[rows.x.isna()]

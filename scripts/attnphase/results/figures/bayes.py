@@ -12,7 +12,7 @@ from attnphase.results.figures.compared import Compared
 from attnphase.results.figures.labels import name_line
 from attnphase.results.figures.legend import legend, remark
 from attnphase.results.figures.numbers import record
-from attnphase.results.figures.sheet import panels
+from attnphase.results.figures.sheet import explain, panels
 from attnphase.results.figures.style import (
     ALPHA,
     COLOURS,
@@ -38,7 +38,9 @@ def bayes_lines(ax: Axes, parts: Sequence[Compared]) -> None:
         for x in parts[::-1]
     }
     for part in known.values():
-        bayes_line(ax, part.tables, *((part.colour, part.label) if len(known) > 1 else ()))
+        bayes_line(
+            ax, part.tables, *((part.look.colour, part.look.label) if len(known) > 1 else ())
+        )
 
 
 def bayes_line(ax: Axes, tables: Tables, colour: Any = None, of: str = "") -> None:
@@ -88,8 +90,7 @@ def located(tables: Tables) -> list[str]:
 def information(tables: Tables, axis: str) -> Figure:
     """Where the teacher becomes available, from left to right. Past weak recovery the data tell
     something of its weights, and past perfect recovery all of them. Past α_c the best student takes
-    it up. Triangles are where half the runs from a random start find it, with 95% intervals; they
-    need `init: random`.
+    it up.
     """
     figure, (ax,) = panels(1, aspect=0.7)
     for name in [*located(tables), "alpha_c"]:
@@ -103,6 +104,7 @@ def information(tables: Tables, axis: str) -> Figure:
     ):
         label = literal(", ".join(filter(None, ["random start", str(name)])))
         intervals(ax, rows, "alpha_half", axis, colour, marker, label, across=True)
+        explain(ax, "At a triangle, with its 95% interval, half the random starts find it.")
     ax.set(xlabel=ALPHA, ylabel=axis_name(axis, tables.model))
     log_x(ax)
     legend(figure)

@@ -8,16 +8,18 @@ from matplotlib.axes import Axes
 from scipy.interpolate import PchipInterpolator
 
 from attnphase.model.arrays import Array
+from attnphase.results.figures.curve_panels import mark_doubts
 from attnphase.results.figures.labels import name_line
 from attnphase.results.figures.legend import entry, key, remark
+from attnphase.results.figures.sheet import explain
 from attnphase.results.figures.style import (
     CHANGES,
     DASHES,
     LINES,
     PAST,
-    UNSOLVED,
+    UNSURE,
     colours,
-    flag,
+    declared,
     kinds_of_change,
     literal,
     marked,
@@ -26,10 +28,7 @@ from attnphase.results.figures.style import (
 from attnphase.results.tables.cells import Tables
 from attnphase.study.catalog.kinds import shown
 from attnphase.theory.row import GROWTHS
-from attnphase.theory.thresholds.threshold import KINDS_OF_CHANGE
-from attnphase.theory.verdicts import TIE, lowest
-
-UNSURE = ["not_converged", "kinked"]
+from attnphase.theory.verdicts import lowest
 
 
 class BranchLines:
@@ -38,10 +37,7 @@ class BranchLines:
     def __init__(self, tables: Tables) -> None:
         self.cells, self.model = tables["theory"], tables.model
         # Figures mark every transition, unless an order parameter singles one out as α_c.
-        names = ["alpha_c"] * bool(self.model.order_parameter) + ["alpha_l"] * bool(
-            self.model.baseline
-        )
-        self.marked = names if "thresholds" in tables else []
+        self.marked = declared(self.model) if "thresholds" in tables else []
         self.thresholds = tables["thresholds"].iloc[0] if "thresholds" in tables else pd.Series()
         self.changes = pd.DataFrame({"alpha": []})
         if not self.model.order_parameter:
@@ -91,21 +87,10 @@ class BranchLines:
         return np.fmin.reduce([np.nan * self.alpha, *losses])
 
     def is_global(self) -> dict[str, Array]:
-        """Where each branch is the global minimum, or ties with one of the same directions."""
+        """Return, for each branch, at which α it is the global minimum."""
         losses = np.array([self.along(branch, "train_loss") for branch in self.branches])
-        if "alpha_c" in self.marked and self.thresholds.alpha_c_status in KINDS_OF_CHANGE:
-            ordered = np.array([self.model.is_ordered(branch) for branch in self.branches])
-            wrong = ordered[:, None] != (
-                self.alpha >= self.thresholds.alpha_c
-            )  # α_c is the more precise
-            losses[wrong & (~wrong & np.isfinite(losses)).any(0)] = np.nan
         first = lowest(losses, np.array([self.is_saddle(branch) for branch in self.branches]))
-        mechanisms = np.array([self.model.mechanism(branch) for branch in self.branches])
-        is_level = np.abs(losses / losses[first, range(len(first))] - 1) < TIE
-        return {
-            branch: (first == k) | (is_level[k] & (mechanisms[first] == mechanisms[k]))
-            for k, branch in enumerate(self.branches)
-        }
+        return {branch: first == k for k, branch in enumerate(self.branches)}
 
     def draw(
         self,
@@ -133,6 +118,7 @@ class BranchLines:
             }
             if (past & (is_global[branch] if colour else ~saddle)).any():
                 entry(ax, PAST, ls=DASHES, lw=1.1)
+                explain(ax, "A dashed line is past replica symmetry.")
             if not colour and np.isfinite(y).any():
                 thin = ~saddle & ~(is_global[branch] & past)
                 parts["minimum"] = thin & ~past, {"lw": 0.7, "alpha": 0.7}
@@ -144,19 +130,20 @@ class BranchLines:
                     entry(ax, "local minimum", spare=True, lw=0.7)
                 if saddle.any():
                     entry(ax, "saddle", spare=True, ls=":", lw=1.1)
+                    explain(ax, "A dotted line is a saddle.")
             if tag and len(self.model.directions_of(branch)) > 1:  # it has a line for each
                 name_line(ax.plot(self.alpha, y, color=shade, lw=0)[0], tag)
             for part, (where, style) in parts.items():
                 shown_y = np.where(where, y, np.nan)
                 ax.plot(self.alpha, shown_y, color=shade, gid=f"{series}, {part}", **style)
-            rows = pd.concat([self.cells, self.known]).query("branch == @branch")
+            rows = pd.concat([self.cells, self.known], ignore_index=True).query("branch == @branch")
             failed = rows[rows.alpha.between(*self.alpha[[0, -1]]) & rows.status.isin(UNSURE)]
             alone = self.cells[(self.cells.branch == branch) & (self.cells.status == "converged")]
             if not colour and len(alone) and not np.isfinite(y).any():  # no curve passes through it
                 ax.plot(alone.alpha, alone[name], "*", color=shade, gid=f"theory, {branch}")
                 key(ax, literal(branch), shade)
                 entry(ax, "theory", marker="*")
-            flag(ax, failed.alpha, failed[name], UNSOLVED)
+            mark_doubts(ax, failed, "alpha", name)
         if (self.cells.status == "unsupported").all():
             for reason in self.cells.get("reason", pd.Series()).dropna().unique():
                 remark(ax, literal(reason))

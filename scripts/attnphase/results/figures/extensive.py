@@ -1,8 +1,5 @@
 """The figures of attention of extensive rank."""
 
-from itertools import cycle
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,61 +7,44 @@ from matplotlib.figure import Figure
 
 from attnphase.models.extensive.sample import RESOLVED
 from attnphase.models.extensive.spectrum import rule
+from attnphase.results.figures.compared import Compared, each_of
+from attnphase.results.figures.curve_panels import Curves, Look, curve
 from attnphase.results.figures.labels import name_line
-from attnphase.results.figures.legend import key, legend
+from attnphase.results.figures.legend import legend
 from attnphase.results.figures.numbers import record
 from attnphase.results.figures.paths import at_alphas, spread
 from attnphase.results.figures.sheet import panels
 from attnphase.results.figures.style import (
     COLOURS,
     DOUBTS,
-    SHAPES,
-    axis_name,
-    both,
-    flag,
-    log_x,
     note,
-    points,
-    shades,
-    value_name,
-    wrapped,
 )
 from attnphase.results.tables.cells import Tables
-from attnphase.results.tables.text import value_names
 
 NAMES = ("test_error", "train_loss", "rank", "matrix_error")
+BAYES = "Bayes-optimal"
 MOST_BINS, IN_A_BIN = 30, 12
 
 
 def along(tables: Tables, axis: str, other: str | None = None) -> Figure:
-    """Lines join the theory's points, at d = ∞. Marks are training, as means over seeds with
-    standard errors. The rank is the share of the eigenvalues of S that are above zero. Without
-    noise, the dash-dotted line is the Bayes-optimal error.
+    """Lines join the theory's points, at d = ∞. The rank is the fraction of the eigenvalues of S
+    that are above zero.
     """
-    figure, axes = panels(list(NAMES), aspect=0.7, sharex=True)
-    grid = tables.get("training", tables["theory"])
-    values = sorted(grid[other].unique()) if other else [None]
-    labels = value_names(grid, other, values, tables.model) if other else [""]
-    palette = shades(len(values)) if other else ["black"]
-    for value, label, colour, shape in zip(values, map(wrapped, labels), palette, cycle(SHAPES)):
-        own = tables.at(other, value)
-        for ax, name in zip(axes, NAMES, strict=True):
-            shade = colour if other in own["theory"] else "black"
-            _line(ax, own["theory"], axis, name, f"theory, {label}", color=shade)
-            if "training" in own:
-                runs = own["training"]
-                ok, series = runs.status == "converged", f"training, {label}"
-                points(ax, runs[axis], runs[name], ok, colour, shape, label, series)
-            elif other:
-                key(ax, label, colour)
-            both(ax, trains="training" in own)
-            if name in own.get("bayes", ()):
-                _bayes(ax, own["bayes"], axis, name, colour if other in own["bayes"] else None)
-    for ax, name in zip(axes, NAMES, strict=True):
-        ax.set(xlabel=axis_name(axis, tables.model), ylabel=value_name(name, tables.model))
-        log_x(ax, grid[axis].min(), grid[axis].max())
-    legend(figure)
-    return figure
+    curves, grid = Curves(tables.model, NAMES, axis), tables.get("training", tables["theory"])
+    parts = each_of(tables, grid, [other]) if other else [Compared(tables, Look("", "black", "o"))]
+    for part, look in parts:
+        theory, bayes = part["theory"], part.get("bayes", pd.DataFrame())
+        series = f"theory, {look.label}".removesuffix(", ")
+        curves.key(look)
+        curves.theory(theory, look.colour if other in theory else "black", series)
+        if "training" in part:
+            curves.training(part["training"], look, f"training, {look.label}")
+        colour = look.colour if other in bayes else COLOURS["bayes"]
+        for name in bayes.filter(NAMES).dropna(axis=1, how="all"):
+            line = curve(curves.axes[name], bayes, axis, name, BAYES, color=colour, ls="-.")
+            name_line(line, BAYES)
+    curves.log_x(grid[axis].min(), grid[axis].max())
+    return curves.finished()
 
 
 def spectrum(tables: Tables) -> Figure:
@@ -99,22 +79,3 @@ def _bars(ax: Axes, rows: pd.DataFrame) -> None:
         label += "" if ok else "; a run did not converge"
         ax.stairs(height, edges, fill=ok, color="#56B4E9", label=label)
         record(ax, "training", (edges[1:] + edges[:-1]) / 2, height, converged=ok)
-
-
-def _line(ax: Axes, rows: pd.DataFrame, axis: str, name: str, series: str, **style: Any) -> Any:
-    """It is level along an axis that the rows do not depend on."""
-    series, style = series.removesuffix(", "), {"lw": 1.3} | style
-    if axis not in rows:
-        return ax.axhline(rows[name].iloc[0], gid=series, **style)
-    rows = rows.sort_values(axis)
-    (line,) = ax.plot(rows[axis], rows[name], gid=series, **style)
-    for status, label in DOUBTS.items():
-        doubtful = rows[rows.status == status]
-        flag(ax, doubtful[axis], doubtful[name], label)
-    return line
-
-
-def _bayes(ax: Axes, rows: pd.DataFrame, axis: str, name: str, colour: Any = None) -> None:
-    if rows[name].notna().any():
-        style = {"color": colour or COLOURS["bayes"], "ls": "-."}
-        name_line(_line(ax, rows, axis, name, "Bayes-optimal", **style), "Bayes-optimal")

@@ -2,7 +2,6 @@
 
 from matplotlib.figure import Figure
 
-from attnphase.results.figures.curves import UNSURE
 from attnphase.results.figures.legend import colour_bar, key, legend
 from attnphase.results.figures.numbers import record
 from attnphase.results.figures.sheet import panels
@@ -10,6 +9,7 @@ from attnphase.results.figures.style import (
     DASHES,
     PAST,
     UNSOLVED,
+    UNSURE,
     colours,
     flag,
     hollow,
@@ -60,7 +60,7 @@ def finite_size(tables: Tables) -> Figure:
         ok = runs.status == "converged"
         points(error, runs.dim, runs.test_error, ok, *style, label, f"{init} start")
     left.set(xlabel=value_name(x, tables.model), ylabel=value_name(y, tables.model))
-    error.set(xlabel="$d$", ylabel="test error")
+    error.set(xlabel="$d$", ylabel=value_name("test_error", tables.model))
     log_x(error)
     legend(figure)
     return figure

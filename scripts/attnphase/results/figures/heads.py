@@ -30,13 +30,13 @@ def heads(tables: Tables) -> Figure:
     apart, shared = (theory[theory.branch == b].set_index("alpha") for b in ARRANGEMENTS.values())
     gap = 100 * (apart.train_loss / shared.train_loss - 1)
     err = 200 * np.hypot(apart.train_loss_err, shared.train_loss_err) / shared.train_loss
-    left.errorbar(gap.index, gap, err, color="black", marker="o", ms=3, ls="", elinewidth=0.8)
+    left.errorbar(gap.index, gap, err, color="black", marker="*", ms=6, ls="", elinewidth=0.8)
     record(left, "theory", gap.index, gap, err=err)
     failed = gap[(apart.status == "not_converged") | (shared.status == "not_converged")]
     flag(left, failed.index, failed, UNSOLVED)
     left.axhline(0, color="0.8", lw=0.8, zorder=0)
-    for k, (init, own) in enumerate(runs.groupby("init")):
-        colour, marker, both = COLOURS[init], MARKERS[init], own[own.mechanism == "mixed"]
+    for k, (init, started) in enumerate(runs.groupby("init")):
+        colour, marker, both = COLOURS[init], MARKERS[init], started[started.mechanism == "mixed"]
         for ok, rows in both.groupby(both.status == "converged"):
             series = f"{init} start" + ("" if ok else ", not converged")
             face = colour if ok else "white"

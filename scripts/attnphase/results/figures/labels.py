@@ -53,8 +53,8 @@ def _in_two_lines(label: Text) -> None:
 def _write(ax: Axes, line: Line2D, text: str, taken: list[Array]) -> None:
     """Places are in points, and a box is its lower left and its upper right corner."""
     unit = ax.figure.dpi / 72
-    panel, own = ax.bbox.get_points() / unit, _ink(line)[0]
-    if not len(own := own[_inside(own, panel, 0.5)]):
+    panel, ink = ax.bbox.get_points() / unit, _ink(line)[0]
+    if not len(ink := ink[_inside(ink, panel, 0.5)]):
         return
     style: dict[str, Any] = {
         "size": "small",
@@ -69,13 +69,15 @@ def _write(ax: Axes, line: Line2D, text: str, taken: list[Array]) -> None:
     half, earlier = size / 2, np.concatenate([np.empty((0, 2)), *taken])
     box, outline = np.array([-half, half]), np.mgrid[-1:1:25j, -1:1:3j].reshape(2, -1).T * half
 
+    gap = 2 * GAP if line.get_linestyle() == "None" else GAP  # a lone mark may have a ring
+
     def offset(side: tuple[int, ...], turn: float) -> Array:
-        return side * (half + GAP) @ _rotation(turn)
+        return side * (half + gap) @ _rotation(turn)
 
     def cost(place: tuple[Array, tuple[int, ...], float]) -> float:
         anchor, side, turn = place
         centre, rotation = anchor + offset(side, turn), _rotation(turn)
-        mine, theirs, names = ((x - centre) @ rotation.T for x in (own, others, earlier))
+        mine, theirs, names = ((x - centre) @ rotation.T for x in (ink, others, earlier))
         area = centre + outline @ rotation
         outside = (panel[0] - area.min(0)).clip(0).sum() + (area.max(0) - panel[1]).clip(0).sum()
         covered = weights @ _inside(theirs, box, 1.5) + _inside(mine, box, 1.5).sum()
@@ -83,13 +85,13 @@ def _write(ax: Axes, line: Line2D, text: str, taken: list[Array]) -> None:
         odd = 0.3 * all(side) + (is_steep and not turn)
         return FORBIDDEN * _inside(names, box, 2).any() + 20 * outside + covered + crowded + odd
 
-    width, height = np.ptp(own, axis=0)
+    width, height = np.ptp(ink, axis=0)
     is_steep = size[0] > 2.5 * size[1] and height > max(width, size[0])
     # The line's end comes first, and so wins a tie.
-    anchors = own[np.unique(np.linspace(0, len(own) - 1, ANCHORS).astype(int))][::-1]
+    anchors = ink[np.unique(np.linspace(0, len(ink) - 1, ANCHORS).astype(int))][::-1]
     places: list[Any] = list(product(anchors, SIDES, [0.0]))
     for anchor in anchors if is_steep else ():  # a long name lies along a steep line
-        near = own[np.hypot(*(own - anchor).T) < half[0]] - anchor
+        near = ink[np.hypot(*(ink - anchor).T) < half[0]] - anchor
         along = np.linalg.svd(near, full_matrices=False)[2][0]
         turn = float((np.degrees(np.arctan2(along[1], along[0])) + 80) % 180 - 80)
         places += [(anchor, (0, side), turn) for side in (1, -1)]

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 
 from attnphase.results.figures.labels import name_line
 from attnphase.results.figures.legend import entry, key, legend, remark
-from attnphase.results.figures.maps import tiles
 from attnphase.results.figures.numbers import record
+from attnphase.results.figures.plane import Plane
 from attnphase.results.figures.sheet import panels
 from attnphase.results.figures.style import (
     ALPHA,
@@ -57,7 +57,9 @@ def gap_map(tables: Tables, axis: str) -> Figure:
     shading = colormaps["PuOr_r"].with_extremes(bad="0.8")
     for ax, (init, rows) in zip(maps, gaps.groupby("init"), strict=True):
         at = rows.set_index(["alpha", axis])
-        tiles(ax, 100 * at.gap, at.not_converged == 0, tables.model, cmap=shading, norm=norm)
+        Plane(ax, tables, axis).trained_tiles(
+            100 * at.gap, at.not_converged == 0, cmap=shading, norm=norm
+        )
         differs = rows[rows.status == "differs"]
         ax.plot(differs.alpha, differs[axis], "k+", ms=9, zorder=1.5, label="differs from theory")
         failed = rows[rows.status.isin(["no_numbers", "not_converged"])]

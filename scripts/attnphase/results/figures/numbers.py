@@ -15,7 +15,7 @@ from attnphase.results.figures.sheet import Sheet
 FIRST = ["panel", "title", "x_axis", "y_axis", "series", "x", "y"]
 
 
-def record(ax: Axes, series: str | None, x: Any, y: Any, **more: Any) -> None:
+def record(ax: Axes, series: Any, x: Any, y: Any, **more: Any) -> None:
     columns = {name: np.ravel(values) for name, values in {"x": x, "y": y, **more}.items()}
     rows = pd.DataFrame(dict(zip(columns, np.broadcast_arrays(*columns.values()), strict=True)))
     cast(Sheet, ax.figure).numbers.append((ax, rows.assign(series=series)))

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.interpolate import PchipInterpolator
 
@@ -12,113 +11,123 @@ from attnphase.model.arrays import Array
 from attnphase.results.figures.bayes import located
 from attnphase.results.figures.labels import name_line
 from attnphase.results.figures.legend import SPARE, legend, remark
-from attnphase.results.figures.sheet import panels
+from attnphase.results.figures.plane import Plane
+from attnphase.results.figures.sheet import explain, panels
 from attnphase.results.figures.style import (
-    ALPHA,
     BASELINE,
-    UNSOLVED,
-    axis_name,
     colours,
-    flag,
     log_x,
 )
-from attnphase.results.figures.threshold_lines import is_joined, line_styles, threshold_line
+from attnphase.results.figures.threshold_lines import (
+    is_joined,
+    largest_threshold,
+    line_styles,
+    threshold_line,
+)
 from attnphase.results.tables.cells import Tables
 from attnphase.results.tables.text import threshold_names
 
+MARGIN = 0.05  # the fraction of the y axis, on either side of a value, that its thresholds shade
+
 
 def regions(tables: Tables, axis: str) -> Figure:
-    """The theory's regions. Right of α_c the global minimum has the order parameter, and right of
-    α_l it beats the baseline. Left of α_c, a hatched band holds a saddle that has the order
-    parameter, and a darker one such a minimum that is only local. Marks are located values. A line
-    joins them only where they lie close, and an arrow stands where there is none. The shading
-    follows those lines, and is blank where a boundary lies that was not located.
+    """The theory's regions. Right of α_c the global minimum has the order parameter. Marks are the
+    values that were located, and a line joins them only where they lie close.
     """
     figure, (ax,) = panels(1, aspect=0.9)
-    rows, theory, model = tables["thresholds"].sort_values(axis), tables["theory"], tables.model
-    found = rows[list(line_styles(tables))].to_numpy(float)
-    recovery = [x for name in located(tables) for x in tables["bayes_thresholds"][name] if x > 0]
-    low = 0.5 * np.nanmin([*found.ravel(), *recovery, 0.5])
-    high = min(rows.alpha_max.max(), 1.6 * np.nanmax([*found.ravel(), theory.alpha.max()]))
-    half = 0.07 * (rows[axis].abs().max() or 1) if len(rows) == 1 else 0
-    y = np.linspace(rows[axis].min() - half, rows[axis].max() + half, 300)
-    _shade(ax, tables, y, lambda name: _bracket(rows, name, axis, y, (low, high)), (low, high))
+    plane, rows, model = (
+        Plane(ax, tables, axis),
+        tables["thresholds"].sort_values(axis),
+        tables.model,
+    )
+    low, high = _alpha_range(tables, rows)
+    margin = MARGIN * np.ptp(rows[axis].to_numpy(float)) or 0.07 * (rows[axis].abs().max() or 1)
+    y = np.linspace(rows[axis].min() - margin, rows[axis].max() + margin, 300)
+    ends = low, min(high, rows.alpha_max.max())  # nothing was sought beyond
+    _shade(plane, y, lambda name: _bracket(rows, name, axis, y, ends), ends)
     for name in [*line_styles(tables), *located(tables)]:
-        threshold_line(ax, tables, name, axis)
+        threshold_line(ax, tables, name, axis, highest=high)
     if pd.notna(limit := rows.iloc[0].get(f"{axis}_limit")):
         label = f"{threshold_names(model)[f'{axis}_limit'][1]}, {limit:.4f}"
         if y[0] <= limit <= y[-1]:
             name_line(ax.axhline(limit, gid=label, **BASELINE), label)
         else:
             remark(ax, f"{label}: off the axis")
-        figure.explained.append("Above the limit the student never beats the baseline.")
-    failed = theory[theory.status == "not_converged"]
-    flag(ax, failed.alpha, failed[axis], UNSOLVED)
+        explain(ax, "Above the limit the student never beats the baseline.")
+    # With starts on both sides of the order parameter, `loss_map` shows training over this plane.
+    if "training" in tables and not all(model.sides()):
+        plane.training()
+    plane.failed_fixed_points()
     log_x(ax)
-    margin = 0.02 * np.ptp(y)
-    ax.set(
-        xlim=(low, high),
-        ylim=(y[0] - margin, y[-1] + margin),
-        xlabel=ALPHA,
-        ylabel=axis_name(axis, model),
-    )
+    ax.set(xlim=(low, high), ylim=(y[0], y[-1]))
     legend(figure)
     return figure
 
 
+def _alpha_range(tables: Tables, rows: pd.DataFrame) -> tuple[float, float]:
+    """Return the ends of the α axis, which hold the grid and the thresholds with a margin."""
+    grid, found = tables["theory"].alpha, rows[list(line_styles(tables))].astype(float)
+    recovery = [x for name in located(tables) for x in tables["bayes_thresholds"][name] if x > 0]
+    low = min(0.8 * grid.min(), 0.5 * np.nanmin([*found.min(), *recovery, 0.5]))
+    largest = max([largest_threshold(tables, rows), *recovery, grid.max()])
+    return low, max(1.15 * largest, min(1.6 * largest, rows.alpha_max.max()))
+
+
 def _shade(
-    ax: Axes, tables: Tables, y: Array, bracket: Callable[[str], Array], ends: tuple[float, float]
+    plane: Plane, y: Array, bracket: Callable[[str], Array], ends: tuple[float, float]
 ) -> None:
     """Each side has the name and the colour of the branches that are the global minimum there."""
-    model, palette, theory = tables.model, colours(tables), tables["theory"]
+    model, palette, theory = plane.tables.model, colours(plane.tables), plane.tables["theory"]
     minima = sorted(
         set(theory.branch[theory.is_global.eq(True)]), key=lambda x: len(model.directions_of(x))
     )
     ordered = next(filter(model.is_ordered, [*model.branches, *minima]), model.order_parameter)
     below = [x for x in minima if not model.is_ordered(x)][::-1]
     above = model.mechanism([ordered, *filter(model.is_ordered, minima)][-1])
-    left = palette[next(iter([*below, *model.branches]), "")]
+    left, right = palette[next(iter([*below, *model.branches]), "")], palette[above]
     alpha_c, alpha_l = bracket("alpha_c"), bracket("alpha_l")
     onset = np.fmin(bracket(f"alpha_{ordered}_onset"), alpha_c)
     stable = np.fmin(np.fmax(bracket(f"alpha_{ordered}_stable"), onset), alpha_c)
-    parts = [
-        (
-            ends[0],
-            stable[0],
-            left,
-            0.15,
-            " or ".join(below) or f"no {model.order_parameter} overlap",
-        ),
-        (stable[1], alpha_c[0], left, 0.35, f"… with a {ordered} local minimum"),
-    ]
+    label = " or ".join(below) or f"no {model.order_parameter} overlap"
+    plane.region(y, ends[0], stable[0], label, color=left, alpha=0.15)
+    label = f"… with a {ordered} local minimum"
+    if plane.region(y, stable[1], alpha_c[0], label, color=left, alpha=0.35, gid=SPARE):
+        explain(
+            plane.ax, "In the darker band left of α_c, a local minimum has the order parameter."
+        )
+    winning = np.fmax(alpha_c, alpha_l)
     if model.baseline:
-        parts += [(alpha_c[1], alpha_l[0], palette[above], 0.2, f"{above}, loses to the baseline")]
-        winning = np.fmax(alpha_c[1], alpha_l[1])
-        parts += [(winning, ends[1], palette[above], 0.45, f"{above}, beats the baseline")]
-    else:
-        parts += [(alpha_c[1], ends[1], palette[above], 0.35, above)]
-    for start, end, colour, opacity, label in parts:
-        if np.any(np.subtract(end, start) > 0):
-            area = ax.fill_betweenx(y, start, np.maximum(start, end), color=colour, alpha=opacity)
-            area.set(lw=0, label=label, gid=SPARE if label.startswith("…") else None)
-    if np.any(stable[0] > onset[1]):
-        area = ax.fill_betweenx(y, onset[1], np.maximum(onset[1], stable[0]), hatch="////", lw=0)
-        area.set(facecolor="none", edgecolor=palette[ordered], alpha=0.5)
-        area.set(label=f"… with a {ordered} saddle", gid=SPARE)
+        label = f"{above}, loses to the baseline"
+        plane.region(y, alpha_c[1], alpha_l[0], label, color=right, alpha=0.2)
+    label = f"{above}, beats the baseline" if model.baseline else above
+    if plane.region(y, winning[1], ends[1], label, color=right, alpha=0.45) and model.baseline:
+        explain(plane.ax, "Right of α_l the global minimum beats the baseline.")
+    hatched = {"hatch": "////", "facecolor": "none", "edgecolor": palette[ordered], "alpha": 0.5}
+    if plane.region(y, onset[1], stable[0], f"… with a {ordered} saddle", gid=SPARE, **hatched):
+        explain(plane.ax, "In the hatched band, a saddle has the order parameter.")
+    for least, largest in (stable, alpha_c, winning):
+        plane.unlocated(y, least, largest)
 
 
 def _bracket(
     rows: pd.DataFrame, name: str, axis: str, y: Array, ends: tuple[float, float]
 ) -> Array:
-    """The least and the largest α that a threshold may have at each y. They meet along its line."""
+    """Return the least and the largest α that a threshold may have at each y, as (2, len(y)).
+
+    They meet along its line, and beside each value of the axis at which it is known.
+    """
     if name not in rows or (rows[f"{name}_status"] == "not_requested").all():
         return np.full((2, len(y)), np.nan)
-    status, at = rows[f"{name}_status"].to_numpy(), rows[axis].to_numpy()
+    status, at = rows[f"{name}_status"].to_numpy(), rows[axis].to_numpy(float)
     alpha = np.where(np.isin(status, ["never", "beyond_range"]), ends[1], rows[name].astype(float))
     alpha = np.where(status == "below_range", ends[0], alpha)
     alpha = np.where(status == "not_converged", np.nan, alpha)
-    after = np.searchsorted(at, y).clip(0, len(at) - 1)
-    pair = np.sort(alpha[[(after - 1).clip(0), after]], 0)
+    after = np.searchsorted(at, y)
+    sides = np.array([after - 1, after]).clip(0, len(at) - 1)
+    distances = np.abs(y - at[sides])
+    is_beside = distances.min(0) < np.minimum(at[0] - y[0], distances.sum(0) / 4)
+    sides = np.where(is_beside, np.where(distances[0] < distances[1], *sides), sides)
+    pair = np.sort(alpha[sides], 0)
     found = np.where(np.isnan(pair).any(0), np.array(ends)[:, None], pair)
     for _, run in rows[rows[name].notna()].groupby((~is_joined(rows, name)).cumsum()):
         if len(run) > 1:

@@ -1,164 +1,143 @@
-"""The phases and any column of results, over any two axes."""
+"""The primitive of every figure of a plane: tiles, shaded regions and marks over two axes.
 
+Whatever did not converge is marked here, so that all these figures mark it alike.
+"""
+
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, LogNorm, Normalize
-from matplotlib.figure import Figure
+from matplotlib.collections import QuadMesh
 
 from attnphase.model.arrays import Array
-from attnphase.results.figures.curves import UNSURE
-from attnphase.results.figures.legend import entry, key, legend, remark
-from attnphase.results.figures.maps import edges
+from attnphase.results.figures.legend import entry, key
 from attnphase.results.figures.numbers import record
-from attnphase.results.figures.sheet import panels, picked
+from attnphase.results.figures.sheet import explain
 from attnphase.results.figures.style import (
-    CHANGES,
-    LINES,
-    UNSOLVED,
+    UNSURE,
     axis_name,
     colours,
     flag,
     hollow,
-    kinds_of_change,
     literal,
     log_x,
     log_y,
-    value_name,
 )
-from attnphase.results.tables.cells import Tables, settings
+from attnphase.results.tables.cells import Tables
 from attnphase.results.tables.measured import lowest
 
-PHASES, TRAINED = "phases", "training_"
-WIDE = 8  # the ratio of its ends from which an axis, or a scale of colours, is logarithmic
+WIDE = 8  # the ratio of its ends from which an axis, or a scale of colours, may be logarithmic
+UNSOLVED_POINT = "a fixed point did not converge"
 
 
-def plane(tables: Tables, x: str, y: str) -> Figure:
-    """Each tile is a point of the grid. Its phase is the branch of the theory's global minimum, and
-    a heat map has a value there, or in training the mean over each seed's run of lowest loss. A
-    line is where a located threshold in α, interpolated between the tiles, equals the α there.
-    """
-    theory = tables["theory"]
-    sources = {"": theory[theory.is_global.eq(True)].drop_duplicates([x, y])}
-    if "training" in tables:
-        sources[TRAINED] = lowest(tables["training"], [x, y, "seed"]).reset_index()
-    columns = {
-        side + name: (side, name)
-        for side, rows in sources.items()
-        for name in rows.select_dtypes("number")
-        if name not in settings(rows) and rows[name].notna().any()
-    }
-    usual = [PHASES, *(side + "test_error" for side in sources if side + "test_error" in columns)]
-    names = [name for name in picked() if name in (PHASES, *columns)] or usual
-    figure, axes = panels(names, aspect=0.8, sharex=True)
-    figure.panel_names, grid = [PHASES, *columns], [np.unique(theory[axis]) for axis in (x, y)]
-    for ax, panel in zip(axes, names, strict=True):
-        side, name = columns.get(panel, ("", PHASES))
-        rows = sources[side].set_index([y, x])
-        if panel == PHASES:
-            _phases(ax, tables, rows.branch, grid)
-        else:
-            label = f"{value_name(name, tables.model)}\n{'in training' if side else 'in theory'}"
-            both = pd.concat([own[name] for own in sources.values() if name in own])
-            _heat(ax, rows[name], grid, label, both)
-        _doubts(ax, rows.status, grid, bool(side))
-        _boundaries(ax, tables, x, y, grid)
+class Plane:
+    """A panel over two axes of a study. `places` puts the values of y at other heights."""
+
+    def __init__(
+        self,
+        ax: Axes,
+        tables: Tables,
+        y: str,
+        x: str = "alpha",
+        places: Mapping[Any, int] | None = None,
+    ) -> None:
+        self.ax, self.tables, self.x, self.y, self.places = ax, tables, x, y, places
         ax.set(xlabel=axis_name(x, tables.model), ylabel=axis_name(y, tables.model))
-        for values, logarithmic in zip(grid, (log_x, log_y), strict=True):
-            if _is_wide(values):
-                logarithmic(ax)
-        ax.set(xlim=_edges(grid[0])[[0, -1]], ylim=_edges(grid[1])[[0, -1]])
-    legend(figure)
-    return figure
+
+    def height(self, rows: pd.DataFrame) -> pd.Series:
+        """Return where these rows lie along the y axis."""
+        return rows[self.y] if self.places is None else rows[self.y].map(self.places)
+
+    def tiles(self, values: pd.Series, **style: Any) -> QuadMesh:
+        """Fill the panel with a tile for each of these values, whose index is x and y."""
+        table = values.astype(float).unstack(self.x).sort_index().sort_index(axis=1)
+        grid = table.columns.to_numpy(float), table.index.to_numpy(float)
+        x, y = map(_edges, grid)
+        for centres, make_logarithmic in zip(grid, (log_x, log_y), strict=True):
+            if is_logarithmic(centres):
+                make_logarithmic(self.ax)
+        self.ax.set(xlim=(x[0], x[-1]), ylim=(y[0], y[-1]))
+        if len(table) == 1:
+            self.ax.set_yticks(table.index)
+        return self.ax.pcolormesh(x, y, table.to_numpy(), rasterized=True, **style)
+
+    def trained_tiles(
+        self, values: pd.Series, converged: pd.Series, series: str = "training", **style: Any
+    ) -> QuadMesh:
+        """Draw `tiles` from training, with a hollow dot on each that has an unconverged run."""
+        at = values.index.to_frame()
+        converged_at = converged.reindex(values.index, fill_value=False)
+        record(self.ax, series, at[self.x], at[self.y], value=values, converged=converged_at)
+        if len(failed := converged.index[~converged].to_frame()):
+            self.ax.plot(failed[self.x], failed[self.y], "o", ms=2, mfc="white", mec="0.2", mew=0.5)
+            hollow(self.ax)
+        return self.tiles(values, **style)
+
+    def region(self, y: Any, start: Any, end: Any, label: str, **style: Any) -> bool:
+        """Shade from `start` to `end` along x at the heights y. Return False if that is nothing."""
+        if not np.any(np.subtract(end, start) > 0):
+            return False
+        self.ax.fill_betweenx(y, start, np.maximum(start, end), lw=0, label=label, **style)
+        return True
+
+    def unlocated(self, y: Any, start: Any, end: Any) -> None:
+        """Stipple a region that a boundary crosses at an unknown place."""
+        style = {"facecolor": "none", "edgecolor": "0.8", "hatch": "..."}
+        if self.region(y, start, end, "boundary not located", **style):
+            explain(self.ax, "A boundary that was not located lies within the stippled region.")
+
+    def failed_fixed_points(self) -> None:
+        """Put a small cross on each point of the grid at which some branch did not converge."""
+        theory = self.tables["theory"]
+        failed = theory[theory.status.isin(UNSURE)]
+        flag(self.ax, failed[self.x], self.height(failed), UNSOLVED_POINT, ms=3.5, color="0.35")
+
+    def training(self) -> None:
+        """Put a dot on each point of the grid, for the branch that training ends on there."""
+        runs, palette, at = self.tables["training"], colours(self.tables), [self.x, self.y]
+        runs = runs[runs.dim == runs.groupby(at).dim.transform("max")]
+        best = lowest(runs, [*at, "seed"]).reset_index()
+        ends = best.assign(ok=best.status == "converged").groupby(at, as_index=False)
+        ends = ends.agg(branch=("branch", lambda x: x.mode().get(0)), ok=("ok", "all"))
+        for branch, rows in ends.groupby("branch"):
+            style: dict[str, Any] = {"color": palette[branch], "ms": 4, "zorder": 3}
+            for dots, face in ((rows[rows.ok], palette[branch]), (rows[~rows.ok], "white")):
+                self.ax.plot(dots[self.x], self.height(dots), "o", mfc=face, **style)
+            record(
+                self.ax, f"training, ends {branch}", rows[self.x], rows[self.y], converged=rows.ok
+            )
+            key(self.ax, literal(f"ends {branch}"), palette[branch], "o", ms=4)
+        entry(self.ax, "training", spare=True, marker="o")
+        if not ends.ok.all():
+            hollow(self.ax)
+        lost = ends[ends.branch.isna()]
+        flag(self.ax, lost[self.x], self.height(lost), "no numbers")
+        explain(
+            self.ax,
+            "Dots are training at the largest d. Each has the colour of the branch that most "
+            "seeds' runs of lowest loss ended on.",
+        )
 
 
-def _is_wide(values: Any) -> bool:
+def is_wide(values: Any) -> bool:
     return bool(values.max() >= WIDE * values.min() > 0)
 
 
-def _edges(values: Array) -> Array:
-    return np.exp(edges(np.log(values))) if _is_wide(values) else edges(values)
+def is_logarithmic(grid: Array) -> bool:
+    """Tell whether a sorted grid is wide, and at least as evenly spaced in its logarithm."""
+    if not is_wide(grid):
+        return False
+    steps, log_steps = np.diff(grid), np.diff(np.log(grid))
+    return bool(log_steps.max() / log_steps.min() <= steps.max() / steps.min())
 
 
-def _table(values: pd.Series, grid: list[Array]) -> pd.DataFrame:
-    means = values.astype(float).groupby(level=[0, 1]).mean()
-    return means.unstack().reindex(index=grid[1], columns=grid[0])
-
-
-def _tiles(ax: Axes, values: pd.Series, grid: list[Array], **style: Any) -> Any:
-    return ax.pcolormesh(*map(_edges, grid), _table(values, grid), rasterized=True, **style)
-
-
-def _phases(ax: Axes, tables: Tables, branches: pd.Series, grid: list[Array]) -> None:
-    names, palette = list(branches.unique()), colours(tables)
-    if names:
-        own = ListedColormap([palette[name] for name in names])
-        _tiles(
-            ax,
-            branches.map(names.index),
-            grid,
-            cmap=own,
-            vmin=-0.5,
-            vmax=len(names) - 0.5,
-            alpha=0.45,
-        )
-    for name, rows in branches.groupby(branches):
-        key(ax, literal(name), palette[name], alpha=0.45, lw=7, solid_capstyle="butt")
-        record(ax, name, *(rows.index.get_level_values(k) for k in (1, 0)))
-
-
-def _heat(ax: Axes, values: pd.Series, grid: list[Array], label: str, among: pd.Series) -> None:
-    """Theory and training share their scale. It stops short of black, which the lines have."""
-    scale = (LogNorm if _is_wide(among) else Normalize)(among.min(), among.max())
-    shades = ListedColormap(colormaps["YlGnBu"](np.linspace(0, 0.75, 256)))
-    mesh = _tiles(ax, values, grid, cmap=shades, norm=scale)
-    ax.figure.colorbar(mesh, ax=ax, label=label)
-    record(ax, label.replace("\n", " "), *np.meshgrid(*grid), value=_table(values, grid))
-
-
-def _doubts(ax: Axes, status: pd.Series, grid: list[Array], is_training: bool) -> None:
-    x, y = np.meshgrid(*grid)
-    shares = _table(status != "converged" if is_training else status.isin(UNSURE), grid).to_numpy()
-    flag(ax, x[np.isnan(shares)], y[np.isnan(shares)], "no numbers")
-    if not is_training:
-        flag(ax, x[shares > 0], y[shares > 0], UNSOLVED)
-    elif (shares > 0).any():
-        ax.plot(x[shares > 0], y[shares > 0], "o", ms=2, mfc="white", mec="0.2", mew=0.5)
-        hollow(ax)
-
-
-def _boundaries(ax: Axes, tables: Tables, x: str, y: str, grid: list[Array]) -> None:
-    model, found = tables.model, []
-    if not model.order_parameter:
-        changes = kinds_of_change(tables["transitions"])
-        for (_, _, how), rows in changes.groupby(["branch_below", "branch_above", "transition"]):
-            found.append((rows.rename(columns={"alpha": "at"}), CHANGES[how]))
-    for name in ["alpha_c"] * bool(model.order_parameter) + ["alpha_l"] * bool(model.baseline):
-        rows = tables["thresholds"].rename(columns={name: "at"})
-        is_unsure = rows[f"{name}_status"] == "not_converged"
-        found.append((rows.assign(at=rows["at"].mask(is_unsure)), LINES[name]))
-        if is_unsure.any():
-            remark(ax, f"{LINES[name]['label']} is left out where it did not converge")
-    for rows, style in found:
-        look = {"color": "black", "ls": style["ls"], "lw": 1.1}
-        for line in _located(rows, tables["theory"], x, y, grid):
-            ax.plot(*line.T, gid=style["label"], **look)
-            entry(ax, style["label"], **look)
-
-
-def _located(
-    rows: pd.DataFrame, theory: pd.DataFrame, x: str, y: str, grid: list[Array]
-) -> list[Array]:
-    """The lines on which log(threshold/α) is zero, as points (some, 2)."""
-    if x == "alpha":
-        at = rows.groupby(y)["at"].min().reindex(grid[1]).to_numpy(float)
-        return [np.column_stack([at, grid[1]])] * bool(np.isfinite(at).any())
-    gaps = np.log(_table(rows.set_index([y, x])["at"], grid).to_numpy() / theory.alpha.iloc[0])
-    scaled = [np.log(own) if _is_wide(own) else own for own in grid]
-    if not (gaps > 0).any() or not (gaps < 0).any():
-        return []
-    lines = Figure().subplots().contour(scaled[0], scaled[1], gaps, [0]).allsegs[0]
-    return [np.where(list(map(_is_wide, grid)), np.exp(line), line) for line in lines]
+def _edges(centres: Array) -> Array:
+    """Return the n + 1 edges of the tiles around n sorted centres."""
+    if len(centres) == 1:
+        return centres[0] + 0.1 * (abs(centres[0]) or 1) * np.array([-1, 1])
+    x = np.log(centres) if is_logarithmic(centres) else centres
+    middle = (x[1:] + x[:-1]) / 2
+    edges = np.concatenate([[2 * x[0] - middle[0]], middle, [2 * x[-1] - middle[-1]]])
+    return np.exp(edges) if is_logarithmic(centres) else edges

@@ -9,8 +9,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from attnphase.results.figures.legend import key, legend
-from attnphase.results.figures.maps import tiles
 from attnphase.results.figures.numbers import record
+from attnphase.results.figures.plane import Plane
 from attnphase.results.figures.sheet import panels
 from attnphase.results.figures.style import (
     ALPHA,
@@ -48,8 +48,8 @@ def shares(tables: Tables, axis: str) -> Figure:
         for ax, (name, rows) in zip(axes, endings.items(), strict=False):
             at = rows.set_index(["alpha", axis])
             shading = LinearSegmentedColormap.from_list("", ["white", palette[name]])
-            mesh = tiles(
-                ax, at.probability, at.not_converged == 0, model, cmap=shading, vmin=0, vmax=1
+            mesh = Plane(ax, tables, axis).trained_tiles(
+                at.probability, at.not_converged == 0, cmap=shading, vmin=0, vmax=1
             )
             ax.figure.colorbar(mesh, ax=ax, ticks=[0, 1], label="share")
             ax.set(title=f"ends {name}")

@@ -2,21 +2,9 @@
 
 from matplotlib.figure import Figure
 
-from attnphase.results.figures.legend import key, legend
-from attnphase.results.figures.numbers import record
-from attnphase.results.figures.sheet import panels
-from attnphase.results.figures.style import (
-    ALPHA,
-    SHAPES,
-    UNSOLVED,
-    both,
-    flag,
-    log_x,
-    points,
-    shades,
-    value_name,
-    wrapped,
-)
+from attnphase.results.figures.compared import looks
+from attnphase.results.figures.comparison import BEST_RUNS
+from attnphase.results.figures.curve_panels import Curves
 from attnphase.results.tables.cells import Tables
 from attnphase.results.tables.measured import lowest
 from attnphase.results.tables.shift import TESTED
@@ -24,36 +12,24 @@ from attnphase.study.catalog.axes import axis_named
 
 
 def shift(tables: Tables) -> Figure:
-    """Students that were trained on the study's task, and are tested with some fields changed.
-    Lines join the theory's global minimum at each α of the grid. Points are each seed's run of
-    lowest loss, as means over seeds with standard errors.
+    """Students that were trained on the study's task are tested with some fields changed. Lines
+    join the theory's global minimum at each α of the grid.
     """
-    model, rows = tables.model, tables["shifted"]
-    changed = [x for x in rows if x.startswith(TESTED)]
-    names = model.tested
-    figure, axes = panels(names, aspect=0.7, sharex=True)
-    tests = rows.groupby(changed)
-    for k, ((values, own), colour) in enumerate(zip(tests, shades(len(tests)), strict=True)):
-        said = (axis_named(x.removeprefix(TESTED), model).said for x in changed)
-        label = wrapped(", ".join(words(x) for words, x in zip(said, values, strict=True)))
-        theory = own[own.is_global.eq(True)].sort_values("alpha")
-        failed, runs = theory[theory.status != "converged"], own[own.source == "training"]
-        if len(runs):
-            starts = lowest(tables["training"], ["alpha", "seed"]).reset_index()
-            best = runs.merge(starts[["alpha", "seed", "init"]])
-        for ax, name in zip(axes, names, strict=True):
-            ax.plot(
-                theory.alpha, theory[name], color=colour, lw=1.4, marker="_" * (len(theory) == 1)
-            )
-            record(ax, f"theory, {label}", theory.alpha, theory[name], err=theory[f"{name}_err"])
-            flag(ax, failed.alpha, failed[name], UNSOLVED)
-            key(ax, label, colour)
-            if len(runs):
-                look = best.status == "converged", colour, SHAPES[k % len(SHAPES)], label
-                points(ax, best.alpha, best[name], *look)
-            both(ax, trains=len(runs) > 0)
-    for ax, name in zip(axes, names, strict=True):
-        ax.set(xlabel=ALPHA, ylabel=value_name(name, model))
-        log_x(ax, rows.alpha.min(), rows.alpha.max())
-    legend(figure)
-    return figure
+    model, shifted = tables.model, tables["shifted"]
+    changed = [x for x in shifted if x.startswith(TESTED)]
+    axes, tests = (
+        [axis_named(x.removeprefix(TESTED), model) for x in changed],
+        shifted.groupby(changed),
+    )
+    labels = [", ".join(a.said(x) for a, x in zip(axes, at, strict=True)) for at, _ in tests]
+    curves = Curves(model, model.tested)
+    for (_, rows), look in zip(tests, looks(labels), strict=True):
+        curves.key(look)
+        curves.theory(rows[rows.is_global.eq(True)], look.colour, f"theory, {look.label}")
+        if len(runs := rows[rows.source == "training"]):
+            best = lowest(tables["training"], ["alpha", "seed"]).reset_index()
+            curves.training(runs.merge(best[["alpha", "seed", "init"]]), look)
+    if (shifted.source == "training").any():
+        curves.figure.explained.append(BEST_RUNS)
+    curves.log_x(shifted.alpha.min(), shifted.alpha.max())
+    return curves.finished()

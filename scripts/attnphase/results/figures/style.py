@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FuncFormatter, Locator, LogLocator, MaxNLocator, NullFormatter
 
 from attnphase.model.description import B2, Description
@@ -41,6 +42,7 @@ SHAPES = "osD^vPph"  # for the values of an axis
 _FREE_SHAPES = SHAPES.replace(MARKERS["random"], "")  # for a model's own starts
 UNSETTLED_RUN, UNSOLVED = "a run did not converge", "theory did not converge"
 DOUBTS = {"not_converged": UNSOLVED, "kinked": UNSOLVED, "too_narrow": "the student is too narrow"}
+UNSURE = ["not_converged", "kinked"]  # the statuses of a fixed point whose numbers are rough
 BASELINE: dict[str, Any] = {"color": COLOURS["baseline"], "ls": (0, (7, 2)), "lw": 1.1}
 PAST, DASHES = "past replica symmetry", (0, (3, 1.5))
 ALPHA = r"$\alpha = n/d$"
@@ -72,10 +74,10 @@ def colours(tables: Tables) -> dict[str, str]:
     for table in (tables[x] for x in ("theory", "training", "theory_curves") if x in tables):
         names += list(table[table.status != "absent"].get("branch", []))
     names = [x for x in dict.fromkeys(names) if isinstance(x, str)]
-    own = {name: COLOURS[name] for name in names if name in COLOURS}
-    others = [name for name in names if name not in own and model.directions_of(name)]
-    free = cycle(colour for colour in PALETTE if colour not in own.values())
-    return defaultdict(lambda: COLOURS["neither"], own | dict(zip(others, free, strict=False)))
+    fixed = {name: COLOURS[name] for name in names if name in COLOURS}
+    others = [name for name in names if name not in fixed and model.directions_of(name)]
+    free = cycle(colour for colour in PALETTE if colour not in fixed.values())
+    return defaultdict(lambda: COLOURS["neither"], fixed | dict(zip(others, free, strict=False)))
 
 
 def marker(init: str, inits: Any) -> str:
@@ -88,8 +90,8 @@ def start_colour(init: str, tables: Tables) -> str:
     for branch, directions in model.branches.items():
         if directions == model.starts.get(init):
             return colours(tables)[branch]
-    own = sorted({*model.starts, init}).index(init)
-    return COLOURS.get(init) or PALETTE[-1 - own % len(PALETTE)]
+    index = sorted({*model.starts, init}).index(init)
+    return COLOURS.get(init) or PALETTE[-1 - index % len(PALETTE)]
 
 
 def value_name(column: str, model: Description) -> str:
@@ -102,7 +104,8 @@ def _labelled(symbol: str, name: str) -> str:
 
 def literal(text: str) -> str:
     """A user's text. matplotlib reads $…$ as mathematics, and hides a label that begins with _."""
-    return "\N{ZERO WIDTH SPACE}" * text.startswith("_") + text.replace("$", r"\$")
+    escaped = text.replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" + escaped if text.startswith("_") else escaped
 
 
 def wrapped(name: str) -> str:
@@ -137,17 +140,16 @@ def hollow(ax: Axes) -> None:
     entry(ax, UNSETTLED_RUN, marker="o", mfc="white")
 
 
-def both(ax: Axes, trains: bool) -> None:
-    """Say that lines are theory, and points training."""
-    entry(ax, "theory", lw=1.8)
-    if trains:
-        entry(ax, "training", marker="o")
-
-
 def starts(ax: Axes, inits: Any) -> None:
     """Say which shape is which start."""
     for init in (named := sorted(set(inits))):
         entry(ax, f"training, {init} start", len(named) > 2, marker=marker(init, named))
+
+
+def declared(model: Description) -> list[str]:
+    """Return those of α_c and α_l that the model has."""
+    needs = {"alpha_c": model.order_parameter, "alpha_l": model.baseline}
+    return [name for name, declaration in needs.items() if declaration]
 
 
 def marked(style: Mapping[str, Any], status: str) -> Mapping[str, Any]:
@@ -292,9 +294,11 @@ def log_y(ax: Axes) -> None:
 
 
 def flag(ax: Axes, x: Any, y: Any, label: str, **options: Any) -> None:
-    """Crosses on what failed."""
+    """Put crosses on what failed. Their white rim keeps them visible on a dark mark or tile."""
     if len(x):
-        ax.plot(x, y, "x", color="black", ms=5, label=label, zorder=5, **options)
+        rim = [withStroke(linewidth=2.6, foreground="white")]
+        style: dict[str, Any] = {"color": "black", "ms": 5, "zorder": 5, "path_effects": rim}
+        ax.plot(x, y, "x", label=label, **style | options)
 
 
 def note(ax: Axes, text: str) -> None:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from attnphase.model.description import Description
 from attnphase.results.figures.legend import INK, entry, key, legend, remark
 from attnphase.results.figures.numbers import record
-from attnphase.results.figures.sheet import panels
+from attnphase.results.figures.sheet import explain, panels
 from attnphase.results.figures.style import (
     ALPHA,
     LINES,
@@ -25,7 +25,12 @@ from attnphase.results.figures.style import (
     shades,
     wrapped,
 )
-from attnphase.results.figures.threshold_lines import MARKS, line_styles, threshold_line
+from attnphase.results.figures.threshold_lines import (
+    MARKS,
+    largest_threshold,
+    line_styles,
+    threshold_line,
+)
 from attnphase.results.tables.cells import Tables
 from attnphase.results.tables.cells import axes as axes_of
 from attnphase.results.tables.text import member_names, short, value_names
@@ -35,24 +40,26 @@ MOST_LABELS = 49  # tiles that still have room for their numbers
 
 
 def thresholds(tables: Tables, axis: str, other: str | None = None) -> Figure:
-    """The theory's thresholds. Along one axis, small marks are the values that were located, with
-    95% error bars, and a line joins them only where they lie close. A ring means that the
-    change at α_c is continuous. An arrow stands where a threshold lies beyond the search or
-    does not exist. Coloured marks are measured from training. Over two axes, each tile has the
-    theory's value, with a star if continuous, and the measured one in brackets.
-    """
+    """These are the theory's thresholds."""
     return _along(tables, axis) if other is None else _over(tables, axis, other)
 
 
 def _along(tables: Tables, axis: str) -> Figure:
     figure, (ax,) = panels(1, aspect=0.8)
+    explain(ax, "Small marks are the values that were located, with 95% error bars.")
+    explain(ax, "A line joins them only where they lie close.")
     rows = tables["thresholds"].sort_values(axis)
     is_number = is_continuous(rows[axis])
     places = {x: x if is_number else k for k, x in enumerate(rows[axis])}
     rows = rows.assign(place=rows[axis].map(places))
+    trained = tables.get("thresholds_measured", pd.DataFrame()).filter(MARKS).astype(float)
+    largest = np.nanmax([largest_threshold(tables, rows), *trained.max()])
+    highest = 1.6 * largest if is_number and largest else np.inf
     for name in line_styles(tables):
         if (rows[f"{name}_status"] != "not_requested").any():
-            threshold_line(ax, tables, name, "place", rows, joined=is_number, upright=True)
+            threshold_line(
+                ax, tables, name, "place", rows, joined=is_number, upright=True, highest=highest
+            )
     if "thresholds_measured" in tables:
         measured = tables["thresholds_measured"]
         _measured(ax, measured.assign(place=measured[axis].map(places)), axis, tables.model)
@@ -66,6 +73,8 @@ def _along(tables: Tables, axis: str) -> Figure:
     ax.set(xlabel=axis_name(axis, tables.model), ylabel=ALPHA)
     if rows[list(line_styles(tables))].notna().any(axis=None):
         log_y(ax)
+    if (rows[list(line_styles(tables))].astype(float) > highest).any(axis=None):
+        ax.set_ylim(top=highest)
     legend(figure)
     return figure
 
@@ -80,6 +89,7 @@ def _measured(ax: Axes, measured: pd.DataFrame, axis: str, model: Description) -
             if name in rows and len(found := rows.dropna(subset=name)):
                 label = f"{LINES[name]['label']}, measured"
                 whole = ", ".join(filter(None, [label, literal(series)]))
+                explain(ax, "Coloured marks are measured from training.")
                 intervals(ax, found, name, "place", colour, marker, None, series=whole)
                 entry(ax, label, marker=marker, color=colour if names.nunique() == 1 else INK)
                 if names.nunique() > 1:
@@ -104,14 +114,17 @@ def _over(tables: Tables, first: str, second: str) -> Figure:
             at, status = (values.columns[i], values.index[j]), statuses.iloc[j, i]
             record(ax, name, *at, value=value, status=status)
             text = status.replace("_", "\n") if np.isnan(value) else f"{value:.3g}"
-            text += "*" if status == "continuous" else ""
+            if status == "continuous":
+                text += "*"
+                explain(ax, "A star means that the change is continuous.")
             if status == "not_converged" and not np.isnan(value):
                 text += " ×"
                 remark(ax, f"× {UNSOLVED}")
             if measured is not None and name in measured:
-                own = measured[(measured[first] == at[0]) & (measured[second] == at[1])]
+                here = measured[(measured[first] == at[0]) & (measured[second] == at[1])]
                 # With several d or optimizers, the largest d of the last.
-                if pd.notna((last := own.sort_values("dim").iloc[-1])[name]):
+                if pd.notna((last := here.sort_values("dim").iloc[-1])[name]):
+                    explain(ax, "A value in brackets is measured from training.")
                     how = last[f"{name}_status"]
                     record(ax, f"{name}, measured", *at, value=last[name], status=how)
                     text += f"\n({last[name]:.3g}{'†' if last.not_converged else ''})"
@@ -134,9 +147,7 @@ def _over(tables: Tables, first: str, second: str) -> Figure:
 
 
 def members(tables: Tables) -> Figure:
-    """α_c and α_l of each member in theory, with 95% error bars. A ring means that the
-    change at α_c is continuous; otherwise the global minimum jumps there.
-    """
+    """These are the thresholds of each member in theory, with 95% error bars."""
     rows = tables["thresholds"].sort_values("alpha_c", ascending=False)
     rows = rows.assign(place=np.arange(len(rows)))
     figure, (ax,) = panels(1, aspect=0.2 + 0.07 * len(rows))

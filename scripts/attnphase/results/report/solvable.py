@@ -67,11 +67,11 @@ def _each_change(tables: Tables) -> list[Sentence]:
     names, found = setting_names(rows, tables.model, but=("alpha",)), list[Sentence]()
     ways = {"jump": "jumps", "continuous": "passes continuously"}
     sides = ["branch_below", "branch_above", "transition"]
-    for (below, above, how), own in rows.sort_values("alpha").groupby(sides, sort=False):
+    for (below, above, how), changes in rows.sort_values("alpha").groupby(sides, sort=False):
         start = [f"In theory the best student {ways[how]} from the branch “", Name(below), "” to “"]
-        found.append([*start, Name(above), "” at ", *located(own, "alpha", "α", names), "."])
-    for branch, own in rows[rows.status == "none"].groupby("branch_below"):
-        reach = f"” up to α = {own.alpha_max.min():g}{share(len(own), names.nunique())}."
+        found.append([*start, Name(above), "” at ", *located(changes, "alpha", "α", names), "."])
+    for branch, kept in rows[rows.status == "none"].groupby("branch_below"):
+        reach = f"” up to α = {kept.alpha_max.min():g}{share(len(kept), names.nunique())}."
         found.append(["In theory the best student stays on the branch “", Name(branch), reach])
     for status in sorted(set(rows.status) - {"found", "none"}):
         found.append([f"A search for a transition has the status `{status}`."])

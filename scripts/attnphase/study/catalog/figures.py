@@ -152,7 +152,7 @@ SOLVABLE = (
     FigureKind("best_ridge", "ridge:best_ridge", "best_ridge.csv", ("alpha", "ridge", *FINITE_D)),
     FigureKind("tuned", "ridge:tuned", "best_ridge.csv", TUNED, never, compares=UNTUNED),
     FigureKind("tuned", "ridge:tuned", "best_ridge.csv", (*TUNED, MEMBERS)),
-    FigureKind("map", "plane:plane", "theory.csv", (), never, plane=True),
+    FigureKind("map", "maps:any_map", "theory.csv", (), never, plane=True),
     FigureKind("shift", "shift:shift", "shifted.csv"),
     FigureKind("heads", "heads:heads", "heads.csv", off_default=("heads",)),
     FigureKind(
