@@ -1,5 +1,9 @@
 """Which figures a study draws, how they look, and the numbers beside them."""
 
+import subprocess
+import sys
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +16,6 @@ from attnphase.model.description import Description
 from attnphase.models.attention.branches import DESCRIPTION
 from attnphase.results.figures.bands import bands
 from attnphase.results.figures.numbers import numbers
-from attnphase.results.figures.phase_diagram import regions
 from attnphase.results.figures.sheet import panels
 from attnphase.results.figures.threshold_lines import threshold_line
 from attnphase.results.figures.transition import transition
@@ -225,3 +228,20 @@ def test_no_boundary_is_drawn_between_the_values_of_a_field():
     )
     assert len(ends) == 2 and ends[0][1] < ends[1][0] - 0.2
     assert not figure.explained  # it has neither transitions nor training
+
+
+def test_planning_the_figures_loads_nothing_that_draws():
+    script = (
+        "import sys; from attnphase.study import plans; from attnphase.study.config import schema;"
+        "print(plans.plans(schema.validate({}))[plans.CAPTIONS].content['figures'][0]['draw']);"
+        "print([x for x in ('matplotlib', 'pandas', 'attnphase.results') if x in sys.modules])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert printed == ["attnphase.results.figures.transition:transition", "[]"]
+
+
+def test_the_description_decides_whether_members_are_compared_along_alpha():
+    config = validate({"omega": 0.3, "members": [{}, {"causal": True}]})
+    without_control = replace(config, description=replace(DESCRIPTION, control=""))
+    assert "comparison_members" not in [x["name"] for x in figures.chosen(config)]
+    assert "comparison_members" in [x["name"] for x in figures.chosen(without_control)]

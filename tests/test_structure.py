@@ -62,7 +62,7 @@ def test_such_a_question_is_recognised(question):
 
 # They choose between the family's keys and a class's `parameters`, or compare two names.
 ASKING = {"api/thresholds.py", "api/points.py", "study/limits.py", "study/credits.py"}
-ASKING |= {f"study/catalog/{x}.py" for x in ("wanted", "values", "figures", "experiments")}
+ASKING |= {f"study/catalog/{x}.py" for x in ("wanted", "values", "experiments")}
 ASKING |= {"study/jobs/settings.py", "study/loading/shifts.py", "study/config/members.py"}
 ASKING |= {"study/inputs/cases.py"}
 

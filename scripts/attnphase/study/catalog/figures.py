@@ -4,12 +4,35 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attnphase.study.catalog import wanted
 from attnphase.study.catalog.axes import AXES, axis_named
 from attnphase.study.catalog.kinds import KINDS, OPTIMIZER, TASK, WIDE
 from attnphase.study.catalog.wanted import Condition, always
+
+
+class DottedName:
+    """This stands in for a package, and only remembers which of its attributes was asked for."""
+
+    def __init__(self, *parts: str) -> None:
+        self._parts = parts
+
+    def __getattr__(self, name: str) -> "DottedName":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return DottedName(*self._parts, name)
+
+    def __repr__(self) -> str:
+        return ":".join(self._parts)
+
+
+# An editor and mypy see the functions that draw. Planning a study needs only their names, and so
+# loads neither matplotlib nor pandas.
+if TYPE_CHECKING:
+    import attnphase.results.figures as drawing
+if not TYPE_CHECKING:
+    drawing = DottedName()
 
 FORMS = ("png", "pdf", "csv")
 STYLES = {"page": (7.0, 8.5), "column": (3.4, 8), "talk": (12.0, 15)}  # inches wide, and points
@@ -74,9 +97,16 @@ def never(config: Any) -> int:
     return 0
 
 
-def of_classes(config: Any) -> int:
-    """Members of the family have the figure of their thresholds instead."""
-    return FEW * bool(config.files("model") and swept(config, "alpha"))
+def _member_comparisons(config: Any) -> int:
+    """Return how many figures set the members side by side along α.
+
+    A model with a control parameter would need one for each of its values. If it declares
+    thresholds, the figure of those compares its members instead.
+    """
+    model = config.description
+    if model.control and model.has_thresholds:
+        return 0
+    return FEW if swept(config, "alpha") else 0
 
 
 def _has_order(config: Any) -> bool:
@@ -85,16 +115,17 @@ def _has_order(config: Any) -> bool:
 
 @dataclass(frozen=True)
 class FigureKind:
-    """`draw` names a function of `results.figures` as `module:function`.
+    """A kind of figure is drawn by `draw`, a function of `results.figures`.
 
-    Its docstring is the caption. It gets the tables, cut down to the figure, and exists where the
-    study has the one that it `needs`. With `compares` there is a figure for each of those axes that
-    is swept, or with `pairs` for each two as well, and likewise if it spans `MAP`. The function
-    then gets their names too. `figures: all` draws at `most` so many of a kind.
+    At run time `draw` is a `DottedName`, whose text is `module:function`. The function's docstring
+    is the caption. It gets the tables, cut down to the figure, and exists where the study has the
+    one that it `needs`. With `compares` there is a figure for each of those axes that is swept, or
+    with `pairs` for each two as well, and likewise if it spans `MAP`. The function then gets their
+    names too. `figures: all` draws at `most` so many of a kind.
     """
 
     name: str
-    draw: str
+    draw: Callable[..., object]
     needs: str
     spans: tuple[str, ...] = ("alpha",)
     most: Count = lambda config: FEW
@@ -114,24 +145,35 @@ OVERLAID = tuple(x for x in (*TASK, "alpha", "method") if x != "model")
 ON_PLANE, ALONG_MAP = if_declared(if_swept(*PLANE)), if_declared(if_swept(MAP))
 SOLVABLE = (
     FigureKind(
-        "transition", "transition:transition", "theory.csv", most=_transitions, named=("omega",)
+        "transition",
+        drawing.transition.transition,
+        "theory.csv",
+        most=_transitions,
+        named=("omega",),
     ),
-    FigureKind("loss_map", "maps:loss_map", "training.csv", PLANE, ON_PLANE, wanted.rivals),
-    FigureKind("error_map", "maps:error_map", "baseline.csv", PLANE, ON_PLANE),
+    FigureKind("loss_map", drawing.maps.loss_map, "training.csv", PLANE, ON_PLANE, wanted.rivals),
+    FigureKind("error_map", drawing.maps.error_map, "baseline.csv", PLANE, ON_PLANE),
     FigureKind(
-        "phase_diagram", "phase_diagram:regions", "theory.csv", OF_THEORY, ALONG_MAP, _has_order
+        "phase_diagram",
+        drawing.phase_diagram.regions,
+        "theory.csv",
+        OF_THEORY,
+        ALONG_MAP,
+        _has_order,
     ),
     FigureKind(
         "phase_diagram",
-        "bands:bands",
+        drawing.bands.bands,
         "transitions.csv",
         wanted=lambda config: not _has_order(config),
         compares=TASK,
     ),
-    FigureKind("information", "bayes:information", "bayes_thresholds.csv", OF_THEORY, ALONG_MAP),
+    FigureKind(
+        "information", drawing.bayes.information, "bayes_thresholds.csv", OF_THEORY, ALONG_MAP
+    ),
     FigureKind(
         "thresholds",
-        "thresholds:thresholds",
+        drawing.thresholds.thresholds,
         "theory.csv",
         ("alpha", *FINITE_D),
         if_declared(if_swept()),
@@ -139,69 +181,87 @@ SOLVABLE = (
         pairs=True,
     ),
     FigureKind(
-        "members", "thresholds:members", "thresholds.csv", FIGURE_AXES, wanted=wanted.key("members")
+        "members",
+        drawing.thresholds.members,
+        "thresholds.csv",
+        FIGURE_AXES,
+        wanted=wanted.key("members"),
     ),
     FigureKind(
         "comparison",
-        "comparison:comparison",
+        drawing.comparison.comparison,
         "theory.csv",
         most=if_swept("alpha"),
         compares=COMPARED,
     ),
-    FigureKind("comparison", "comparison:comparison", "theory.csv", ("alpha", MEMBERS), of_classes),
-    FigureKind("best_ridge", "ridge:best_ridge", "best_ridge.csv", ("alpha", "ridge", *FINITE_D)),
-    FigureKind("tuned", "ridge:tuned", "best_ridge.csv", TUNED, never, compares=UNTUNED),
-    FigureKind("tuned", "ridge:tuned", "best_ridge.csv", (*TUNED, MEMBERS)),
-    FigureKind("map", "maps:any_map", "theory.csv", (), never, plane=True),
-    FigureKind("shift", "shift:shift", "shifted.csv"),
-    FigureKind("heads", "heads:heads", "heads.csv", off_default=("heads",)),
+    FigureKind(
+        "comparison",
+        drawing.comparison.comparison,
+        "theory.csv",
+        ("alpha", MEMBERS),
+        _member_comparisons,
+    ),
+    FigureKind(
+        "best_ridge", drawing.ridge.best_ridge, "best_ridge.csv", ("alpha", "ridge", *FINITE_D)
+    ),
+    FigureKind("tuned", drawing.ridge.tuned, "best_ridge.csv", TUNED, never, compares=UNTUNED),
+    FigureKind("tuned", drawing.ridge.tuned, "best_ridge.csv", (*TUNED, MEMBERS)),
+    FigureKind("map", drawing.maps.any_map, "theory.csv", (), never, plane=True),
+    FigureKind("shift", drawing.shift.shift, "shifted.csv"),
+    FigureKind("heads", drawing.heads.heads, "heads.csv", off_default=("heads",)),
     FigureKind(
         "agreement",
-        "agreement:agreement",
+        drawing.agreement.agreement,
         "theory_gaps.csv",
         tuple(axis for axis in FIGURE_AXES if axis not in ("alpha", "dim", "method")),
         lambda config: FEW * bool(config["members"]),
     ),
     FigureKind(
         "finite_size",
-        "finite_size:finite_size",
+        drawing.finite_size.finite_size,
         "training.csv",
         ("dim",),
         wanted=lambda config: len(config["dim"]) > 1,
     ),
     FigureKind(
-        "random_starts", "random_starts:shares", "random_starts.csv", PLANE, if_swept("alpha")
+        "random_starts", drawing.random_starts.shares, "random_starts.csv", PLANE, if_swept("alpha")
     ),
     FigureKind(
         "random_gap",
-        "random_starts:random_gap",
+        drawing.random_starts.random_gap,
         "random_thresholds.csv",
         (*PLANE, "dim", "method"),
         ON_PLANE,
     ),
-    FigureKind("overlaps", "paths:overlaps", "random_starts.csv", most=lambda config: 1),
-    FigureKind("trajectories", "paths:trajectories", "trajectories.csv"),
-    FigureKind("learning_curves", "learning:learning_curves", "dynamics.csv", ()),
-    FigureKind("learning_curves", "learning:overlaid", "dynamics.csv", (), compares=OVERLAID),
-    FigureKind("learning_curves", "learning:overlaid", "dynamics.csv", (MEMBERS,)),
-    FigureKind("gap_map", "large_d:gap_map", "theory_gaps.csv", PLANE, ON_PLANE),
-    FigureKind("threshold_scaling", "large_d:scaling", "threshold_limits.csv", ("alpha", "dim")),
-    FigureKind("escape", "large_d:escape", "escape_times.csv", ("alpha", "dim")),
-    FigureKind("curvature", "large_d:curvature", "training.csv", wanted=wanted.key("curvature")),
-    FigureKind("risk_plane", "pictures:risk_plane", "pictures.json"),
-    FigureKind("attention", "pictures:attention", "pictures.json", ()),
+    FigureKind("overlaps", drawing.paths.overlaps, "random_starts.csv", most=lambda config: 1),
+    FigureKind("trajectories", drawing.paths.trajectories, "trajectories.csv"),
+    FigureKind("learning_curves", drawing.learning.learning_curves, "dynamics.csv", ()),
+    FigureKind("learning_curves", drawing.learning.overlaid, "dynamics.csv", (), compares=OVERLAID),
+    FigureKind("learning_curves", drawing.learning.overlaid, "dynamics.csv", (MEMBERS,)),
+    FigureKind("gap_map", drawing.large_d.gap_map, "theory_gaps.csv", PLANE, ON_PLANE),
+    FigureKind(
+        "threshold_scaling", drawing.large_d.scaling, "threshold_limits.csv", ("alpha", "dim")
+    ),
+    FigureKind("escape", drawing.large_d.escape, "escape_times.csv", ("alpha", "dim")),
+    FigureKind(
+        "curvature", drawing.large_d.curvature, "training.csv", wanted=wanted.key("curvature")
+    ),
+    FigureKind("risk_plane", drawing.pictures.risk_plane, "pictures.json"),
+    FigureKind("attention", drawing.pictures.attention, "pictures.json", ()),
 )
 wide = partial(FigureKind, axes=(*WIDE, "dim", *OPTIMIZER))
 EXTENSIVE = (
-    wide("along", "extensive:along", "theory.csv", (), compares=(*WIDE, "dim"), pairs=True),
-    wide("spectrum", "extensive:spectrum", "theory.csv"),
-    FigureKind("best_ridge", "ridge:best_ridge", "best_ridge.csv", ("alpha", "ridge"), axes=WIDE),
+    wide("along", drawing.extensive.along, "theory.csv", (), compares=(*WIDE, "dim"), pairs=True),
+    wide("spectrum", drawing.extensive.spectrum, "theory.csv"),
+    FigureKind(
+        "best_ridge", drawing.ridge.best_ridge, "best_ridge.csv", ("alpha", "ridge"), axes=WIDE
+    ),
 )
 counting = partial(FigureKind, needs="histogram.csv", spans=(), axes=HISTOGRAM_AXES)
 HISTOGRAM = (
-    counting("histogram_attention", "histogram:attention"),
-    counting("histogram_curves", "histogram:curves"),
-    counting("histogram_unfreezing", "histogram:unfreezing"),
-    counting("histogram_score", "histogram:score", spans=HISTOGRAM_AXES),
+    counting("histogram_attention", drawing.histogram.attention),
+    counting("histogram_curves", drawing.histogram.curves),
+    counting("histogram_unfreezing", drawing.histogram.unfreezing),
+    counting("histogram_score", drawing.histogram.score, spans=HISTOGRAM_AXES),
 )
 FIGURES = tuple(dict.fromkeys(kind.name for kind in (*SOLVABLE, *EXTENSIVE, *HISTOGRAM)))
