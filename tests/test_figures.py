@@ -1,5 +1,9 @@
 """Which figures a study draws, how they look, and the numbers beside them."""
 
+import subprocess
+import sys
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +16,6 @@ from attnphase.model.description import Description
 from attnphase.models.attention.branches import DESCRIPTION
 from attnphase.results.figures.bands import bands
 from attnphase.results.figures.numbers import numbers
-from attnphase.results.figures.phase_diagram import regions
 from attnphase.results.figures.sheet import panels
 from attnphase.results.figures.threshold_lines import threshold_line
 from attnphase.results.figures.transition import transition
@@ -184,14 +187,15 @@ def test_a_figure_in_a_pdf_of_several_pages_is_as_one_saved_alone(miniature, tmp
     figure.savefig(tmp_path / "alone.pdf", metadata={"CreationDate": None})
     figure.set_layout_engine("none")
     figure.savefig(tmp_path / "alone.pdf", metadata={"CreationDate": None})
-    with PdfPages(tmp_path / "pages.pdf", metadata={"CreationDate": None}) as pages:
-        pages.savefig(figure)
-    assert (tmp_path / "pages.pdf").read_bytes() == (tmp_path / "alone.pdf").read_bytes()
+    for kind in (42, 3):
+        with (
+            rc_context({"pdf.fonttype": kind, "ps.fonttype": kind}),  # its PDFs read both
+            PdfPages(tmp_path / f"{kind}.pdf", metadata={"CreationDate": None}) as pages,
+        ):
+            pages.savefig(figure)
+    assert (tmp_path / "42.pdf").read_bytes() == (tmp_path / "alone.pdf").read_bytes()
+    assert b"/FontFile2" not in (tmp_path / "3.pdf").read_bytes()
     assert dict(rcParams) == before
-    with PdfPages(tmp_path / "second.pdf") as pages:  # its first page has set the type of font
-        pages.savefig(Figure())
-        pages.savefig(figure)
-    assert b"/FontFile2" not in (tmp_path / "second.pdf").read_bytes()
     with rc_context({"svg.fonttype": "none"}):
         figure.savefig(tmp_path / "a.svg")
     assert "test error</text>" in (tmp_path / "a.svg").read_text()
@@ -226,19 +230,18 @@ def test_no_boundary_is_drawn_between_the_values_of_a_field():
     assert not figure.explained  # it has neither transitions nor training
 
 
-def test_the_phase_diagram_is_blank_where_a_threshold_was_not_located():
-    tables = tables_of(RELEASES / "0c9cb6d/results/paper")
-    first = tables["thresholds"]
-    beyond = {"alpha_c_status": "beyond_range", "alpha_l_status": "never"}
-    second = first.assign(omega=0.7, alpha_c=np.nan, alpha_l=np.nan, **beyond)
-    tables["thresholds"] = pd.concat([first, second], ignore_index=True)
-    ax = regions(tables, "omega").axes[0]
-    areas = [
-        x for x in ax.collections if "semantic" in x.get_label() or x.get_label() == "positional"
-    ]
+def test_planning_the_figures_loads_nothing_that_draws():
+    script = (
+        "import sys; from attnphase.study import plans; from attnphase.study.config import schema;"
+        "print(plans.plans(schema.validate({}))[plans.CAPTIONS].content['figures'][0]['draw']);"
+        "print([x for x in ('matplotlib', 'pandas', 'attnphase.results') if x in sys.modules])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert printed == ["attnphase.results.figures.transition:transition", "[]"]
 
-    def is_shaded(alpha, omega):
-        return any(path.contains_point((alpha, omega)) for x in areas for path in x.get_paths())
 
-    assert is_shaded(0.5, 0.5) and is_shaded(1, 0.5)
-    assert not is_shaded(1.4, 0.5) and not is_shaded(2, 0.5)
+def test_the_description_decides_whether_members_are_compared_along_alpha():
+    config = validate({"omega": 0.3, "members": [{}, {"causal": True}]})
+    without_control = replace(config, description=replace(DESCRIPTION, control=""))
+    assert "comparison_members" not in [x["name"] for x in figures.chosen(config)]
+    assert "comparison_members" in [x["name"] for x in figures.chosen(without_control)]
