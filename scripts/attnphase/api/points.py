@@ -14,7 +14,7 @@ from attnphase.errors import InputError
 from attnphase.model.arguments import scalars_of
 from attnphase.model.arrays import Array
 from attnphase.model.base import RANDOM, Model, Task
-from attnphase.model.description import SCALAR
+from attnphase.model.description import LOSSES, SCALAR, Description
 from attnphase.study import grids, limits, rows
 from attnphase.study.catalog.values import is_auto, name, suggestion
 from attnphase.study.config.schema import canonical_key
@@ -45,7 +45,12 @@ def solve(
         (found,) = judged([{"branch": branch} | found], has_all=False)
     row = rows.whole(cell, found, rows.of_theory(config.description, found))
     row["branch"] = found["branch"]
-    return Result(**_fields(row), _solution=found.get("matrices"), _cell=loaded, _settings=settings)
+    return Result(
+        **_fields(row, config.description),
+        _solution=found.get("matrices"),
+        _cell=loaded,
+        _settings=settings,
+    )
 
 
 def _with_omega(settings: Mapping[str, Any], omega: float | None) -> dict[str, Any]:
@@ -129,8 +134,8 @@ def train(
     columns = rows.of_training(config.description, row, {cell["method"].name})
     row |= rows.whole(cell, row | end, columns)
     return Student(
-        **_fields(row),
-        mechanism=row.get("mechanism"),
+        **_fields(row, config.description),
+        mechanism=end.get("mechanism"),
         Q=trained.Q[: data.d],
         Q_star=data.teacher,
         _cell=loaded,
@@ -181,6 +186,7 @@ def _sample(kind: str, settings: Mapping[str, Any], seed: int, **given: Any) -> 
     return point
 
 
-def _fields(row: Mapping[str, Any]) -> dict[str, Any]:
-    names = ("status", "q", "m", "theta", "train_loss", "test_error")
-    return {key: row.get(key) for key in names} | {"row": row}
+def _fields(row: Mapping[str, Any], model: Description) -> dict[str, Any]:
+    """Return a result's attributes. A model without q, m or θ may have a field of such a name."""
+    numbers = {x: row[x] if x in model.values else None for x in ("q", "m", "theta", *LOSSES)}
+    return {"status": row["status"], "row": row, **numbers}

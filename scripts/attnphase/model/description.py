@@ -4,12 +4,13 @@ import inspect
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from attnphase.model.arguments import scalars_of, sees_gram
 from attnphase.model.arrays import Array
-from attnphase.model.base import Model, has, implementation
+from attnphase.model.base import REQUIRED, Model, fields_of, has, implementation
 from attnphase.model.observables import TEST, columns_of
 
 # How the columns of a student's numbers begin.
@@ -49,6 +50,7 @@ class Description:
     has_coordinates: bool = False  # so that its theory depends on d
     load: str = "n/d"  # what α is
     text: str = ""
+    fields: Mapping[str, Any] = field(default_factory=dict)  # each with its default, or None
 
     @property
     def drawn(self) -> list[str]:
@@ -152,6 +154,11 @@ def _derived(models: Sequence[Model]) -> Description:
         observed=observed,
         has_coordinates=any(has(x, "coordinates") for x in models),
         text="\n\n".join(inspect.cleandoc(x.__doc__) for x in kinds if x.__doc__),
+        fields={
+            name: None if x.default is REQUIRED else np.asarray(x.default).tolist()
+            for kind in kinds
+            for name, x in fields_of(kind).items()
+        },
     )
     boundaries = [
         f"alpha_{name}_{event}"

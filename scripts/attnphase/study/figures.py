@@ -57,11 +57,11 @@ def possible(config: Config, kind: FigureKind) -> list[FigureEntry]:
     sources = (name for name in tables[kind.needs].sources if name in KINDS)
     used = [*(x for name in sources for x in KINDS[name].axes), *experiment_of(config).everywhere]
     axes = [axis for axis in kind.axes if config["seeds"] or axis not in FINITE_D or axis in used]
-    axes = spelt_out(config, [axis for axis in axes if axis in experiment_of(config).axes])
-    grid = {a: [axis_named(a).spell(x) for x in values_of(config, a)] for a in axes}
+    axes, model = _in_study(config, axes), config.description
+    grid = {a: [axis_named(a, model).spell(x) for x in values_of(config, a)] for a in axes}
     if grid.get("tokens") == [AUTO]:
         del grid["tokens"]
-    spans = [axis for axis in spelt_out(config, kind.spans) if axis in grid]
+    spans = [axis for axis in _in_study(config, kind.spans) if axis in grid]
     if config.description.has_coordinates and "dim" in spans:  # each d has a theory of its own
         if not set(FINITE_D) <= set(kind.spans):
             return []
@@ -77,7 +77,7 @@ def possible(config: Config, kind: FigureKind) -> list[FigureEntry]:
             name = f"{kind.name}_{axis}" if is_named else kind.name
             found += _entries(config, kind, name, grid, [*spans, axis], (), [axis])
         return found
-    swept = [axis for axis in spelt_out(config, kind.compares) if len(grid.get(axis, ())) > 1]
+    swept = [axis for axis in _in_study(config, kind.compares) if len(grid.get(axis, ())) > 1]
     ways: list[tuple[str, ...]] = [(axis,) for axis in swept] if kind.compares else [()]
     ways += combinations(swept, 2) if kind.pairs else []
     return [
@@ -85,6 +85,18 @@ def possible(config: Config, kind: FigureKind) -> list[FigureEntry]:
         for compared in ways
         for entry in _entries(config, kind, "_".join([kind.name, *compared]), grid, spans, compared)
     ]
+
+
+def _in_study(config: Config, axes: Sequence[str]) -> list[str]:
+    """Keep the axes that the study has, with each of its fields in place of `parameters`."""
+    return spelt_out(config, [axis for axis in axes if axis in experiment_of(config).axes])
+
+
+def tables_of(config: Config, entry: FigureEntry) -> list[str]:
+    """List the tables that a figure may read, so that one target computes nothing more."""
+    kinds = (kind for kind in experiment_of(config).figures if kind.name == entry["kind"])
+    unread = set.intersection(*(set(kind.unread) for kind in kinds))
+    return [x for x in outputs.tables(config) if unread.isdisjoint(outputs.kinds(config, x))]
 
 
 def _of_members(
@@ -99,7 +111,7 @@ def _of_members(
 
 def _planes(config: Config, kind: FigureKind, grid: Grid, spans: list[str]) -> list[FigureEntry]:
     """Over each two swept axes of numbers."""
-    axes = [x for x in spelt_out(config, ("alpha", *TASK)) if len(grid.get(x, ())) > 1]
+    axes = [x for x in _in_study(config, ("alpha", *TASK)) if len(grid.get(x, ())) > 1]
     numbers = [x for x in axes if all(type(y) in (int, float) for y in values_of(config, x))]
     return [
         entry
@@ -151,14 +163,14 @@ def _entries(
             axis, varies = axis_named(key, config.description), len(grid[key]) > 1
             if members and key in members[0] and text == axis.usual():
                 varies = False  # a member goes by what sets it apart
-            if varies or key in kind.named:
+            if varies or (key in kind.named and key not in config["parameters"]):
                 name.append(f"{key}={axis.label(text, grid[key])}")
             is_named = label and len(members[labels.index(label)].get(key, ())) == 1
             if is_named:
                 continue
             if key == "parameters":
                 title += _differing_fields(config, text)
-            elif varies or (key not in config["parameters"] and _is_notable(key, text)):
+            elif varies or _is_notable(config, key, text):
                 title.append(axis.said(axis.columns(text)[key]))
         yield FigureEntry(
             name="_".join(name),
@@ -170,9 +182,11 @@ def _entries(
         )
 
 
-def _is_notable(name: str, text: str) -> bool:
+def _is_notable(config: Config, name: str, text: str) -> bool:
     """Tell whether a title names this value of an axis even if the study has no other."""
-    axis = axis_named(name)
+    axis, defaults = axis_named(name, config.description), config.description.fields
+    if name in config["parameters"]:
+        return name in defaults and config["parameters"][name] != (defaults[name],)
     return axis.headline or text != axis.usual()
 
 

@@ -96,7 +96,7 @@ def table(name: str, frame: Any) -> Any:
     if name in ("training", "trajectories") and "branch" not in frame and "mechanism" in frame:
         is_shared = (frame.mechanism == "mixed") & (frame.get("split", 1) < APART)
         frame["branch"] = frame.mechanism.mask(is_shared, "shared")
-    if name == "trajectories" and "theta" in frame:
+    if name == "trajectories" and "theta" in frame and "model" not in frame:
         cosine = frame.theta.astype(float) / (frame.sigma * frame.q.astype(float) ** 0.5)
         frame["cosine"] = frame.get("cosine", cosine).astype(float).fillna(cosine)
     if name == "thresholds" and "omega_limit" in frame and "alpha_semantic_stable" not in frame:

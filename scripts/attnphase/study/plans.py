@@ -104,5 +104,5 @@ def figures_plan(config: Config, figures: list[FigureEntry], tables: Mapping[str
 
 
 def _sources(config: Config, tables: Mapping[str, Plan]) -> dict[str, Any]:
-    made_from = {name: tables[name].identity for name in outputs.tables(config)}
+    made_from = {name: tables[name].identity for name in outputs.tables(config) if name in tables}
     return {"tables": made_from, "model": asdict(config.description)}

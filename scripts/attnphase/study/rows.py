@@ -30,7 +30,9 @@ def settings_among(
 ) -> list[str]:
     """List the columns that are settings or the model's `fields`, less those of the axes `but`."""
     but = [*but, "branch"] if "init" in columns else [*but]  # a run's branch is where it has ended
-    left_out = columns_of([*but, *fields] if "parameters" in but else but)
+    left_out = [x for x in columns_of(x for x in but if x not in fields) if x not in fields]
+    if pooled := [name for name in fields if name in but or "parameters" in but]:
+        left_out += [*pooled, "parameters"]
     names = (x for name in SETTINGS for x in ([*fields, name] if name == "parameters" else [name]))
     return [name for name in dict.fromkeys(names) if name in columns and name not in left_out]
 

@@ -64,7 +64,8 @@ def bands(tables: Tables, axis: str) -> Figure:
         plane.training()
     plane.failed_fixed_points()
     step = 1 + len(values) // 12 if is_continuous(changes[axis]) else 1
-    ax.set_yticks(range(0, len(values), step), [literal(short(x, axis)) for x in values[::step]])
+    labels = [literal(short(x, axis, tables.model)) for x in values[::step]]
+    ax.set_yticks(range(0, len(values), step), labels)
     ax.set(xlim=(low, high), ylim=(-0.5, len(values) - 0.5))
     log_x(ax, low, high)
     legend(figure)

@@ -40,7 +40,7 @@ WHOLE = Arrangement()
 
 
 def draw(entry: FigureEntry, tables: Tables, style: str, layout: Arrangement = WHOLE) -> Sheet:
-    selected = Tables({k: _select(k, x, entry["where"]) for k, x in tables.items()}, tables.model)
+    selected = Tables({k: _select(k, tables, entry["where"]) for k in tables}, tables.model)
     selected.model = selected.model.without(_of_other_classes(selected, tables))
     with styled(style), picking(layout.panels):
         figure: Sheet = resolve_name(entry["draw"])(selected, *entry["compared"])
@@ -118,12 +118,13 @@ def _marks_runs(figure: Sheet) -> bool:
     return worded or not all(flags.all() for flags in recorded)
 
 
-def _select(name: str, table: pd.DataFrame, where: Mapping[str, str]) -> pd.DataFrame:
+def _select(name: str, tables: Tables, where: Mapping[str, str]) -> pd.DataFrame:
+    table = tables[name]
     for axis, text in where.items():
         column = RENAMED.get(name, {}).get(axis, axis)
         is_result = (name, axis) == ("transitions", "alpha")
         if column in table and not is_result:
-            matches = table[column] == axis_named(axis).columns(text)[axis]
+            matches = table[column] == axis_named(axis, tables.model).columns(text)[axis]
             # Rows of the theory in a table of both have no d, and no optimizer.
             table = table[matches | (table[column].isna() & (axis in FINITE_D))]
     return table

@@ -87,7 +87,8 @@ def random_gap(tables: Tables, axis: str) -> Figure:
         for k, ((d, method), runs) in enumerate(series):
             colour, shape = palette[d, method], SHAPES[k % len(SHAPES)]
             y, half = runs[axis] + step * (k - (series.ngroups - 1) / 2), runs.alpha_half
-            label, ok = f"$d$ = {d}, {short(method, 'method')}", runs.not_converged == 0
+            label = f"$d$ = {d}, {short(method, 'method', tables.model)}"
+            ok = runs.not_converged == 0
             ax.plot(half, y, marker=shape, ms=4, lw=0.8, color=colour)
             key(ax, label, colour, shape)
             low, high = runs.alpha_half_low, runs.alpha_half_high

@@ -138,7 +138,7 @@ def _over(tables: Tables, first: str, second: str) -> Figure:
             (ax.yaxis, second, values.index),
         ):
             step = 1 + len(ticks) // 7
-            labels = [literal(short(x, axis)) for x in ticks[::step]]
+            labels = [literal(short(x, axis, tables.model)) for x in ticks[::step]]
             line.set_ticks(np.arange(len(ticks))[::step] + 0.5, labels)
         ax.set(title=styles[name]["label"])
         ax.set(xlabel=axis_name(first, tables.model), ylabel=axis_name(second, tables.model))

@@ -96,13 +96,15 @@ def parts(tables: Tables, plan: Mapping[str, Any]) -> dict[str, object]:
         tables.model,
         next(tables[x] for x in ("training", "theory", "dynamics") if x in tables),
     )
-    usual = [AXES[name] for name in axes(widest) if name in AXES and AXES[name].usual()]
+    usual = [x for name in axes(widest) if (x := axis_named(name, model)).usual()]
     moved = [x.name for x in usual if not all(map(x.is_usual, widest[x.name].unique()))]
     found: dict[str, object] = {
         "model": model,
         "trains": "training" in tables,
         "starts": plan["record"]["config"]["init"],
-        "fields": {x: ", ".join(short(y, x) for y in widest[x].unique()) for x in fields(widest)},
+        "fields": {
+            x: ", ".join(short(y, x, model) for y in widest[x].unique()) for x in fields(widest)
+        },
         "glossary": _symbols(tables, [*distinguishing_axes(widest), *moved, "mixing", "tokens"]),
         "moved": moved,
         "departures": [
@@ -129,6 +131,7 @@ def _symbols(tables: Tables, named: list[str]) -> dict[str, str]:
     names = threshold_names(tables.model)
     unused = {"q", "R"} | {text for text, _ in names.values() if text not in shown}
     unused |= set() if "theory" in tables and len(past_symmetry(tables["theory"])) else {"replicon"}
+    named = [x for x in named if axis_named(x, tables.model) is AXES.get(x)]
     return {symbol: text for symbol, text in glossary(named).items() if symbol not in unused}
 
 
@@ -136,7 +139,9 @@ def _changes(tables: Tables) -> pd.DataFrame:
     rows = tables["transitions"]
     varied = [name for name in axes(rows, but=["alpha"]) if rows[name].nunique() > 1]
     shown = {
-        axis_named(name, tables.model).symbol or name: [short(x, name) for x in rows[name]]
+        axis_named(name, tables.model).symbol or name: [
+            short(x, name, tables.model) for x in rows[name]
+        ]
         for name in varied
     }
     shown["α"] = [

@@ -129,6 +129,9 @@ def frame_of(
     )
     if "parameters" in frame and (frame.parameters == "{}").all():
         del frame["parameters"]
+    if "parameters" in frame:  # a field that only some classes have is in `parameters` alone
+        named = {name for text in frame.parameters.unique() for name in json.loads(text)}
+        frame = frame.drop(columns=list(named.difference(fields(frame))))
     for axis, names in (typed or {}).items():
         if axis in frame:
             frame[axis] = frame[axis].replace(names)

@@ -31,8 +31,8 @@ _TEX = str.maketrans(
 )
 
 
-def short(value: Any, axis: str) -> str:
-    return axis_named(axis).shown(value)
+def short(value: Any, axis: str, model: Description) -> str:
+    return axis_named(axis, model).shown(value)
 
 
 def threshold_names(model: Description) -> dict[str, tuple[str, str]]:
@@ -107,7 +107,7 @@ def readable(frame: pd.DataFrame, model: Description, latex: bool = False) -> pd
             axis = axis_named(name, model)
             in_tex = tex(axis.symbol) if axis.symbol else (axis.key or name).replace("_", " ")
             heading = in_tex if latex else axis.symbol or axis.key or name
-            shown[heading] = [short(x, name) for x in frame[name]]
+            shown[heading] = [axis.shown(x) for x in frame[name]]
     for name, (text, in_tex) in threshold_names(model).items():
         if f"{name}_status" in frame and (frame[f"{name}_status"] != "not_requested").any():
             shown[in_tex if latex else text] = [

@@ -27,7 +27,7 @@ def fits(baseline: pd.DataFrame) -> pd.DataFrame:
 def trajectories(training: pd.DataFrame, cutoff: float, model: Description) -> pd.DataFrame:
     """One row for each recorded time. `status` and `branch` are those of the end."""
     ends = runs(training, cutoff, model).filter(
-        [*settings(training), "status", "mechanism", "branch"]
+        list(dict.fromkeys([*settings(training), "status", model.ending, "branch"]))
     )
     names = ["t", *(name for name in model.values if name not in LOSSES), *LOSSES, "cosine"]
     recorded = training.reindex(columns=["trajectory"]).trajectory

@@ -187,10 +187,11 @@ FILE_AXES = {axis.name: axis for axis in _DECLARED if isinstance(axis, FileAxis)
 
 
 def axis_named(name: str, model: Description | None = None) -> Axis:
-    """A model's field has its own notation, and so has its `sigma`."""
+    """Return the axis of this name. A model's field hides any other, except the shared `sigma`."""
     if model and name in model.notation:
         return FieldAxis.named(name, *model.notation[name])
-    return AXES.get(name) or FieldAxis.named(name)
+    is_field = model and name in model.fields and name != "sigma"
+    return FieldAxis.named(name) if is_field or name not in AXES else AXES[name]
 
 
 def affecting(*parts: Part, but: tuple[str, ...] = ()) -> tuple[str, ...]:

@@ -1,17 +1,17 @@
 """The columns of the tables that do not depend on the model."""
 
-from attnphase.models.attention.branches import DESCRIPTION
-from attnphase.theory.row import Diagnostics
+from attnphase.model.description import LOSSES
+from attnphase.theory.row import GROWTHS, Diagnostics
 
 LABEL = "label"  # of a member, in a study that gives any
 DIAGNOSTICS = list(Diagnostics.__annotations__)
 CURVATURE = ["curvature", "curvature_err", "curvature_status"]
 OF_EVERY_RUN = ["gradient", "device", "test_error_err", "vanished"]
 RENAMED = {"pictures": {"attention": "student_attention"}}  # by table: an axis whose name is taken
-# No parameter may have the name of a column.
+# No field of a model may have the name of such a column.
 RESERVED = (
-    *(*DESCRIPTION.values, *DESCRIPTION.more_of_theory, *DESCRIPTION.more_of_training),
-    *(*DIAGNOSTICS, *CURVATURE, *OF_EVERY_RUN, "status", "mechanism", "growth", "is_global"),
+    *(*LOSSES, *GROWTHS, "matrices"),
+    *(*DIAGNOSTICS, *CURVATURE, *OF_EVERY_RUN, "status", "is_global"),
     *("is_tie", "stable", "t", "past_replica_symmetry", "branch_below", "branch_above", "gap"),
     *("transition", "partial", "loss_gap", "runs", "not_converged", "probability", "low", "high"),
     *("best_ridge", "points", "distances", "scan", "changes", "reason", "statuses", "overlap"),

@@ -136,8 +136,10 @@ class FigureKind:
     named: tuple[str, ...] = ()  # axes in its file name even where they have one value
     off_default: tuple[str, ...] = ()  # axes at whose default it has nothing to show
     axes: tuple[str, ...] = FIGURE_AXES
+    unread: tuple[str, ...] = ()  # kinds of cell of which it shows nothing
 
 
+SEARCHES = ("threshold", "boundary", "stability", "limit", "transition", "curve")
 PLANE = ("alpha", MAP)
 OF_THEORY = (*PLANE, *FINITE_D)
 TUNED, UNTUNED = ("alpha", "ridge", *FINITE_D), tuple(x for x in TASK if x != "ridge")
@@ -204,8 +206,16 @@ SOLVABLE = (
     FigureKind(
         "best_ridge", drawing.ridge.best_ridge, "best_ridge.csv", ("alpha", "ridge", *FINITE_D)
     ),
-    FigureKind("tuned", drawing.ridge.tuned, "best_ridge.csv", TUNED, never, compares=UNTUNED),
-    FigureKind("tuned", drawing.ridge.tuned, "best_ridge.csv", (*TUNED, MEMBERS)),
+    FigureKind(
+        "tuned",
+        drawing.ridge.tuned,
+        "best_ridge.csv",
+        TUNED,
+        never,
+        compares=UNTUNED,
+        unread=SEARCHES,
+    ),
+    FigureKind("tuned", drawing.ridge.tuned, "best_ridge.csv", (*TUNED, MEMBERS), unread=SEARCHES),
     FigureKind("map", drawing.maps.any_map, "theory.csv", (), never, plane=True),
     FigureKind("shift", drawing.shift.shift, "shifted.csv"),
     FigureKind("heads", drawing.heads.heads, "heads.csv", off_default=("heads",)),
@@ -235,9 +245,20 @@ SOLVABLE = (
     ),
     FigureKind("overlaps", drawing.paths.overlaps, "random_starts.csv", most=lambda config: 1),
     FigureKind("trajectories", drawing.paths.trajectories, "trajectories.csv"),
-    FigureKind("learning_curves", drawing.learning.learning_curves, "dynamics.csv", ()),
-    FigureKind("learning_curves", drawing.learning.overlaid, "dynamics.csv", (), compares=OVERLAID),
-    FigureKind("learning_curves", drawing.learning.overlaid, "dynamics.csv", (MEMBERS,)),
+    FigureKind(
+        "learning_curves", drawing.learning.learning_curves, "dynamics.csv", (), unread=SEARCHES
+    ),
+    FigureKind(
+        "learning_curves",
+        drawing.learning.overlaid,
+        "dynamics.csv",
+        (),
+        compares=OVERLAID,
+        unread=SEARCHES,
+    ),
+    FigureKind(
+        "learning_curves", drawing.learning.overlaid, "dynamics.csv", (MEMBERS,), unread=SEARCHES
+    ),
     FigureKind("gap_map", drawing.large_d.gap_map, "theory_gaps.csv", PLANE, ON_PLANE),
     FigureKind(
         "threshold_scaling", drawing.large_d.scaling, "threshold_limits.csv", ("alpha", "dim")

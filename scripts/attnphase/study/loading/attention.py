@@ -8,6 +8,7 @@ from attnphase.errors import InputError
 from attnphase.models.attention import mixing
 from attnphase.study.catalog import values as v
 from attnphase.study.catalog.axes import AXES, FILE_AXES
+from attnphase.study.catalog.experiments import experiment_of
 from attnphase.study.config.schema import Config
 from attnphase.study.inputs import functions
 from attnphase.study.loading.classes import check_names, with_parameters
@@ -108,7 +109,9 @@ def _with_arguments(config: Config) -> Config:
         for text in filter(FILE_AXES[axis].is_file, config[axis])
         for name, argument in functions.keywords(config.reading(axis, text).value(), axis).items()
     }
-    check_names("the attention", config["parameters"], allowed=())
+    model = config.description
+    columns = *model.values, *model.more_of_theory, *model.more_of_training, model.ending
+    check_names("the attention", config["parameters"], experiment_of(config), "model", *columns)
     for name in config["parameters"].keys() - taken:
         takes = f"they take {', '.join(sorted(taken))}" if taken else "they take none"
         raise InputError(

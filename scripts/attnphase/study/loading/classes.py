@@ -1,5 +1,6 @@
 """A model that is a class: a shipped one, or the user's."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +14,9 @@ from attnphase.pinned import pinned
 from attnphase.study.catalog import values as v
 from attnphase.study.catalog.axes import AXES, PENALTIES
 from attnphase.study.catalog.columns import RESERVED
+from attnphase.study.catalog.experiments import MODEL, Experiment
 from attnphase.study.config.members import Member
-from attnphase.study.config.schema import KEYS, Config
+from attnphase.study.config.schema import Config, keys_of
 from attnphase.study.inputs import definitions, models
 
 _PARSERS = {
@@ -40,7 +42,7 @@ def load(config: Config) -> Config:
         for model in every:
             check_model(model)
             columns = *value_names(model), *columns_of(model)
-            check_names(type(model).__name__, fields_of(type(model)), *columns)
+            _check_fields(type(model), *columns, *describe(model).more_of_training)
         if is_given:
             reuse.note(every)
         shape = max(sizes(model)[0] for model in every), max(len(x.columns) for x in every)
@@ -99,7 +101,7 @@ def _same_teacher(built: list[list[Model]]) -> list[int]:
 
 def _parameters(kind: type[Model], given: v.Parameters, key: str) -> v.Parameters:
     fields = fields_of(kind)
-    check_names(kind.__name__, fields)
+    _check_fields(kind)
     for name in given.keys() - fields.keys():
         hint = f", or write `{name}: float = …` in the class" if hasattr(kind, name) else ""
         raise InputError(
@@ -129,14 +131,20 @@ def _values(kind: type[Model], name: str, field: Field, given: v.Parameters) -> 
         raise InputError(f"{where}: {error}.") from None
 
 
-def check_names(owner: str, names: Any, *more: str, allowed: Any = ("sigma", *PENALTIES)) -> None:
+def check_names(owner: str, names: Iterable[str], experiment: Experiment, *more: str) -> None:
+    """Refuse a field that has the name of one of the experiment's keys, or of a column."""
     columns = (*RESERVED, *more)
-    taken = {*KEYS, *AXES, *columns, *(f"{name}_err" for name in columns)} - set(allowed)
-    for name in sorted(taken & set(names)):
+    taken = {*keys_of(experiment), *experiment.axes, *columns, *(f"{x}_err" for x in columns)}
+    for name in sorted(taken.intersection(names)):
         raise InputError(
             f"{owner} has a parameter {name}, which is the name of a key of the config or of a "
             "column of the tables. Rename it."
         )
+
+
+def _check_fields(kind: type[Model], *columns: str) -> None:
+    """A field may hide the key of a penalty, which classes older than that key may have."""
+    check_names(kind.__name__, fields_of(kind).keys() - PENALTIES, MODEL, *columns)
 
 
 def _starts(built: list[Model], asked: tuple[str, ...]) -> tuple[str, ...]:

@@ -88,11 +88,12 @@ class Study:
 
     def figure_plan(self, wildcards: Any) -> Any:
         config, entry = self._other(wildcards)
-        plan = figures_plan(config, [entry], self.plans)
+        read = {name: self.plans[name] for name in figures.tables_of(config, entry)}
+        plan = figures_plan(config, [entry], read)
         return staleness.plan_input(plan, self.located / "figures" / f"{entry['name']}.png")
 
     def figure_tables(self, wildcards: Any) -> list[str]:
-        return [f"{self.folder}/{name}" for name in outputs.tables(self._other(wildcards)[0])]
+        return [f"{self.folder}/{name}" for name in figures.tables_of(*self._other(wildcards))]
 
     def table_sources(self, wildcards: Any) -> list[str]:
         """The tables that it is derived from, and its cells unless it is up to date with them.

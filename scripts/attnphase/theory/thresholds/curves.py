@@ -44,12 +44,13 @@ def scan(diagram: Diagram, alpha_max: float) -> list[Row]:
                 own = candidates(diagram, [branch], point.alpha)
                 if point.alpha <= alpha_max and own[:1] == [curve]:
                     state = point.chart.state
-                    losses = {"train_loss": point.losses.mean()} | eq.tested(system, state, nodes)
+                    found = system.values(state) | system.infinite_columns(state)
+                    found |= {"train_loss": point.losses.mean()} | eq.tested(system, state, nodes)
+                    row = {
+                        name: x for name, x in found.items() if name in system.description.values
+                    }
                     rows.append(
-                        {"alpha": point.alpha, "branch": branch, "status": "converged"}
-                        | system.values(state)
-                        | system.infinite_columns(state)
-                        | losses
+                        {"alpha": point.alpha, "branch": branch, "status": "converged"} | row
                     )
     return sorted(rows, key=lambda row: row["alpha"])
 
