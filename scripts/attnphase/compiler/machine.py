@@ -47,14 +47,16 @@ def run(
     rows = routines[0].graph.rows
     start, inputs = np.zeros((rows, LANES)), []
     for variables, value in given:
-        if np.ndim(value) > variables.terms.ndim:
-            inputs.append((variables, np.ascontiguousarray(value, float)))
+        if (array := np.asarray(value)).ndim > variables.terms.ndim:
+            inputs.append((variables, np.ascontiguousarray(array, float)))
         else:
-            start[variables.first :][: variables.terms.size] = np.reshape(value, (-1, 1))
+            start[variables.first : variables.first + variables.terms.size] = array.reshape(-1, 1)
     n = inputs[0][1].shape[-1]
     if any(x.shape != (*variables.terms.shape, n) for variables, x in inputs):
         raise ValueError("a value has another shape than its variables")
-    if 0 < n < LANES:
+    if not n:
+        return [np.empty((*variables.terms.shape, 0)) for variables in wanted]
+    if n < LANES:
         inputs = [(variables, x.take(np.arange(LANES) % n, -1)) for variables, x in inputs]
     count = inputs[0][1].shape[-1]
     outputs = [(variables, np.empty((*variables.terms.shape, count))) for variables in wanted]
@@ -64,19 +66,19 @@ def run(
     addresses = np.array([address for x in routines for address in x.addresses], np.int64)
     tables = _table(inputs), addresses, _table(outputs)
     lists = [x for table in tables for x in (table.ctypes.data, len(table))]
-    if n:
-        test = going.first if going else 0
-        routines[0].drive(origin, start.ctypes.data, start.nbytes, *lists, test, rounds, count)
+    test = going.first if going else 0
+    routines[0].drive(origin, start.ctypes.data, start.nbytes, *lists, test, rounds, count)
     return [x[..., :n] for _, x in outputs]
 
 
 def _table(arrays: Sequence[tuple[Variables, Array]]) -> Array:
-    """The address of each row of the arrays, with its row in the memory."""
-    parts = []
-    for variables, x in arrays:
-        k = np.arange(variables.terms.size)
-        parts.append(np.array([x.ctypes.data + 8 * x.shape[-1] * k, variables.first + k]).T)
-    return np.ascontiguousarray(np.concatenate(parts))
+    """List the address of each row of the arrays, with its row in the memory."""
+    addresses, rows = list[int](), list[int]()
+    for variables, x in arrays:  # they are short, so that calls to NumPy would take longer
+        first, step, count = x.ctypes.data, 8 * x.shape[-1], variables.terms.size
+        addresses += range(first, first + step * count, step)
+        rows += range(variables.first, variables.first + count)
+    return np.array([addresses, rows], np.int64).T.copy()
 
 
 def _compiled(text: str, effort: int) -> Any:

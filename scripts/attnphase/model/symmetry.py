@@ -135,14 +135,16 @@ class _SymmetryTest:
         if not (self._keeps_penalty(g.T) and self._keeps_coordinates(g.D)):
             return False
         for count in NODES:
-            pairs = []
+            is_exact = True
             for k in range(STUDENTS):
                 if (k, count) not in self.known:
                     self.known[k, count] = self._losses(self.same, k, count)
-                pairs.append((self.known[k, count], self._losses(g, k, count)))
-                if not self._alike(*pairs[-1]):
-                    return False
-            if all(np.allclose(*pair, rtol=1e-12, atol=0) for pair in pairs):
+                pair = self.known[k, count], self._losses(g, k, count)
+                if not np.allclose(*pair, rtol=1e-12, atol=0):
+                    if not self._alike(*pair):
+                        return False
+                    is_exact = False
+            if is_exact:
                 break  # sentence by sentence, which no further nodes could add to
         return True
 

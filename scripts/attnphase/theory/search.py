@@ -5,7 +5,7 @@ symmetric branch is unstable. It ends at a bifurcation, or at a fold that stays 
 """
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import groupby, islice
 
 import numpy as np
@@ -103,14 +103,25 @@ class Search:
         names = self.system.gains(parent.branch, self.branch)
         low, high = parent.points[0].alpha, min(self.high, parent.points[-1].alpha)
         alphas = high / BEYOND ** np.arange(1 + int(np.log(max(1, high / low)) / np.log(BEYOND)))
-        growths = {float(alpha): parent.growth(names, alpha) for alpha in alphas}
-        for is_in_doubt, group in groupby(growths, lambda x: growths[x] > 1 - CLEAR):
-            stretch = list(group)
-            bare = [x for x in stretch if not any(y.covers(x, REACH) for y in self._found)]
-            if not is_in_doubt or not bare:
+
+        @cache
+        def growth(k: int) -> float:
+            """It is found only where it is needed, since that takes long."""
+            return parent.growth(names, float(alphas[k])) if 0 <= k < len(alphas) else 0.0
+
+        def is_unexplained(k: int) -> bool:
+            is_covered = any(curve.covers(alphas[k], REACH) for curve in self._found)
+            return not is_covered and growth(k) > 1 - CLEAR
+
+        for is_open, group in groupby(range(len(alphas)), is_unexplained):
+            if not is_open:
                 continue
-            alpha = max(bare, key=growths.__getitem__)
-            if bare == stretch or growths[alpha] > 1 + CLEAR:
+            stretch = list(group)
+            worst, bare = max(stretch, key=growth), alphas[stretch]
+            alpha = float(alphas[worst])
+            # A stretch that only trails off from a known curve is explained by that curve.
+            is_apart = max(growth(stretch[0] - 1), growth(stretch[-1] + 1)) <= 1 - CLEAR
+            if is_apart or growth(worst) > 1 + CLEAR:
                 point, system = parent.nearest(alpha), self.system
                 if not min(bare) / BEYOND < point.alpha < max(bare) * BEYOND:
                     point = Point(alpha, parent.at(alpha), point.jacobian)
