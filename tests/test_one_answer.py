@@ -101,3 +101,9 @@ def test_a_notebooks_class_keeps_its_diagram_until_a_helper_changes(monkeypatch)
     helpers["weight"] += 1e-6
     assert attnphase.solve(3, model=model, ridge=0.1).test_error != second.test_error
     assert len(traced) == 2 * count
+
+
+def test_the_line_of_an_error_that_counts_mistakes_does_not_wobble():
+    line = attnphase.sweep("theory_curves", model="logistic", alpha=[4, 8], ridge=0.1)
+    exact = np.arctan2(line.b2_w**0.5, line.a_w_teacher) / np.pi
+    assert len(line) >= 5 and line.test_error.tolist() == pytest.approx(exact.tolist(), rel=3e-3)

@@ -5,15 +5,18 @@ from itertools import pairwise
 import numpy as np
 
 from attnphase import progress
+from attnphase.model.estimate import SCRAMBLES, Estimate
 from attnphase.theory import equations as eq
 from attnphase.theory.describe import Row, describe
 from attnphase.theory.diagram import Diagram
+from attnphase.theory.point import FixedPoint
 from attnphase.theory.refine import decided, minima
 from attnphase.theory.thresholds.reading import candidates
 
 STEPS = 4  # in an octave, before any is halved
 FEW = 5  # branches. Of more, those that are only saddles get no further points.
 BENT = 0.01  # a step is halved if a value at its end is this far off the chord of its neighbours
+NOISY = 3e-3  # the relative noise of a test error at which its line would visibly wobble
 FINEST_BENT, FINEST_END = 0.04, 0.008  # the shortest step there, and where a branch begins or ends
 
 
@@ -57,12 +60,12 @@ def scan(diagram: Diagram, alpha_max: float) -> list[Row]:
 
 def _row(diagram: Diagram, branch: str, alpha: float) -> Row:
     """`growth` is the largest factor of an overlap that the branch holds at zero."""
-    curves = minima(diagram, branch, alpha)
-    row = (
-        describe(decided(diagram, curves[0], alpha), is_brief=True)
-        if curves
-        else {"status": "absent"}
-    )
+    row: Row = {"status": "absent"}
+    if curves := minima(diagram, branch, alpha):
+        point = decided(diagram, curves[0], alpha)
+        row = describe(point, is_brief=True)
+        if row["status"] == "converged":
+            row |= _tested_finely(point)
     factors = [x for name, x in row.items() if name.endswith("growth")]
     names = [
         "status",
@@ -72,6 +75,21 @@ def _row(diagram: Diagram, branch: str, alpha: float) -> Row:
     return {"alpha": alpha, "branch": branch, "growth": max(factors, default=None)} | {
         name: row.get(name) for name in names
     }
+
+
+def _tested_finely(point: FixedPoint) -> dict[str, float]:
+    """Take the test means again on the most nodes, if the solver's own leave them too noisy.
+
+    An error that counts mistakes jumps, and so needs more nodes than the fixed point does. Its
+    error bar stays as it was.
+    """
+    system, state, nodes = point.system, point.state, point.solution.inner.nodes
+    errors = system.errors(nodes.labels, eq.fresh_fields(system, state, nodes), state.arguments)
+    mean, noise = Estimate.of((SCRAMBLES * nodes.weights * errors).reshape(SCRAMBLES, -1).sum(1))
+    # Without a ridge the row is that of a limit, and not of this state.
+    if noise <= NOISY * abs(mean) or not (system.task.ridge or system.task.norm):
+        return {}
+    return eq.tested(system, state, system.nodes(system.counts.most, point.branch))
 
 
 def _middles(rows: list[Row], names: list[str]) -> list[float]:
