@@ -294,3 +294,19 @@ def test_error_bars_hold_beside_a_fold(monkeypatch):
     theta, errors = np.array([[x["theta"], x["theta_err"]] for x in rows]).T
     scores = (theta - np.average(theta, weights=errors**-2)) / errors
     assert np.sqrt(np.mean(scores**2)) < 1.5 and np.median(errors) < 0.03 * theta.mean()
+
+
+def test_a_loss_of_the_fields_direction_alone_is_solved_at_a_held_norm():
+    def draw(self, random):
+        u = random.normal(3, 1)
+        return u, u[..., 0] + 0.3 * random.normal(3)
+
+    def loss(self, y, z):
+        normalised = torch.nn.functional.normalize
+        return 1 - (normalised(z[..., 0]) * normalised(y)).sum(1)
+
+    settings = {"model": variant(draw=draw, loss=loss), "weight_norm": 1}
+    point = attnphase.solve(4, **settings)
+    runs = [attnphase.train(4, dim=400, optimizer="lbfgs", seed=k, **settings) for k in range(3)]
+    assert point.status == "converged"
+    assert point.train_loss == pytest.approx(np.mean([x.train_loss for x in runs]), rel=0.05)

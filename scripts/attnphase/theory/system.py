@@ -88,7 +88,9 @@ class System(ABC):
         """λ. Zero is the limit of one that is far below the loss's stiffness in any coordinate."""
         if self.task.ridge:
             return self.task.ridge
-        nodes, field = self.nodes(self.counts.coarse, self.branches[0]), self.proximal.field
+        nodes = self.nodes(self.counts.coarse, self.branches[0])
+        # A held norm sets the fields. A loss of their direction alone is far stiffer near zero.
+        field = self.sigma * self.task.norm**0.5 or self.proximal.field
         slope = np.sqrt(np.nanmean(self.proximal.loss(nodes.y, field * nodes.xi)[1] ** 2))
         return float(VANISHING * self.sigma**2 * self.moments.v.min() * slope / field)
 
