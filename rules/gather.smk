@@ -29,7 +29,7 @@ rule figures:
     """All figures. The earlier captions say which files the workflow drew, and may remove."""
     input:
         plan=STUDY.figures_plan,
-        tables=STUDY.tables(),
+        tables=STUDY.drawn_tables(),
     output:
         captions=update(f"{OUT}/figures/captions.json"),
         figures=STUDY.figures(),

@@ -94,14 +94,10 @@ def test_the_names_change_no_table_and_no_figure(project, monkeypatch):
         pd.testing.assert_frame_equal(first, second[first.columns], obj=str(file))
 
 
-def test_a_figure_as_a_target_seeks_no_threshold_that_it_does_not_draw(project):
+@pytest.mark.parametrize("drawn", ["tuned", "transition"])
+def test_a_figure_as_a_target_seeks_no_threshold_that_it_does_not_draw(project, drawn):
     config = {"omega": 0.3, "ridge": [0.01, 0.1], "members": [{}, {"causal": True}], "seeds": 1}
-    planned = project.run("-n", "results/default/figures/tuned_members.png", config=config).stdout
+    target = "results/default/figures/tuned_members.png"
+    planned = project.run("-n", target, config=config | {"figures": drawn}).stdout
     rules = set(re.findall(r"rule (\w+):", planned))
-    assert "tuning" in rules and not rules & {
-        "threshold",
-        "boundary",
-        "stability",
-        "limit",
-        "curve",
-    }
+    assert "tuning" in rules and rules.isdisjoint(["threshold", "boundary", "stability", "limit"])

@@ -9,6 +9,7 @@ from matplotlib.text import Text
 import attnphase
 from attnphase.models.attention.branches import DESCRIPTION
 from attnphase.results.figures.draw import _select
+from attnphase.results.tables.cells import Tables
 from attnphase.results.tables.text import member_names
 from attnphase.study import figures, grids, loading
 from attnphase.study.config.schema import validate
@@ -74,7 +75,8 @@ def test_a_member_without_parameters_is_whole_beside_one_that_has_them(tmp_path)
     rows = attnphase.sweep("theory", progress=False, **settings)
     assert sorted(rows.label[rows.is_global]) == ["", "plain"]
     entry = figures.chosen(loading.loaded(validate(settings)))[0]
-    assert _select("theory", rows, entry["where"]).equals(rows[rows.label == "plain"])
+    tables = Tables({"theory": rows}, DESCRIPTION)
+    assert _select("theory", tables, entry["where"]).equals(rows[rows.label == "plain"])
 
 
 @pytest.mark.slow

@@ -96,7 +96,7 @@ def test_such_a_question_is_recognised(question):
 ASKING = {"api/thresholds.py", "api/settings.py", "study/limits.py", "study/credits.py"}
 ASKING |= {f"study/catalog/{x}.py" for x in ("wanted", "values", "experiments")}
 ASKING |= {"study/jobs/settings.py", "study/loading/shifts.py", "study/config/members.py"}
-ASKING |= {"study/inputs/cases.py"}
+ASKING |= {"study/inputs/cases.py", "study/migrations.py"}
 
 
 def test_nothing_more_asks_which_kind_of_model_it_has():

@@ -72,7 +72,7 @@ def labelled(y):
         ({"columns": ("w", "w")}, "the name w in columns is taken"),
         ({"starts": {"planted": [1]}}, "must hold 1 × 1 finite numbers"),
         ({"starts": {"random": [[1]]}}, "the name random in starts is taken"),
-        ({"__annotations__": {"omega": float}, "omega": 0.1}, "parameter omega, which is the name"),
+        ({"__annotations__": {"alpha": float}, "alpha": 0.1}, "parameter alpha, which is the name"),
         ({"__annotations__": {"status": str}, "status": "a"}, "parameter status"),
         ({"__annotations__": {"a_w_teacher": int}, "a_w_teacher": 1}, "parameter a_w_teacher"),
         ({"__annotations__": {"A": list}, "A": [1]}, "has the type list"),

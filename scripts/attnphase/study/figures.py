@@ -92,10 +92,11 @@ def _in_study(config: Config, axes: Sequence[str]) -> list[str]:
     return spelt_out(config, [axis for axis in axes if axis in experiment_of(config).axes])
 
 
-def tables_of(config: Config, entry: FigureEntry) -> list[str]:
-    """List the tables that a figure may read, so that one target computes nothing more."""
-    kinds = (kind for kind in experiment_of(config).figures if kind.name == entry["kind"])
-    unread = set.intersection(*(set(kind.unread) for kind in kinds))
+def tables_of(config: Config, entries: Sequence[FigureEntry]) -> list[str]:
+    """List the tables that these figures may read, so that drawing them computes nothing more."""
+    named = {entry["kind"] for entry in entries}
+    kinds = [kind for kind in experiment_of(config).figures if kind.name in named]
+    unread = {name for name in KINDS if kinds and all(name in kind.unread for kind in kinds)}
     return [x for x in outputs.tables(config) if unread.isdisjoint(outputs.kinds(config, x))]
 
 

@@ -17,7 +17,7 @@ from attnphase.study.catalog.kinds import KINDS
 from attnphase.study.cells.paths import Grid
 from attnphase.study.cells.revisions import Revisions, checksum
 from attnphase.study.config.schema import Config
-from attnphase.study.figures import FigureEntry, chosen
+from attnphase.study.figures import FigureEntry, chosen, tables_of
 
 CAPTIONS, REPORT = "figures/captions.json", "report.html"
 RESULTS = "attnphase.results"
@@ -86,7 +86,7 @@ def plans(config: Config) -> dict[str, Plan]:
         "remarks": limits.remarks(config),
         "text": f"{RESULTS}.report.{experiment.name}",
         "page": experiment.page,
-        **_sources(config, found),
+        **_sources(config, {name: found[name] for name in outputs.tables(config)}),
     }
     pages = "".join(x.read_text("utf-8") for x in sorted(PACKAGE.glob("results/report/*.html")))
     return found | {
@@ -99,10 +99,11 @@ def figures_plan(config: Config, figures: list[FigureEntry], tables: Mapping[str
     """A style file counts by its content."""
     style, layout = config["figure_style"], [config["figure_panels"], config["figure_height"]]
     look = "" if style in STYLES else located(style, "figure_style").read_bytes().hex()
-    content = {"figures": figures, "style": style, "layout": layout, **_sources(config, tables)}
+    content = {"figures": figures, "style": style, "layout": layout}
+    content |= _sources(config, {name: tables[name] for name in tables_of(config, figures)})
     return Plan.of(content, f"{RESULTS}.figures.draw", *(x["draw"] for x in figures), more=look)
 
 
 def _sources(config: Config, tables: Mapping[str, Plan]) -> dict[str, Any]:
-    made_from = {name: tables[name].identity for name in outputs.tables(config) if name in tables}
+    made_from = {name: plan.identity for name, plan in tables.items()}
     return {"tables": made_from, "model": asdict(config.description)}

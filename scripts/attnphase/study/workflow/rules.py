@@ -73,6 +73,10 @@ class Study:
     def tables(self) -> list[str]:
         return [f"{self.folder}/{name}" for name in outputs.tables(self.config)]
 
+    def drawn_tables(self) -> list[str]:
+        names = figures.tables_of(self.config, figures.chosen(self.config))
+        return [f"{self.folder}/{name}" for name in names]
+
     def figures(self) -> list[str]:
         names = [figure["name"] for figure in figures.chosen(self.config)]
         return [f"{self.folder}/figures/{name}.{form}" for name in names for form in FORMS]
@@ -88,12 +92,12 @@ class Study:
 
     def figure_plan(self, wildcards: Any) -> Any:
         config, entry = self._other(wildcards)
-        read = {name: self.plans[name] for name in figures.tables_of(config, entry)}
-        plan = figures_plan(config, [entry], read)
+        plan = figures_plan(config, [entry], self.plans)
         return staleness.plan_input(plan, self.located / "figures" / f"{entry['name']}.png")
 
     def figure_tables(self, wildcards: Any) -> list[str]:
-        return [f"{self.folder}/{name}" for name in figures.tables_of(*self._other(wildcards))]
+        config, entry = self._other(wildcards)
+        return [f"{self.folder}/{name}" for name in figures.tables_of(config, [entry])]
 
     def table_sources(self, wildcards: Any) -> list[str]:
         """The tables that it is derived from, and its cells unless it is up to date with them.
