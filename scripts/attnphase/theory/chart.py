@@ -251,26 +251,42 @@ class Chart:
         The last column is for log α. `hats` are the conjugates at the chart's centre. A mask
         `entries` keeps only the columns of some coordinates, and that of log α.
 
-        The differences are wide, since a derivative would miss the jumps of the force f. Beside a
-        peak of the test error or a sharp transition, one mode is softer than wide one-sided
-        differences resolve. If f has no jumps, they are then improved. A narrow step serves where
+        The differences are wide, since a derivative would miss the jumps of the force f. If f has
+        no jumps, they are improved in two ways. They are kept below `_noise_ratio`, past which the
+        residuals are far from linear. And beside a peak of the test error or a sharp transition,
+        one mode is softer than wide one-sided differences resolve. A narrow step then serves where
         the proximal problems of both the sentences and the coordinates are solved to rounding
         error, and central differences serve elsewhere.
         """
-        J = self._finite_differences(alpha, minima, hats, entries, WIDE_STEP)
         is_smooth = not (minima.has_jumps or self.weak)
+        width = WIDE_STEP
+        if is_smooth:
+            width = float(np.clip(self._noise_ratio() / 4, NARROW_STEP, WIDE_STEP))
+        J = self._finite_differences(alpha, minima, hats, entries, width)
         if not (is_smooth and entries is None and self.size and np.isfinite(J).all()):
             return J
         if np.linalg.svd(J[:, :-1], compute_uv=False).min() > WIDE_STEP:
             return J
         if not (self.system.proximal.is_newton and self.system.prior.is_linear):
-            backward = self._finite_differences(alpha, minima, hats, entries, -WIDE_STEP)
+            backward = self._finite_differences(alpha, minima, hats, entries, -width)
             return (J + backward) / 2
         narrow = self._finite_differences(alpha, minima, hats, entries, NARROW_STEP)
         # Where B is tiny beside the overlaps, so narrow a step is lost in their rounding. So a
         # narrow column is used only if it roughly agrees with the wide one.
         agrees = np.abs(narrow - J).max(0) < 10 * WIDE_STEP * np.abs(J).max(0) + WIDE_STEP
         return np.where(agrees, narrow, J)
+
+    def _noise_ratio(self) -> float:
+        """Return the least ratio of two principal noises of S that belong to the same sector.
+
+        A step of this size in F or in the overlaps turns as much of the larger noise into the
+        direction of the smaller as that already has. The ratio is tiny where a combination of
+        columns is about to collapse.
+        """
+        state = self.state
+        S = self._factors(state)["S"]
+        variances = state.principal_axes(S @ S.T)[1].clip(1e-300)
+        return float(np.sqrt(np.divide.outer(variances, variances)[state.coupled].min(initial=1)))
 
     def difference_steps(self, width: float) -> Array:
         """Return the step (size,) of a finite difference in each coordinate.
