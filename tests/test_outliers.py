@@ -70,6 +70,7 @@ def test_the_theory_rounds_a_kink_within_the_residuals_near_it(big, noise):
     parameters = {"big": big, "noise": noise}
     row = ap.solve(ALPHA, model=Absolute, ridge=RIDGE, parameters=parameters).row
     assert row["status"] == "converged"
+    assert 0.95 < row["replicon"] < 1  # it is 1 − λV, and a convex problem is replica symmetric
     assert abs(row["b2_w"] - exact_theory(big, noise, 0)[0]) < 4 * row["b2_w_err"]
 
 
@@ -103,6 +104,14 @@ def test_training_finds_the_exact_minimum(model, big, noise, optimizer):
     assert student.row["status"] == "converged"
     distance = np.sum((np.ravel(student.Q) - w) ** 2)
     assert distance < 0.01 * np.sum((np.ravel(student.Q_star) - w) ** 2)
+
+
+@pytest.mark.parametrize("noise, status", [(1e-4, "not_converged"), (0.0, "converged")])
+def test_noise_that_the_narrowest_rounding_would_distort_has_not_converged(noise, status):
+    settings = {"model": Absolute, "ridge": RIDGE, "parameters": {"noise": noise}}
+    student = ap.train(ALPHA, dim=100, optimizer="lbfgs", **settings)
+    assert student.row["status"] == status
+    assert student.row["b2_w"] < noise**2 + 1e-11
 
 
 @pytest.mark.parametrize("big, l1", [(1e3, 0), (1e5, 0), (1e4, 1e-6)])

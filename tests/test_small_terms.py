@@ -48,8 +48,11 @@ def test_lazy_tokens_resolve_a_tiny_test_error(optimizer, noise):
 
 
 def test_a_test_error_below_the_rounding_of_lazy_tokens_has_not_converged():
-    student = regression(1e-8, dim=1500, sampling="lazy", optimizer="lbfgs")
-    assert student.row["status"] == "not_converged"
+    task = {"model": LeastSquares, "ridge": 0, "parameters": {"noise": 1e-8}}
+    how = {"dim": 1500, "sampling": "lazy", "optimizer": "lbfgs", "seeds": 1}
+    runs = attnphase.sweep("training", cores=1, alpha=3, **task, **how)
+    assert set(runs.status) == {"not_converged"}
+    assert runs.reason.str.contains("lazy tokens").all()
 
 
 def test_lbfgs_goes_on_until_a_tiny_risk_is_resolved():

@@ -71,17 +71,18 @@ def theory_result_columns(model: Description, results: Iterable[str]) -> list[st
 
 
 def training_result_columns(
-    model: Description, results: Iterable[str], optimizers: set[str]
+    model: Description, results: Collection[str], optimizers: set[str]
 ) -> list[str]:
     """Return the columns of training.csv that follow the settings, for runs of these optimizers.
 
-    `results` are the names that the cells hold, which show whether there are columns of sparsity.
+    `results` are the names that the cells hold, which show whether there are columns of sparsity,
+    and whether any run gives a reason for its status.
     """
     names = ["status", *dict.fromkeys([model.ending, "branch"]), *model.values]
     names += [*model.more_of_training, *CURVATURE, *RUN_COLUMNS]
     if "bayes_amp" in optimizers:
         names.append("overlap")
-    if optimizers & {"amp", "bayes_amp"}:
+    if optimizers & {"amp", "bayes_amp"} or "reason" in results:
         names.append("reason")
     errors = [f"{name}_err" for name in model.observed if name.startswith(TEST)]
     return [*names, *_sparsities(results), *errors]

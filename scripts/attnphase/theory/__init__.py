@@ -26,7 +26,7 @@ These describe the equations:
 - On a training sentence the field z minimises ½ (z − μ)ᵀ (C ⊗ V)⁻¹ (z − μ) + loss(y, z), where
   V = F Fᵀ. This is the proximal problem, and its minimum M is the Moreau envelope. The force is
   f = (C ⊗ V)⁻¹ (z − μ), and g = C^½ f. It jumps where the lowest minimum passes to another basin. A
-  kink is a corner of the loss, such as the hinge's. A `ProximalMinima`, called `minima` or `inner`,
+  kink is a corner of the loss, such as the hinge's. A `ProximalMinima`, called `minima`,
   holds the minimisers.
 - One round of state evolution has two halves. The sentences' half averages the forces into the
   conjugates q̂, V̂ and â, called `hats`. The coordinates' half, `system.prior`, maps those back to

@@ -64,14 +64,14 @@ class CurvePoint:
     chart: Chart
     jacobian: Array
     # The proximal problem on the coarse nodes, if it has been solved for a state nearby.
-    nearby_inner: ProximalMinima | None = None
+    nearby_minima: ProximalMinima | None = None
     next_step: float = FIRST_STEP  # the length of the next step of the continuation
 
     @cached_property
-    def _inner(self) -> ProximalMinima:
+    def _coarse_minima(self) -> ProximalMinima:
         """Return the proximal problem on the coarse nodes, with any minima known from nearby."""
         system = self.chart.system
-        return self.nearby_inner or ProximalMinima(
+        return self.nearby_minima or ProximalMinima(
             system.proximal, system.nodes(system.counts.coarse, self.chart.branch)
         )
 
@@ -81,7 +81,9 @@ class CurvePoint:
 
         All branches share the noise of those nodes, so it largely cancels in a comparison.
         """
-        return eq.conjugates(self.chart.system, self.chart.state, self._inner.nodes, self._inner)
+        return eq.conjugates(
+            self.chart.system, self.chart.state, self._coarse_minima.nodes, self._coarse_minima
+        )
 
     @cached_property
     def losses(self) -> Array:
@@ -122,7 +124,7 @@ class CurvePoint:
     @cached_property
     def response(self) -> Response:
         """Return state evolution linearised in the overlaps and columns that are zero here."""
-        return response(self.alpha, self.chart.system, self.chart.state, self._inner)
+        return response(self.alpha, self.chart.system, self.chart.state, self._coarse_minima)
 
     @property
     def growth(self) -> dict[str, float]:
@@ -132,7 +134,7 @@ class CurvePoint:
     @cached_property
     def turning(self) -> Turning | None:
         """Return the fastest mode that moves an overlap from some columns into others, if any."""
-        return turning(self.alpha, self.chart.system, self.chart.state, self._inner)
+        return turning(self.alpha, self.chart.system, self.chart.state, self._coarse_minima)
 
     def tangent(self, previous: Array) -> Array:
         """Return the curve's unit tangent, oriented to have a positive product with `previous`.
@@ -248,9 +250,9 @@ def _predict_and_correct(
     # `recentred` gives a new chart around the state at a step, and `moved` only that state.
     chart = last.chart.recentred(step[:-1])
     alpha = last.alpha * np.exp(step[-1])
-    inner = chart.new_minima(node_count)
-    hats = chart.conjugates(inner)
-    jacobian = chart.jacobian(alpha, inner, hats)
+    minima = chart.new_minima(node_count)
+    hats = chart.conjugates(minima)
+    jacobian = chart.jacobian(alpha, minima, hats)
     if not np.isfinite(jacobian).all():
         return None, np.inf
     # The constraint's right-hand side is zero, so the last column of the inverse is not needed.
@@ -274,9 +276,9 @@ def _predict_and_correct(
                 alpha * np.exp(correction[-1]),
                 chart.recentred(correction[:-1]),
                 jacobian,
-                inner if has_coarse_nodes else None,
+                minima if has_coarse_nodes else None,
             )
             return point, float(np.abs(correction).max())
         state = chart.moved(correction[:-1])
-        hats = chart.conjugates(inner, state)
+        hats = chart.conjugates(minima, state)
     return None, np.inf

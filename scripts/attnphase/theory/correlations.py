@@ -57,7 +57,7 @@ def overlaps_tied_to_correlations(
 
 
 def joint_growth_matrix(
-    alpha: float, system: System, state: State, inner: ProximalMinima, entries: Array
+    alpha: float, system: System, state: State, minima: ProximalMinima, entries: Array
 ) -> Array:
     """Return the matrix of one linearised round on the overlaps that the mask `entries` marks.
 
@@ -72,10 +72,12 @@ def joint_growth_matrix(
     def flow(step: Array) -> Array:
         """Return the mean residual at the fixed point plus this step of the chart."""
         moved = chart.moved(step)
-        nodes = inner.nodes
-        if inner.has_jumps:  # few nodes would cross a jump, so change their weights and not their μ
+        nodes = minima.nodes
+        if (
+            minima.has_jumps
+        ):  # few nodes would cross a jump, so change their weights and not their μ
             nodes = with_same_fields(nodes, state, moved)
-        hats = conjugates(system, moved, nodes, copy(inner))
+        hats = conjugates(system, moved, nodes, copy(minima))
         return chart.residuals(alpha, hats, moved).mean(0)
 
     # The chart has the overlaps, the Cholesky factors, the scalars, and then matrices such as Γ.

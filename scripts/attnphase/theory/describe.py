@@ -139,19 +139,20 @@ def _diagnostics(point: FixedPoint) -> Diagnostics:
     That one is costly, and is added only where it matters. The replicon is a median over the
     scrambles, and in a chain it is the largest among this fit and the earlier ones.
     """
-    system, state, inner = point.system, point.state, point.minima
+    system, state = point.system, point.state
+    nodes, two_minima_nodes = point.minima.nodes, point.minima.two_minima_nodes
     return Diagnostics(
         V=float(np.diag(state.V).mean()) if state.rank else None,
         active_rank=state.rank,
         residual=point.solution.residual,
         quadrature_error=float(np.max(list(point.relative_errors.values()))),
-        nodes=len(inner.nodes.weights),
+        nodes=len(nodes.weights),
         replicon=max([_median_replicon(point), *(x.replicon for x in stages_before(system.model))]),
         # This is a fraction of the training sentences, since `alpha_weights` sum to α.
         two_minima_share=float(
-            inner.nodes.alpha_weights(point.alpha)[inner.two_minima_nodes].sum() / point.alpha
+            nodes.alpha_weights(point.alpha)[two_minima_nodes].sum() / point.alpha
         ),
-        inner_jumps=bool(len(inner.two_minima_nodes)),
+        inner_jumps=bool(len(two_minima_nodes)),
     )
 
 
@@ -238,5 +239,5 @@ def _median_replicon(point: FixedPoint) -> float:
     if not point.state.rank:  # at W = 0, it is the factor of one round on a small column's q
         return point.growth["columns"] ** 2
     scrambles = map(point.minima.scramble, range(SCRAMBLES))
-    estimates = [replicon(point.alpha, point.system, point.state, inner) for inner in scrambles]
+    estimates = [replicon(point.alpha, point.system, point.state, x) for x in scrambles]
     return float(np.median(estimates))

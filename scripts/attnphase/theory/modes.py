@@ -112,7 +112,7 @@ class UnconstrainedFlow:
     """
 
     def __init__(
-        self, alpha: float, system: System, state: State, inner: ProximalMinima, rank: int
+        self, alpha: float, system: System, state: State, minima: ProximalMinima, rank: int
     ) -> None:
         """Set up a chart at the state in which every overlap and every correlation is free."""
         old = state.layout
@@ -123,7 +123,7 @@ class UnconstrainedFlow:
         self.chart = Chart(system, system.group.most_symmetric, replace(state, layout=layout))
         self.alpha = alpha
         self.state = state
-        self.inner = inner
+        self.minima = minima
         self.rank = rank
 
     @property
@@ -210,12 +210,14 @@ class UnconstrainedFlow:
 
     def _flow(self, step: Array) -> Array:
         """Return the residual of state evolution at the fixed point plus a step of the chart."""
-        chart, inner = self.chart, self.inner
+        chart, minima = self.chart, self.minima
         moved = chart.moved(step)
-        nodes = inner.nodes
-        if inner.has_jumps:  # few nodes would cross a jump, so change their weights and not their μ
+        nodes = minima.nodes
+        if (
+            minima.has_jumps
+        ):  # few nodes would cross a jump, so change their weights and not their μ
             nodes = with_same_fields(nodes, chart.state, moved)
-        hats = conjugates(chart.system, moved, nodes, copy(inner))
+        hats = conjugates(chart.system, moved, nodes, copy(minima))
         return chart.residuals(self.alpha, hats, moved).mean(0)
 
 

@@ -43,7 +43,7 @@ class SoftMode(NamedTuple):
 
 
 def measure_soft_mode(
-    alpha: float, chart: Chart, inner: ProximalMinima, jacobian: Array, residuals: Array
+    alpha: float, chart: Chart, minima: ProximalMinima, jacobian: Array, residuals: Array
 ) -> tuple[SoftMode, Array]:
     """Measure the softest mode on all nodes, and return it with the Jacobian corrected along it.
 
@@ -60,7 +60,7 @@ def measure_soft_mode(
     def difference_quotient(step: float) -> Array:
         """Return the change of the mean residual along the mode, divided by the step."""
         state = chart.moved(step * right)
-        hats = chart.conjugates(copy(inner), state)
+        hats = chart.conjugates(copy(minima), state)
         return (chart.residuals(alpha, hats, state).mean(0) - residual) / step
 
     # Step toward the root first. The other side is needed only if the curvature matters.

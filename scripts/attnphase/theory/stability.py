@@ -49,7 +49,7 @@ class Linearised(NamedTuple):
     """This class holds a fixed point whose collapsed columns are put back at a tiny size."""
 
     state: State  # with those columns, and with their self-consistent V
-    inner: ProximalMinima  # the proximal problem of that state
+    minima: ProximalMinima  # the proximal problem of that state
     growth: float  # the growth factor of those columns
 
 
@@ -63,18 +63,18 @@ class Response(NamedTuple):
     growth: dict[str, float]
 
 
-def response(alpha: float, system: System, state: State, inner: ProximalMinima) -> Response:
+def response(alpha: float, system: System, state: State, minima: ProximalMinima) -> Response:
     """Linearise state evolution at a fixed point, and return it with its growth factors.
 
-    `inner` is the proximal problem on the nodes over which the means are taken.
+    `minima` is the proximal problem on the nodes over which the means are taken.
     """
     rank = state.rank
     growth: dict[str, float] = {}
     if rank < system.seen_rank:
-        state, inner, growth["columns"] = linearise_collapsed_columns(alpha, system, state, inner)
+        state, minima, growth["columns"] = linearise_collapsed_columns(alpha, system, state, minima)
     projectors = _zero_overlaps(system, state)
     if state.layout.ties:  # a large group lets one mode stand for many
-        flow = UnconstrainedFlow(alpha, system, state, _finely_solved(inner), rank)
+        flow = UnconstrainedFlow(alpha, system, state, _finely_solved(minima), rank)
         matrix, factors = symmetry_breaking_growth(flow, projectors)
         return Response(state, rank, matrix, growth | factors)
 
@@ -82,7 +82,7 @@ def response(alpha: float, system: System, state: State, inner: ProximalMinima) 
     bases = {name: _range_basis(projector) for name, projector in projectors.items()}
     if bases:
         entries = np.any([np.abs(basis).max(1) > 1e-9 for basis in bases.values()], 0)
-        matrix = _linearised_round(alpha, system, state, inner, entries)
+        matrix = _linearised_round(alpha, system, state, minima, entries)
         for name, basis in bases.items():
             growth[name] = largest_eigenvalue(basis.T @ matrix @ basis)
     return Response(state, rank, matrix, growth)
@@ -100,7 +100,7 @@ class Turning(NamedTuple):
     vectors: Array  # the changes of `state.overlaps` that grow by this factor, as rows
 
 
-def turning(alpha: float, system: System, state: State, inner: ProximalMinima) -> Turning | None:
+def turning(alpha: float, system: System, state: State, minima: ProximalMinima) -> Turning | None:
     """Return the fastest `Turning` mode of a fixed point, or None if its symmetries allow none.
 
     That is the fastest perturbation that makes equal columns differ, without bringing in an overlap
@@ -108,8 +108,8 @@ def turning(alpha: float, system: System, state: State, inner: ProximalMinima) -
     """
     rank = state.rank
     if rank < system.seen_rank:
-        state, inner, _ = linearise_collapsed_columns(alpha, system, state, inner)
-    flow = UnconstrainedFlow(alpha, system, state, _finely_solved(inner), rank)
+        state, minima, _ = linearise_collapsed_columns(alpha, system, state, minima)
+    flow = UnconstrainedFlow(alpha, system, state, _finely_solved(minima), rank)
     mode = fastest_turning_mode(flow, _zero_overlaps(system, state))
     return Turning(state, rank, *mode) if mode else None
 
@@ -135,20 +135,20 @@ def _range_basis(projector: Array) -> Array:
     return eigenvectors[:, eigenvalues > 0.5]
 
 
-def _finely_solved(inner: ProximalMinima) -> ProximalMinima:
+def _finely_solved(minima: ProximalMinima) -> ProximalMinima:
     """Return a copy of the proximal problem whose tolerance is tight enough for finite differences.
 
     That tolerance is `decrement`. If some node has two minima, the force jumps. The effect of an
     overlap is then found without moving the nodes' μ, and the tolerance stays as it is.
     """
-    inner = copy(inner)
-    if not len(inner.two_minima_nodes):
-        inner.decrement = FINE_DECREMENT
-    return inner
+    minima = copy(minima)
+    if not len(minima.two_minima_nodes):
+        minima.decrement = FINE_DECREMENT
+    return minima
 
 
 def _linearised_round(
-    alpha: float, system: System, state: State, inner: ProximalMinima, entries: Array
+    alpha: float, system: System, state: State, minima: ProximalMinima, entries: Array
 ) -> Array:
     """Return the derivative of one round of state evolution in `state.overlaps`, a square matrix.
 
@@ -161,18 +161,18 @@ def _linearised_round(
 
     Where the force has no jump, a finite difference in a is less noisy, and is used instead.
     """
-    nodes, geometry = inner.nodes, system.geometry
-    inner = _finely_solved(inner)
-    g = eq.forces(state, nodes, inner)
+    nodes, geometry = minima.nodes, system.geometry
+    minima = _finely_solved(minima)
+    g = eq.forces(state, nodes, minima)
     h = np.linalg.inv(state.B) @ nodes.xi[:, : state.rank]
     weighted_g = nodes.alpha_weights(alpha) * g
     n, a_size = len(nodes.weights), state.a.size
-    chi = system.prior.susceptibility(alpha, state, _conjugates_if_needed(system, state, inner))
+    chi = system.prior.susceptibility(alpha, state, _conjugates_if_needed(system, state, minima))
 
     # First find the derivative of the conjugates in the overlaps: for a, and then for c.
     matrix = np.zeros((len(entries),) * 2)
     delta = np.diag(1.0 - state.is_force)  # the identity on the directions that are not forces
-    if len(inner.two_minima_nodes):
+    if len(minima.two_minima_nodes):
         g_eta = np.einsum("lan,ljn->ajn", weighted_g, nodes.eta).reshape(-1, n)
         h_eta = np.einsum("lan,ljn->ajn", h, nodes.eta).reshape(-1, n)
         V_hat = -np.einsum("lan,lbn->ab", weighted_g, h)
@@ -180,7 +180,7 @@ def _linearised_round(
     else:
         a_block = np.kron(system.prior.V_hat(state), delta)
         for index in np.flatnonzero(entries[:a_size]).tolist():
-            a_block[:, index] += _force_moment_derivative(alpha, system, state, inner, index)
+            a_block[:, index] += _force_moment_derivative(alpha, system, state, minima, index)
     matrix[:a_size, :a_size] = a_block * np.kron(state.coupled, np.ones_like(delta))
     if entries[a_size:].any():
         positions = geometry.correlate(geometry.P, -0.5)
@@ -188,58 +188,65 @@ def _linearised_round(
         h_positions = np.tensordot(positions, h, (0, 0)).reshape(-1, n)
         coupled = np.tile(state.coupled, (len(state.c),) * 2)
         matrix[a_size:, a_size:] = g_positions @ h_positions.T * coupled
-    return _with_correlations(alpha, system, state, inner, entries, chi @ matrix)
+    return _with_correlations(alpha, system, state, minima, entries, chi @ matrix)
 
 
 def _force_moment_derivative(
-    alpha: float, system: System, state: State, inner: ProximalMinima, index: int
+    alpha: float, system: System, state: State, minima: ProximalMinima, index: int
 ) -> Array:
     """Return the derivative of α E Σ_l g_l η_lᵀ in one entry of a, by a central difference.
 
     `index` counts the entries of the flattened a (k, K), and the result is flattened likewise.
     """
-    nodes = inner.nodes
+    nodes = minima.nodes
     column = index // state.a.shape[1]
     step = min(LINEAR_SIZE * system.proximal.field, state.B[column].max())
     shift = step * np.eye(state.a.size)[index].reshape(state.a.shape)
-    above, below = (eq.forces(replace(state, a=state.a + x), nodes, inner) for x in (shift, -shift))
+    above, below = (
+        eq.forces(replace(state, a=state.a + x), nodes, minima) for x in (shift, -shift)
+    )
     derivative = nodes.alpha_weights(alpha) * (above - below) / (2 * step)
     return eq.moments(derivative, nodes.eta).sum(0).ravel()
 
 
 def _with_correlations(
-    alpha: float, system: System, state: State, inner: ProximalMinima, entries: Array, matrix: Array
+    alpha: float,
+    system: System,
+    state: State,
+    minima: ProximalMinima,
+    entries: Array,
+    matrix: Array,
 ) -> Array:
     """Return the linearised round `matrix`, corrected for the correlations between columns.
 
     Some of the overlaps that `entries` marks grow together with such a correlation. Their block is
     overwritten by that of `correlations`. Modes that only rotate the columns are projected out.
     """
-    joint, without_rotations = overlaps_tied_to_correlations(system, state, inner.has_jumps)
+    joint, without_rotations = overlaps_tied_to_correlations(system, state, minima.has_jumps)
     joint = joint & entries
     others = entries & ~joint
     # If another mode grows fast, the point is clearly a saddle, and the costly block is skipped.
     if joint.any() and largest_eigenvalue(matrix * np.outer(others, others)) < FAST_GROWTH:
         matrix *= np.outer(~joint, ~joint)
         # Of many nodes, one scramble may be enough to show that the block is clearly stable.
-        has_many_nodes = len(inner.nodes.weights) >= SCRAMBLES * system.counts.coarse
-        sample = inner.scramble(0) if has_many_nodes else inner
+        has_many_nodes = len(minima.nodes.weights) >= SCRAMBLES * system.counts.coarse
+        sample = minima.scramble(0) if has_many_nodes else minima
         block = joint_growth_matrix(alpha, system, state, sample, joint)
         if has_many_nodes and largest_eigenvalue(block) > 1 / FAST_GROWTH:
-            block = joint_growth_matrix(alpha, system, state, inner, joint)
+            block = joint_growth_matrix(alpha, system, state, minima, joint)
         matrix[np.ix_(joint, joint)] = block
     return without_rotations @ matrix @ without_rotations
 
 
 def _conjugates_if_needed(
-    system: System, state: State, inner: ProximalMinima
+    system: System, state: State, minima: ProximalMinima
 ) -> eq.Conjugates | None:
     """Return the conjugates, or None for a plain ridge, whose closed forms do not need them."""
-    return None if state.F0 is None else eq.conjugates(system, state, inner.nodes, copy(inner))
+    return None if state.F0 is None else eq.conjugates(system, state, minima.nodes, copy(minima))
 
 
 def linearise_collapsed_columns(
-    alpha: float, system: System, state: State, inner: ProximalMinima
+    alpha: float, system: System, state: State, minima: ProximalMinima
 ) -> Linearised:
     """Put the state's collapsed columns back at a tiny size, and find their growth factor.
 
@@ -247,11 +254,11 @@ def linearise_collapsed_columns(
     allows them counts too, and the larger one is returned.
     """
     rank = state.rank
-    inner = copy(inner)
-    inner.decrement = FINE_DECREMENT if rank else DECREMENT
+    minima = copy(minima)
+    minima.decrement = FINE_DECREMENT if rank else DECREMENT
     if not rank:  # if all columns are tiny, the proximal problem has only the minimum near zero
-        inner.is_searched = True
-    widened, growth = _solve_collapsed_columns(alpha, system, state, inner)
+        minima.is_searched = True
+    widened, growth = _solve_collapsed_columns(alpha, system, state, minima)
 
     is_collapsed = np.arange(system.seen_rank) >= rank
     # This marks the entries of the flat overlaps, a and then c, that belong to collapsed columns.
@@ -261,16 +268,16 @@ def linearise_collapsed_columns(
     allowed = widened.free & in_collapsed
     if growth <= 1 and allowed.any():
         if widened.layout.ties:
-            flow = UnconstrainedFlow(alpha, system, widened, inner, rank)
+            flow = UnconstrainedFlow(alpha, system, widened, minima, rank)
             growth = max(growth, growth_of_entries(flow, allowed))
         else:
-            matrix = _linearised_round(alpha, system, widened, inner, allowed)
+            matrix = _linearised_round(alpha, system, widened, minima, allowed)
             growth = max(growth, largest_eigenvalue(matrix[np.ix_(allowed, allowed)]))
-    return Linearised(widened, inner, growth)
+    return Linearised(widened, minima, growth)
 
 
 def _solve_collapsed_columns(
-    alpha: float, system: System, state: State, inner: ProximalMinima
+    alpha: float, system: System, state: State, minima: ProximalMinima
 ) -> tuple[State, float]:
     """Return the state with tiny columns for its collapsed ones, and the growth of their noise.
 
@@ -278,7 +285,7 @@ def _solve_collapsed_columns(
     root. It stops early once the growth factor exceeds 1. That also ends it if there is no root,
     because V then rises without bound, and the growth factor with it.
     """
-    k, nodes = state.rank, inner.nodes
+    k, nodes = state.rank, minima.nodes
     # With a general prior, V̂ is set by the further unknown F₀, and V = F Fᵀ has to follow it.
     leading = "F" if state.F0 is None else "F0"
     smallest_V = min([system.sigma**2 / system.ridge, *(state.factors[leading] ** 2).sum(1)])
@@ -289,7 +296,7 @@ def _solve_collapsed_columns(
     )
     change = np.inf
     for _ in range(MOST_ROUNDS if state.F0 is None else 2 * MOST_ROUNDS):
-        hats = eq.conjugates(system, widened, nodes, inner)
+        hats = eq.conjugates(system, widened, nodes, minima)
         # These are the relative changes of s² = S Sᵀ and of V that one round makes, on each
         # scramble. With a general prior, `changes.V` is that of F₀ F₀ᵀ, and `others["F"]` that
         # of V. The block [k:, k:] belongs to the collapsed columns.
@@ -328,7 +335,7 @@ def _with_scaled_block(root: Array, ratio: Array) -> Any:
     return scaled
 
 
-def replicon(alpha: float, system: System, state: State, inner: ProximalMinima) -> float:
+def replicon(alpha: float, system: System, state: State, minima: ProximalMinima) -> float:
     """Return the replicon eigenvalue, which must be below 1 for replica symmetry to hold.
 
     With J = C^½ (∂f/∂μ) C^½, it is the largest eigenvalue of the map on symmetric matrices
@@ -340,23 +347,29 @@ def replicon(alpha: float, system: System, state: State, inner: ProximalMinima) 
     full replicon is infinite.
     """
     L, R, k = system.L, system.R, state.rank
-    nodes = inner.nodes
+    nodes = minima.nodes
     # A long sentence averages over its own tokens, so that a few sentences are enough.
     sample_size = np.clip(HESSIAN_ENTRIES // (L * R) ** 2, 8, HESSIANS)
     by_sentence = np.arange(len(nodes.weights)).reshape(-1, nodes.groups)
     stride = 1 | (len(by_sentence) // sample_size)  # odd, to avoid the periods of the nodes
     sample = by_sentence[::stride].ravel()
     weights = nodes.alpha_weights(alpha)[sample]
+    weights = weights / weights.sum()
 
     F_inverse = np.linalg.inv(state.F)
-    whitened = inner.proximal.response(nodes.y[..., sample], inner.z[..., sample], inner.F)
+    whitened = minima.proximal.response(nodes.y[..., sample], minima.z[..., sample], minima.F)
     blocks = whitened.reshape(-1, L, R, L, R)[:, :, :k, :, :k].swapaxes(2, 3)
+    if not minima.has_jumps:
+        # The fixed point knows the mean of −tr(V Σ_l J_ll). Without this control variate, the noise
+        # of the sample would take a convex loss with kinks past 1.
+        known_mean = np.trace(state.V @ system.prior.V_hat(state)) / alpha
+        weights = _calibrated(weights, -np.einsum("nllaa->n", blocks), known_mean)
     J = np.einsum("ba,nlkbc,cd->nlkad", F_inverse, blocks, F_inverse, optimize=True)
     J = J.reshape(-1, k * k)
     # This is E Σ_lk J_lk ⊗ J_lk, once its indices have been reordered.
-    moments = (J.T * np.repeat(weights / weights.sum(), L * L)) @ J
+    moments = (J.T * np.repeat(weights, L * L)) @ J
     sentence_map = moments.reshape(k, k, k, k).transpose(0, 2, 1, 3).reshape(k * k, k * k)
-    hats = _conjugates_if_needed(system, state, inner)
+    hats = _conjugates_if_needed(system, state, minima)
     coordinate_map = system.prior.squared_response(alpha, state, hats)
     if not state.layout.ties:
         return alpha * largest_eigenvalue(coordinate_map @ sentence_map)
@@ -365,3 +378,14 @@ def replicon(alpha: float, system: System, state: State, inner: ProximalMinima) 
     invariant = state.averaged(units.reshape(-1, k, k)).reshape(-1, k * k).T
     restricted = np.linalg.pinv(invariant) @ coordinate_map @ (sentence_map @ invariant)
     return alpha * largest_eigenvalue(restricted)
+
+
+def _calibrated(weights: Array, x: Array, known_mean: float) -> Array:
+    """Tilt normalised `weights` (n,) linearly in x (n,), so that x has nearly its known mean.
+
+    A mean with these weights is the regression estimator with x as its control variate. The tilt
+    fades if the gap between the two means exceeds the spread of x, as it does for a constant x.
+    """
+    deviations = x - weights @ x
+    gap = known_mean - weights @ x
+    return weights * (1 + gap * deviations / (weights @ deviations**2 + gap**2 + 1e-300))

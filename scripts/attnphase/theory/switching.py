@@ -168,14 +168,14 @@ def _solve_at_fixed_amplitude(
     `alpha` and the `chart` are the start. Return None if the steps fail, or move α too far.
     """
     first_alpha = alpha
-    inner = chart.new_minima(node_count)
+    minima = chart.new_minima(node_count)
     jacobian = None
     travelled = 0.0  # the distance from where the Jacobian was computed
     for _ in range(MOST_STEPS):
-        hats = chart.conjugates(inner)
+        hats = chart.conjugates(minima)
         residuals = chart.residuals(alpha, hats)
         if jacobian is None:
-            jacobian = jacobian_at(alpha, chart, node_count, inner, hats)
+            jacobian = jacobian_at(alpha, chart, node_count, minima, hats)
         if not (np.isfinite(jacobian).all() and np.isfinite(residuals).all()):
             return None
 
@@ -198,7 +198,7 @@ def _solve_at_fixed_amplitude(
             return None
         travelled += np.abs(step).max()
         if travelled > NEAR or chart.weak != old_chart.weak:
-            inner = chart.new_minima(node_count)
+            minima = chart.new_minima(node_count)
             jacobian, travelled = None, 0.0
     return None
 

@@ -78,7 +78,7 @@ def _with_resolving_step(risk: Risk, Q: Tensor) -> Risk:
 
     factor = resolving_factor(difference)
     risk = copy(risk)
-    risk.step_factor = factor
+    risk.step_factor *= factor
     return risk
 
 

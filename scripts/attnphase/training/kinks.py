@@ -20,9 +20,9 @@ from attnphase.training.risk import Risk
 RATIO = 10**-0.5  # the ratio of each width to the one before
 WIDTHS = [0.1 * RATIO**k for k in range(1, 10)]
 MOST_INFLATION = 2  # the largest factor by which outliers may raise the magnitude of a risk
-# Narrowing judges the rounding against at most so many times the losses. A penalty that is larger
-# still would hide the rounding, as it does at low noise.
-MOST_PER_LOSS = 5
+# The rounding is judged against at most so many times the losses. A penalty that is larger still
+# would hide the rounding, as it does at low noise.
+MOST_PER_LOSS = 2
 LONGEST_FIELD = 10  # the cap on the typical field of a rounded risk, in units of `kink_length`
 
 # It takes a rounded risk, the indices of its cells, their starts and their magnitudes. It returns
@@ -42,8 +42,7 @@ def narrow_kinks(risk: Risk, Q: Tensor, widths: list[float], minimiser: Minimise
     cells = np.arange(len(Q))
     for previous_width, width in pairwise(widths):
         magnitudes = _without_outliers(risk, Q, risk.magnitude(Q, risk.value(Q)))
-        losses = _capped_value(risk, Q) - risk.penalty(Q)
-        magnitudes = np.minimum(magnitudes, MOST_PER_LOSS * losses)
+        magnitudes = np.minimum(magnitudes, MOST_PER_LOSS * _capped_losses(risk, Q))
         cells = cells[~rounding_is_negligible(risk, previous_width, Q, magnitudes)[cells]]
         if not len(cells):
             break
@@ -57,7 +56,7 @@ def narrow_kinks(risk: Risk, Q: Tensor, widths: list[float], minimiser: Minimise
 
 def rounding_is_negligible(risk: Risk, width: float, Q: Tensor, magnitudes: Array) -> Array:
     """Tell for each cell whether rounding the kinks over this width hardly changes its risk."""
-    return np.abs(risk.rounded(width).value(Q) - risk.value(Q)) < SLACK * magnitudes
+    return _rounding_effect(risk, width, Q) < SLACK * magnitudes
 
 
 def nearly_sharp(risk: Risk, Q: Tensor) -> Risk:
@@ -68,7 +67,8 @@ def nearly_sharp(risk: Risk, Q: Tensor) -> Risk:
     if not risk.has_kinks:
         return risk
     magnitudes = _without_outliers(risk, Q, risk.magnitude(Q, risk.value(Q)))
-    negligible = (x for x in WIDTHS if rounding_is_negligible(risk, x, Q, magnitudes))
+    scales = _rounding_scales(risk, Q, magnitudes)
+    negligible = (x for x in WIDTHS if rounding_is_negligible(risk, x, Q, scales))
     return _rounded(risk, next(negligible, WIDTHS[-1]))
 
 
@@ -83,12 +83,13 @@ def has_converged_on_kinks(
     width whose rounding is negligible.
     """
     magnitudes = _without_outliers(risk, Q, magnitudes)
+    scales = _rounding_scales(risk, Q, magnitudes)
     is_converged = has_converged(risk, Q, gradient, magnitudes)
     gradient = 1 * gradient  # a copy, since it is written to below
     for width in WIDTHS:
         if is_converged.all():
             break
-        cells = np.flatnonzero(~is_converged & rounding_is_negligible(risk, width, Q, magnitudes))
+        cells = np.flatnonzero(~is_converged & rounding_is_negligible(risk, width, Q, scales))
         if len(cells):
             rounded = _rounded(risk.select(cells), width)
             weights = Q[cells]
@@ -99,20 +100,38 @@ def has_converged_on_kinks(
     return is_converged, gradient
 
 
+def _rounding_effect(risk: Risk, width: float, Q: Tensor) -> Array:
+    """Return by how much rounding the kinks over this width changes each cell's risk."""
+    return np.abs(risk.rounded(width).value(Q) - risk.value(Q))
+
+
+def _rounding_scales(risk: Risk, Q: Tensor, magnitudes: Array) -> Array:
+    """Return the scale (cells,) beside which the rounding must be negligible at a final Q.
+
+    It is the magnitude, but at most `MOST_PER_LOSS` times the losses. Losses that are smaller than
+    the effect of the narrowest width set no such limit, since the student then fits exactly as far
+    as single precision can tell.
+    """
+    losses = _capped_losses(risk, Q)
+    fits_exactly = losses <= _rounding_effect(risk, WIDTHS[-1], Q)
+    return np.where(fits_exactly, magnitudes, np.minimum(magnitudes, MOST_PER_LOSS * losses))
+
+
 def _without_outliers(risk: Risk, Q: Tensor, magnitudes: Array) -> Array:
     """Return the magnitudes, lowered for the cells in which outliers make up most of the risk.
 
     The loss of an outlier is nearly a constant. It says nothing about the sentences near the kinks,
     which decide the minimum, and beside it any rounding would look negligible.
     """
-    return np.minimum(magnitudes, MOST_INFLATION * risk.magnitude(Q, _capped_value(risk, Q)))
+    capped_value = risk.penalty(Q) + _capped_losses(risk, Q)
+    return np.minimum(magnitudes, MOST_INFLATION * risk.magnitude(Q, capped_value))
 
 
-def _capped_value(risk: Risk, Q: Tensor) -> Array:
-    """Return each cell's penalty plus the magnitudes of its losses, with any outliers capped."""
+def _capped_losses(risk: Risk, Q: Tensor) -> Array:
+    """Return the sum of the magnitudes of each cell's losses, with any outliers capped."""
     capped = copy(risk)
     capped.losses = cast(Any, risk.losses).capped()
-    return capped.value(Q)
+    return capped.value(Q) - risk.penalty(Q)
 
 
 def _rounded(risk: Risk, width: float) -> Risk:
@@ -123,6 +142,5 @@ def _rounded(risk: Risk, width: float) -> Risk:
     rounded = risk.rounded(width)
     longest = LONGEST_FIELD * cast(Any, risk.losses).kink_length
     if 0 < longest < risk.data.typical_field:
-        rounded.data = copy(risk.data)
-        rounded.data.typical_field = longest
+        rounded.step_factor = longest / risk.data.typical_field
     return rounded

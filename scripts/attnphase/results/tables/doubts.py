@@ -24,6 +24,7 @@ _CHECKED_TABLES = [
 # In these tables a row with a `reason` may still have numbers. In the others it has none.
 _TABLES_WITH_ROUGH_ROWS = [
     "theory",
+    "training",
     "thresholds",
     "transitions",
     "hessian",

@@ -81,21 +81,21 @@ class _StudentOnNodes(NamedTuple):
 
 
 def expansion_at_minimum(
-    alpha: float, system: System, state: State, inner: ProximalMinima
+    alpha: float, system: System, state: State, minima: ProximalMinima
 ) -> Expansion:
-    """Expand the risk around a fixed point, on the nodes of its proximal problem `inner`.
+    """Expand the risk around a fixed point, on the nodes of its proximal problem `minima`.
 
     The forces are whitened, so that they match the standard normal noise ζ which they cause in the
     coordinates' fields.
     """
-    nodes, prior, k = inner.nodes, system.prior, state.rank
+    nodes, prior, k = minima.nodes, system.prior, state.rank
     coordinates = prior.nodes(len(nodes.weights) // nodes.groups)
     if k:
-        g = eq.forces(state, nodes, inner)
-        a_hat, noise_root = prior.fields_at(alpha, state, inner)
+        g = eq.forces(state, nodes, minima)
+        a_hat, noise_root = prior.fields_at(alpha, state, minima)
         # In a chain of fits, leave out the part of the forces that follows an earlier fit's.
         inherited = a_hat[:, : state.a.shape[1]] * state.is_force
-        z = inner.z
+        z = minima.z
         forces = np.linalg.pinv(noise_root) @ (g - inherited @ nodes.eta)
         h = a_hat @ coordinates.e + noise_root @ coordinates.zeta[:, :k]
         w = prior.weights(state, coordinates, h)

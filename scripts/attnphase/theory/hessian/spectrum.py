@@ -42,12 +42,14 @@ def spectrum_at_point(point: FixedPoint) -> Hessian:
     """
     system, alpha = point.system, point.alpha
     nodes = system.nodes(_node_count(system), point.branch)
-    inner = ProximalMinima(system.proximal, nodes)
+    minima = ProximalMinima(system.proximal, nodes)
 
     def expand(scramble: int | None) -> Expansion:
         if scramble is None:
-            return expansion_at_minimum(alpha, system, point.state, inner)
-        return expansion_at_minimum(alpha, system, point.states[scramble], inner.scramble(scramble))
+            return expansion_at_minimum(alpha, system, point.state, minima)
+        return expansion_at_minimum(
+            alpha, system, point.states[scramble], minima.scramble(scramble)
+        )
 
     return _spectrum(system, nodes, point.state.scalars, expand, point.stretch)
 
