@@ -35,6 +35,14 @@ def test_a_tiny_l1_penalty_does_not_matter_where_the_loss_fixes_the_weights(l1):
     assert attnphase.train(3, l1_penalty=l1, **SPARSE).row["status"] == "converged"
 
 
+@pytest.mark.parametrize("l1", [1e-3, 1e-5])
+def test_a_nearly_interpolating_lasso_is_replica_symmetric(l1):
+    """The lasso's replicon is V/(1 + V), which is just below 1 if V is large."""
+    row = attnphase.solve(0.5, model=LeastSquares, ridge=0, l1_penalty=l1).row
+    assert row["replicon"] == pytest.approx(row["V"] / (1 + row["V"]), abs=3e-4)
+    assert row["past_replica_symmetry"] is False
+
+
 def regression(noise, **how):
     """Train least squares without a ridge at α = 3."""
     return attnphase.train(3, model=LeastSquares, ridge=0, parameters={"noise": noise}, **how)

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from attnphase.model.arrays import Array
+
 SCRAMBLES = 8  # the number of independent sets of nodes, whose scatter gives the quadrature error
 # Half a 95% confidence interval is so many standard errors, by Student's t for `SCRAMBLES` values.
 STUDENT_T = 2.365
@@ -48,3 +50,14 @@ def is_precise(value: Any, error: Any) -> Any:
     The arguments may be numbers or arrays.
     """
     return error <= IMPRECISE * abs(value)
+
+
+def calibrated_weights(weights: Array, x: Array, known_mean: float) -> Array:
+    """Tilt normalised `weights` (n,) linearly in x (n,), so that x has nearly its known mean.
+
+    A mean with these weights is the regression estimator with x as its control variate. The tilt
+    fades if the gap between the two means exceeds the spread of x, as it does for a constant x.
+    """
+    deviations = x - weights @ x
+    gap = known_mean - weights @ x
+    return weights * (1 + gap * deviations / (weights @ deviations**2 + gap**2 + 1e-300))

@@ -38,7 +38,7 @@ import numpy as np
 from attnphase.model.arguments import sees_gram
 from attnphase.model.arrays import Array, symmetric_power
 from attnphase.model.coordinates import Coordinates
-from attnphase.model.estimate import SCRAMBLES
+from attnphase.model.estimate import SCRAMBLES, calibrated_weights
 from attnphase.model.penalty import Penalty, penalty_for
 from attnphase.theory.envelope import ProximalMinima
 from attnphase.theory.equations import MEAN_FIELDS, Conjugates, conjugates
@@ -277,6 +277,11 @@ class Prior(Ridge):
         moved = [self._solve_at(state, nodes, h + step * unit[:, None]) for unit in np.eye(k)]
         J = np.array([(solution.omega - omega) / step for solution in moved])
         weights = nodes.weights[:, 0] / len(nodes.weights)
+        if self.penalty.well is None:
+            # Under a convex penalty w has no jumps, so E J = V. Without this control variate, the
+            # noise of the nodes would take the replicon of a nearly interpolating lasso past 1.
+            traces = np.einsum("ba,bsan->sn", state.V_inverse, J)
+            weights = calibrated_weights(weights.ravel(), traces.ravel(), k).reshape(traces.shape)
         return np.einsum("bsan,dscn,sn->acbd", J, J, weights, optimize=True).reshape(k * k, k * k)
 
     def nonzero(self, alpha: float, state: State, hats: Conjugates) -> Array:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attnphase.model.arrays import Array
-from attnphase.model.estimate import SCRAMBLES
+from attnphase.model.estimate import SCRAMBLES, calibrated_weights
 from attnphase.theory import equations as eq
 from attnphase.theory.correlations import (
     joint_growth_matrix,
@@ -363,7 +363,7 @@ def replicon(alpha: float, system: System, state: State, minima: ProximalMinima)
         # The fixed point knows the mean of −tr(V Σ_l J_ll). Without this control variate, the noise
         # of the sample would take a convex loss with kinks past 1.
         known_mean = np.trace(state.V @ system.prior.V_hat(state)) / alpha
-        weights = _calibrated(weights, -np.einsum("nllaa->n", blocks), known_mean)
+        weights = calibrated_weights(weights, -np.einsum("nllaa->n", blocks), known_mean)
     J = np.einsum("ba,nlkbc,cd->nlkad", F_inverse, blocks, F_inverse, optimize=True)
     J = J.reshape(-1, k * k)
     # This is E Σ_lk J_lk ⊗ J_lk, once its indices have been reordered.
@@ -378,14 +378,3 @@ def replicon(alpha: float, system: System, state: State, minima: ProximalMinima)
     invariant = state.averaged(units.reshape(-1, k, k)).reshape(-1, k * k).T
     restricted = np.linalg.pinv(invariant) @ coordinate_map @ (sentence_map @ invariant)
     return alpha * largest_eigenvalue(restricted)
-
-
-def _calibrated(weights: Array, x: Array, known_mean: float) -> Array:
-    """Tilt normalised `weights` (n,) linearly in x (n,), so that x has nearly its known mean.
-
-    A mean with these weights is the regression estimator with x as its control variate. The tilt
-    fades if the gap between the two means exceeds the spread of x, as it does for a constant x.
-    """
-    deviations = x - weights @ x
-    gap = known_mean - weights @ x
-    return weights * (1 + gap * deviations / (weights @ deviations**2 + gap**2 + 1e-300))
