@@ -9,7 +9,7 @@ class LeastSquares(attnphase.Model):
     """This is linear regression with Gaussian noise on the labels."""
 
     noise: float = 0.5
-    directions, columns = ("t",), ("w",)
+    directions, columns = ("teacher",), ("w",)
 
     def draw(self, random):
         u = random.normal(1, 1)

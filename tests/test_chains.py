@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 import attnphase
 from helpers import ROOT
+from regression import LeastSquares
 
 GALLERY = ROOT / "studies" / "gallery"
 Collapse = runpy.run_path(str(GALLERY / "collapse.py"))["Collapse"]
@@ -16,19 +17,7 @@ Distillation = runpy.run_path(str(GALLERY / "distillation.py"))["Distillation"]
 LowRank = runpy.run_path(str(GALLERY / "low_rank.py"))["LowRank"]
 
 
-class Squares(attnphase.Model):
-    noise: float = 0.5
-    directions, columns = ("teacher",), ("w",)
-
-    def draw(self, random):
-        u = random.normal(1, 1)
-        return u, u[:, 0, 0] + self.noise * random.normal()
-
-    def loss(self, y, z):
-        return (y - z[:, 0, 0]) ** 2 / 2
-
-
-class Mixed(Squares):
+class Mixed(LeastSquares):
     """The fraction `mix` of each label is the earlier student's output."""
 
     mix: float = 0.5
@@ -43,7 +32,7 @@ class Mixed(Squares):
         return {"product": (z * earlier).sum((1, 2))}
 
 
-class Logistic(Squares):
+class Logistic(LeastSquares):
     def draw(self, random):
         u, y = super().draw(random)
         return u, y.sign()
@@ -60,7 +49,7 @@ class HardLabels(Logistic):
         return super().loss(earlier[:, 0, 0].sign(), z)
 
 
-class Anchored(Squares):
+class Anchored(LeastSquares):
     """Its teacher is turned toward a new direction, and its weights are held near the old ones."""
 
     pull: float = 0.5
@@ -81,7 +70,7 @@ def chain(fit, first, later, **both):
 
 
 TABLE = {
-    "half of the labels": ((2, {"model": Squares}), (2, {"model": Mixed}), [0.8795], 0.2156),
+    "half of the labels": ((2, {"model": LeastSquares}), (2, {"model": Mixed}), [0.8795], 0.2156),
     "more sentences": ((1, {"model": Logistic}), (3, {"model": HardLabels}), [1.399], 0.3253),
     "fresh sentences": (
         (1, {"model": Logistic}),
@@ -90,7 +79,7 @@ TABLE = {
         0.3311,
     ),
     "transfer": (
-        (4, {"model": Squares}),
+        (4, {"model": LeastSquares}),
         (0.5, {"model": Anchored, "fresh": True}),
         [0.164, 0.805],
         0.2752,
@@ -139,7 +128,7 @@ def exact_rounds(alpha, ridge, mix, rounds, noise=0.5):
     "mix, rounds", [(0, 1), (1, 3), pytest.param(0.8, 10, marks=pytest.mark.slow)]
 )
 def test_rounds_on_the_same_sentences_have_their_closed_form(mix, rounds):
-    settings = {"earlier": {"model": Squares}, "rounds": rounds, "parameters": {"mix": mix}}
+    settings = {"earlier": {"model": LeastSquares}, "rounds": rounds, "parameters": {"mix": mix}}
     row = attnphase.solve(2, model=Mixed, ridge=0.3, **settings).row
     assert (row["status"], row["round"]) == ("converged", rounds)
     assert abs(row["test_error"] - exact_rounds(2, 0.3, mix, rounds)) < 4 * row["test_error_err"]
@@ -153,10 +142,10 @@ def test_rounds_on_the_same_sentences_have_their_closed_form(mix, rounds):
 def test_a_later_student_has_the_sentences_of_the_earlier_one(alphas, sampling, dim):
     """Each is compared with the theory if its tokens are lazy, and else with least squares."""
     first, *others = alphas
-    settings = {"model": Squares, "ridge": 0.3, "optimizer": "lbfgs", "sampling": sampling}
+    settings = {"model": LeastSquares, "ridge": 0.3, "optimizer": "lbfgs", "sampling": sampling}
     student, point = attnphase.train(first, dim=dim, **settings), None
     if sampling == "lazy":
-        point = attnphase.solve(first, model=Squares, ridge=0.3)
+        point = attnphase.solve(first, model=LeastSquares, ridge=0.3)
     for alpha in others:
         earlier, student = student, attnphase.train(alpha, model=Mixed, earlier=student)
         if point:
@@ -186,7 +175,7 @@ def test_the_error_of_the_earlier_fit_enters_the_later_error_bar():
         assert later.row[f"{name}_err"] == pytest.approx(first.row[f"{name}_err"], rel=0.2)
 
 
-class Sparse(Squares):
+class Sparse(LeastSquares):
     """It has two variances, a sparse teacher, and labels with an offset."""
 
     scalars = {"bias": 0.0}
@@ -232,7 +221,7 @@ class Classes(attnphase.Model):
 MIXED = {
     "L1, then a penalty": ((1, {"model": Sparse, "l1_penalty": 0.3}), (1.5, {"model": Relaxed})),
     "L1, then a ridge": (
-        (1.5, {"model": Squares, "l1_penalty": 0.5}),
+        (1.5, {"model": LeastSquares, "l1_penalty": 0.5}),
         (1, {"model": Mixed, "l1_penalty": 0}),
     ),
     "a spectrum, fresh": ((1, {"model": Sparse}), (1, {"model": Relaxed, "fresh": True})),
@@ -275,7 +264,7 @@ def test_an_update_grows_where_training_finds_it(fresh):
 
 
 def test_a_later_fit_is_tested_on_other_fields():
-    first = attnphase.solve(2, model=Squares, ridge=0.1)
+    first = attnphase.solve(2, model=LeastSquares, ridge=0.1)
     point = attnphase.solve(2, model=Mixed, earlier=first)
     shifted = point.evaluate(noise=0)
     assert shifted["test_error"] == pytest.approx(point.test_error - 0.5**2 / 2, abs=1e-3)
@@ -292,11 +281,11 @@ def test_the_module_of_a_later_student_has_its_risk():
 
 
 def test_no_later_fit_has_converged_if_the_earlier_one_has_not():
-    early = attnphase.train(2, model=Squares, dim=300, optimizer="gd", gd_steps=2)
+    early = attnphase.train(2, model=LeastSquares, dim=300, optimizer="gd", gd_steps=2)
     later = attnphase.train(2, model=Mixed, earlier=early, optimizer="lbfgs")
     assert (early.status, later.status) == ("not_converged", "not_converged")
 
-    class Kinked(Squares):
+    class Kinked(LeastSquares):
         def loss(self, y, z):
             return torch.where(y > z[:, 0, 0], y - z[:, 0, 0], z[:, 0, 0] - y)
 
@@ -306,18 +295,18 @@ def test_no_later_fit_has_converged_if_the_earlier_one_has_not():
     assert "earlier fit" in point.row["reason"]
 
 
-class Scaled(Squares):
+class Scaled(LeastSquares):
     def draw(self, random):
         u, y = super().draw(random)
         return 2 * u, y
 
 
-class Wide(Squares):
+class Wide(LeastSquares):
     def loss(self, y, z, earlier):
         return super().loss(earlier[:, 0, 1], z)
 
 
-class Biased(Squares):
+class Biased(LeastSquares):
     def loss(self, y, z, earlier_bias):
         return super().loss(y + earlier_bias, z)
 
@@ -329,7 +318,7 @@ class Tempered(Logistic):
         return super().loss(y, beta * z)
 
 
-class Detached(Squares):
+class Detached(LeastSquares):
     def loss(self, y, z):
         return super().loss((y + z[:, 0, 0].detach()) / 2, z)
 
@@ -340,14 +329,23 @@ class Detached(Squares):
         ({"model": Mixed}, "loss takes earlier, but it has no earlier fit"),
         ({"model": Mixed, "rounds": 2}, "loss takes earlier, but it has no earlier fit"),
         ({"model": Mixed, "earlier": {"model": Scaled}}, "draw different u"),
-        ({"model": Anchored, "earlier": {"model": Squares}}, "has the directions new, teacher"),
+        (
+            {"model": Anchored, "earlier": {"model": LeastSquares}},
+            "has the directions new, teacher",
+        ),
         ({"model": Mixed, "earlier": {"model": Sparse}, "fresh": True}, "different `coordinates`"),
-        ({"model": Wide, "earlier": {"model": Squares}}, r"earlier has the shape \(n, L, 1\)"),
-        ({"model": Biased, "earlier": {"model": Squares}}, "takes earlier_bias, but can get only"),
+        ({"model": Wide, "earlier": {"model": LeastSquares}}, r"earlier has the shape \(n, L, 1\)"),
+        (
+            {"model": Biased, "earlier": {"model": LeastSquares}},
+            "takes earlier_bias, but can get only",
+        ),
         ({"model": HardLabels, "earlier": {"model": Tempered}}, "earlier fit has no minimum"),
-        ({"model": Mixed, "earlier": {"model": Squares, "rigde": 1}}, "did you mean ridge"),
-        ({"model": Mixed, "earlier": {"model": Squares, "parameters": {"mix": 1}}}, "no field mix"),
-        ({"model": Squares, "fresh": True}, "give the first fit as `earlier`"),
+        ({"model": Mixed, "earlier": {"model": LeastSquares, "rigde": 1}}, "did you mean ridge"),
+        (
+            {"model": Mixed, "earlier": {"model": LeastSquares, "parameters": {"mix": 1}}},
+            "no field mix",
+        ),
+        ({"model": LeastSquares, "fresh": True}, "give the first fit as `earlier`"),
         ({"earlier": {"alpha": 2}}, "studies/paper.py"),
         ({"model": Detached}, "give the loss the argument `earlier`"),
     ],
@@ -358,8 +356,8 @@ def test_a_chain_that_makes_no_sense_is_refused_with_its_cause(settings, words):
 
 
 def test_a_fit_follows_one_of_its_own_kind_that_has_a_minimum():
-    student = attnphase.train(2, model=Squares, dim=300)
-    point = attnphase.solve(2, model=Squares)
+    student = attnphase.train(2, model=LeastSquares, dim=300)
+    point = attnphase.solve(2, model=LeastSquares)
     separable = attnphase.solve(1, model=Logistic, ridge=0)
     for call, settings, words in [
         (attnphase.solve, {"earlier": student}, "follows a solved point"),
@@ -374,13 +372,13 @@ def test_a_fit_follows_one_of_its_own_kind_that_has_a_minimum():
 
 @pytest.mark.parametrize("table", ["dynamics", "bayes"])
 def test_other_theories_say_that_they_do_not_cover_a_chain(table):
-    settings = {"model": Mixed, "earlier": {"model": Squares}, "alpha": 2, "progress": False}
+    settings = {"model": Mixed, "earlier": {"model": LeastSquares}, "alpha": 2, "progress": False}
     rows = attnphase.sweep(table, **settings)
     assert set(rows.status) == {"unsupported"} and rows.reason.str.contains("fit").all()
 
 
 def test_a_plain_model_may_have_a_field_with_the_name_of_a_key_of_chains():
-    class Old(Squares):
+    class Old(LeastSquares):
         rounds: int = 2
         earlier_scale: float = 1.0
 
@@ -389,18 +387,24 @@ def test_a_plain_model_may_have_a_field_with_the_name_of_a_key_of_chains():
 
 
 def test_a_fit_that_l1_holds_at_zero_is_zero_for_the_later_one():
-    class Signs(Squares):
+    class Signs(LeastSquares):
         def loss(self, y, z, earlier):
             return (y + earlier[:, 0, 0].sign() - z[:, 0, 0]) ** 2 / 2
 
-    earlier = attnphase.solve(1, model=Squares, ridge=0.1, l1_penalty=50)
+    earlier = attnphase.solve(1, model=LeastSquares, ridge=0.1, l1_penalty=50)
     later = attnphase.solve(2, model=Signs, earlier=earlier, l1_penalty=0)
-    plain = attnphase.solve(2, model=Squares, ridge=0.1)
+    plain = attnphase.solve(2, model=LeastSquares, ridge=0.1)
     assert later.train_loss == pytest.approx(plain.train_loss, rel=3e-3)
 
 
 def test_lazy_tokens_are_independent_of_weights_from_the_same_seed():
-    task = {"model": Squares, "ridge": 0.1, "dim": 4000, "sampling": "lazy", "optimizer": "lbfgs"}
+    task = {
+        "model": LeastSquares,
+        "ridge": 0.1,
+        "dim": 4000,
+        "sampling": "lazy",
+        "optimizer": "lbfgs",
+    }
     first = attnphase.train(2, **task)
     again = attnphase.train(2, init=first.Q, **task)
     assert again.test_error == pytest.approx(first.test_error, rel=0.06)
