@@ -11,6 +11,7 @@ by a Schur complement shows that one round multiplies the overlaps by
 
 from copy import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -69,16 +70,7 @@ def joint_growth_matrix(
     layout = replace(old, free_a=np.ones_like(old.free_a), sectors=0 * old.sectors)
     chart = Chart(system, system.group.most_symmetric, replace(state, layout=layout))
 
-    def flow(step: Array) -> Array:
-        """Return the mean residual at the fixed point plus this step of the chart."""
-        moved = chart.moved(step)
-        nodes = minima.nodes
-        if (
-            minima.has_jumps
-        ):  # few nodes would cross a jump, so change their weights and not their μ
-            nodes = with_same_fields(nodes, state, moved)
-        hats = conjugates(system, moved, nodes, copy(minima))
-        return chart.residuals(alpha, hats, moved).mean(0)
+    flow = partial(mean_residual, alpha, chart, minima)
 
     # The chart has the overlaps, the Cholesky factors, the scalars, and then matrices such as Γ.
     masks = [entries]
@@ -90,6 +82,19 @@ def joint_growth_matrix(
     unperturbed = flow(np.zeros(chart.size))
     jacobian = np.transpose([(flow(step) - unperturbed)[varied] / step.sum() for step in steps])
     return growth_matrix(jacobian, chart.units[entries])
+
+
+def mean_residual(alpha: float, chart: Chart, minima: ProximalMinima, step: Array) -> Array:
+    """Return the mean residual (size,) at the chart's centre plus this step.
+
+    `minima` is the proximal problem at the centre, and is left as it is.
+    """
+    moved = chart.moved(step)
+    nodes = minima.nodes
+    if minima.has_jumps:  # few nodes would cross a jump, so change their weights and not their μ
+        nodes = with_same_fields(nodes, chart.state, moved)
+    hats = conjugates(chart.system, moved, nodes, copy(minima))
+    return chart.residuals(alpha, hats, moved).mean(0)
 
 
 def growth_matrix(J: Array, units: Array) -> Array:

@@ -13,7 +13,6 @@ vectors of one copy are its components.
 """
 
 from collections.abc import Mapping
-from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,12 +23,15 @@ from attnphase.model.caching import model_cache
 from attnphase.model.group import Group
 from attnphase.model.representations import Action, irreducible_parts
 from attnphase.theory.chart import Chart
-from attnphase.theory.correlations import DIFFERENCE_STEP, growth_matrix, largest_eigenvalue
+from attnphase.theory.correlations import (
+    DIFFERENCE_STEP,
+    growth_matrix,
+    largest_eigenvalue,
+    mean_residual,
+)
 from attnphase.theory.envelope import ProximalMinima
-from attnphase.theory.equations import conjugates
 from attnphase.theory.state import Layout, State
 from attnphase.theory.system import System
-from attnphase.theory.weak import with_same_fields
 
 
 def symmetry_breaking_growth(
@@ -188,7 +190,8 @@ class UnconstrainedFlow:
         columns = []
         for step in steps:
             width = widths[np.abs(step) > 1e-9].min()
-            above, below = (self._flow(x * step) for x in (width, -width))
+            above = mean_residual(self.alpha, self.chart, self.minima, width * step)
+            below = mean_residual(self.alpha, self.chart, self.minima, -width * step)
             columns.append((above - below) / (2 * width))
         derivatives = np.transpose(columns)
         if not np.isfinite(derivatives).all():
@@ -207,18 +210,6 @@ class UnconstrainedFlow:
         widths = chart.difference_steps(DIFFERENCE_STEP)
         widths[chart.overlap_count : chart.factors_end] *= np.tile(ratios, len(chart.state.factors))
         return widths
-
-    def _flow(self, step: Array) -> Array:
-        """Return the residual of state evolution at the fixed point plus a step of the chart."""
-        chart, minima = self.chart, self.minima
-        moved = chart.moved(step)
-        nodes = minima.nodes
-        if (
-            minima.has_jumps
-        ):  # few nodes would cross a jump, so change their weights and not their μ
-            nodes = with_same_fields(nodes, chart.state, moved)
-        hats = conjugates(chart.system, moved, nodes, copy(minima))
-        return chart.residuals(self.alpha, hats, moved).mean(0)
 
 
 class _SymmetryKey:
