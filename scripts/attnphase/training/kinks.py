@@ -3,7 +3,8 @@
 A kink is the corner of a max(a, b) in the loss, and its argument is a − b. The compiled loss rounds
 it as in compiler/kinks.py. A width is a fraction of the spread of the kink's argument, so that it
 follows the model's scale. Q has the shape (cells, R, d), and `magnitudes` (cells,) has the
-magnitude of each cell's risk, which is about |ℛ|.
+magnitude of each cell's risk, which is about |ℛ|. `losses` (cells,) has the sum of the magnitudes
+of each cell's losses, with any outliers capped.
 """
 
 from collections.abc import Callable
@@ -23,7 +24,8 @@ MOST_INFLATION = 2  # the largest factor by which outliers may raise the magnitu
 # The rounding is judged against at most so many times the losses. A penalty that is larger still
 # would hide the rounding, as it does at low noise.
 MOST_PER_LOSS = 2
-LONGEST_FIELD = 10  # the cap on the typical field of a rounded risk, in units of `kink_length`
+# The finite differences of a rounded risk assume a typical field of at most so many `kink_length`.
+LONGEST_FIELD = 10
 
 # It takes a rounded risk, the indices of its cells, their starts and their magnitudes. It returns
 # the weights at their minima.
@@ -41,8 +43,9 @@ def narrow_kinks(risk: Risk, Q: Tensor, widths: list[float], minimiser: Minimise
     Q = 1 * Q  # a copy, since it is written to below
     cells = np.arange(len(Q))
     for previous_width, width in pairwise(widths):
-        magnitudes = _without_outliers(risk, Q, risk.magnitude(Q, risk.value(Q)))
-        magnitudes = np.minimum(magnitudes, MOST_PER_LOSS * _capped_losses(risk, Q))
+        losses = _capped_losses(risk, Q)
+        magnitudes = _without_outliers(risk, Q, risk.magnitude(Q, risk.value(Q)), losses)
+        magnitudes = np.minimum(magnitudes, MOST_PER_LOSS * losses)
         cells = cells[~rounding_is_negligible(risk, previous_width, Q, magnitudes)[cells]]
         if not len(cells):
             break
@@ -66,8 +69,9 @@ def nearly_sharp(risk: Risk, Q: Tensor) -> Risk:
     """
     if not risk.has_kinks:
         return risk
-    magnitudes = _without_outliers(risk, Q, risk.magnitude(Q, risk.value(Q)))
-    scales = _rounding_scales(risk, Q, magnitudes)
+    losses = _capped_losses(risk, Q)
+    magnitudes = _without_outliers(risk, Q, risk.magnitude(Q, risk.value(Q)), losses)
+    scales = _rounding_scales(risk, Q, magnitudes, losses)
     negligible = (x for x in WIDTHS if rounding_is_negligible(risk, x, Q, scales))
     return _rounded(risk, next(negligible, WIDTHS[-1]))
 
@@ -82,8 +86,9 @@ def has_converged_on_kinks(
     rounding makes. So a run has converged if it passes the usual test either as it is, or at some
     width whose rounding is negligible.
     """
-    magnitudes = _without_outliers(risk, Q, magnitudes)
-    scales = _rounding_scales(risk, Q, magnitudes)
+    losses = _capped_losses(risk, Q)
+    magnitudes = _without_outliers(risk, Q, magnitudes, losses)
+    scales = _rounding_scales(risk, Q, magnitudes, losses)
     is_converged = has_converged(risk, Q, gradient, magnitudes)
     gradient = 1 * gradient  # a copy, since it is written to below
     for width in WIDTHS:
@@ -105,26 +110,24 @@ def _rounding_effect(risk: Risk, width: float, Q: Tensor) -> Array:
     return np.abs(risk.rounded(width).value(Q) - risk.value(Q))
 
 
-def _rounding_scales(risk: Risk, Q: Tensor, magnitudes: Array) -> Array:
+def _rounding_scales(risk: Risk, Q: Tensor, magnitudes: Array, losses: Array) -> Array:
     """Return the scale (cells,) beside which the rounding must be negligible at a final Q.
 
     It is the magnitude, but at most `MOST_PER_LOSS` times the losses. Losses that are smaller than
     the effect of the narrowest width set no such limit, since the student then fits exactly as far
     as single precision can tell.
     """
-    losses = _capped_losses(risk, Q)
     fits_exactly = losses <= _rounding_effect(risk, WIDTHS[-1], Q)
     return np.where(fits_exactly, magnitudes, np.minimum(magnitudes, MOST_PER_LOSS * losses))
 
 
-def _without_outliers(risk: Risk, Q: Tensor, magnitudes: Array) -> Array:
+def _without_outliers(risk: Risk, Q: Tensor, magnitudes: Array, losses: Array) -> Array:
     """Return the magnitudes, lowered for the cells in which outliers make up most of the risk.
 
     The loss of an outlier is nearly a constant. It says nothing about the sentences near the kinks,
     which decide the minimum, and beside it any rounding would look negligible.
     """
-    capped_value = risk.penalty(Q) + _capped_losses(risk, Q)
-    return np.minimum(magnitudes, MOST_INFLATION * risk.magnitude(Q, capped_value))
+    return np.minimum(magnitudes, MOST_INFLATION * risk.magnitude(Q, risk.penalty(Q) + losses))
 
 
 def _capped_losses(risk: Risk, Q: Tensor) -> Array:
