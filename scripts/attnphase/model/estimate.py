@@ -53,10 +53,11 @@ def is_precise(value: Any, error: Any) -> Any:
 
 
 def calibrated_weights(weights: Array, x: Array, known_mean: float) -> Array:
-    """Tilt normalised `weights` (n,) linearly in x (n,), so that x has nearly its known mean.
+    """Return weights (n,) under which the sample x (n,) has nearly its known mean.
 
-    A mean with these weights is the regression estimator with x as its control variate. The tilt
-    fades if the gap between the two means exceeds the spread of x, as it does for a constant x.
+    The given `weights` sum to 1, and are multiplied by a linear function of x. A mean with the new
+    weights is the regression estimator with x as its control variate. The correction fades if the
+    sample's mean is further from the known one than the spread of x, as it is for a constant x.
     """
     deviations = x - weights @ x
     gap = known_mean - weights @ x

@@ -26,8 +26,8 @@ These describe the equations:
 - On a training sentence the field z minimises ½ (z − μ)ᵀ (C ⊗ V)⁻¹ (z − μ) + loss(y, z), where
   V = F Fᵀ. This is the proximal problem, and its minimum M is the Moreau envelope. The force is
   f = (C ⊗ V)⁻¹ (z − μ), and g = C^½ f. It jumps where the lowest minimum passes to another basin. A
-  kink is a corner of the loss, such as the hinge's. A `ProximalMinima`, called `minima`,
-  holds the minimisers.
+  kink is a corner of the loss, such as the hinge's. A `ProximalMinima`, called `minima`, holds the
+  minimisers.
 - One round of state evolution has two halves. The sentences' half averages the forces into the
   conjugates q̂, V̂ and â, called `hats`. The coordinates' half, `system.prior`, maps those back to
   the overlaps. In it, a row w of W has the variance σ² v and the entries e in the directions, and

@@ -252,11 +252,13 @@ class Chart:
         `entries` keeps only the columns of some coordinates, and that of log α.
 
         The differences are wide, since a derivative would miss the jumps of the force f. If f has
-        no jumps, they are improved in two ways. They are kept below `_noise_ratio`, past which the
-        residuals are far from linear. And beside a peak of the test error or a sharp transition,
-        one mode is softer than wide one-sided differences resolve. A narrow step then serves where
-        the proximal problems of both the sentences and the coordinates are solved to rounding
-        error, and central differences serve elsewhere.
+        no jumps, they are improved in two ways.
+
+        First, the step is kept well below `_noise_ratio`, since the residuals are far from linear
+        over a longer one. Second, beside a peak of the test error or a sharp transition, one mode
+        is softer than wide one-sided differences resolve. A narrow step then serves where the
+        proximal problems of both the sentences and the coordinates are solved to rounding error,
+        and central differences serve elsewhere.
         """
         is_smooth = not (minima.has_jumps or self.weak)
         width = WIDE_STEP
@@ -277,11 +279,11 @@ class Chart:
         return np.where(agrees, narrow, J)
 
     def _noise_ratio(self) -> float:
-        """Return the least ratio of two principal noises of S that belong to the same sector.
+        """Return the ratio of the smallest singular value of S to the largest, within a sector.
 
-        A step of this size in F or in the overlaps turns as much of the larger noise into the
-        direction of the smaller as that already has. The ratio is tiny where a combination of
-        columns is about to collapse.
+        With several sectors, the least of their ratios is returned. It is tiny where a combination
+        of columns is about to collapse. A step in F or in the overlaps mixes the columns, and a
+        step of this size would add to that combination about as much noise as it already has.
         """
         state = self.state
         S = self._factors(state)["S"]

@@ -360,8 +360,8 @@ def replicon(alpha: float, system: System, state: State, minima: ProximalMinima)
     whitened = minima.proximal.response(nodes.y[..., sample], minima.z[..., sample], minima.F)
     blocks = whitened.reshape(-1, L, R, L, R)[:, :, :k, :, :k].swapaxes(2, 3)
     if not minima.has_jumps:
-        # The fixed point knows the mean of −tr(V Σ_l J_ll). Without this control variate, the noise
-        # of the sample would take a convex loss with kinks past 1.
+        # At a fixed point the mean of −tr(V Σ_l J_ll) is tr(V V̂)/α. Without this control variate,
+        # sampling noise would take the replicon of a convex loss with kinks past 1.
         known_mean = np.trace(state.V @ system.prior.V_hat(state)) / alpha
         weights = calibrated_weights(weights, -np.einsum("nllaa->n", blocks), known_mean)
     J = np.einsum("ba,nlkbc,cd->nlkad", F_inverse, blocks, F_inverse, optimize=True)
